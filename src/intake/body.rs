@@ -1,0 +1,191 @@
+//! A request body, decoded and split into raw records.
+
+use std::{borrow::Cow, io::Read, ops::Range};
+
+use encoding_rs::{Encoding, UTF_8};
+use flate2::read::MultiGzDecoder;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{MAX_BATCH_BYTES, MAX_RECORDS, MarkEvidence, Reader, Record, Shape, csv_file, json_file};
+use crate::{failure::quoted, policy::Feed};
+
+/// Why a batch is refused whole.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("{0}")]
+    Unsupported(String),
+    #[error("{0}")]
+    Malformed(String),
+}
+
+impl Refusal {
+    pub fn too_many_bytes() -> Self {
+        Self::TooLarge(
+            "a batch holds at most 32 MiB, counted after gzip is undone; split it, or use `dateline submit`".into(),
+        )
+    }
+
+    pub(super) fn too_many_records() -> Self {
+        Self::TooLarge("a batch holds at most 50,000 records; split it, or use `dateline submit`".into())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Json,
+    Ndjson,
+    Csv,
+}
+
+/// What reading a raw record takes besides its text and its feed. It is stored with the batch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Layout {
+    /// Absent when the records are JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub csv: Option<CsvLayout>,
+    #[serde(default, skip_serializing_if = "MarkEvidence::is_none")]
+    pub decimal_marks: MarkEvidence,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct CsvLayout {
+    #[schema(value_type = String)]
+    pub delimiter: char,
+    pub columns: Vec<String>,
+}
+
+/// A body as text.
+pub struct Body<'b> {
+    pub format: Format,
+    pub text: Cow<'b, str>,
+}
+
+impl<'b> Body<'b> {
+    pub fn decode(bytes: &'b [u8], content_type: &str, gzipped: bool) -> Result<Self, Refusal> {
+        let mut parts = content_type.split(';').map(str::trim);
+        let format = match parts.next().unwrap_or_default().to_ascii_lowercase().as_str() {
+            "application/json" | "application/ld+json" => Format::Json,
+            "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Format::Ndjson,
+            "text/csv" | "application/csv" | "text/tab-separated-values" => Format::Csv,
+            other => {
+                return Err(Refusal::Unsupported(format!(
+                    "Content-Type is {}; set it to application/json, application/x-ndjson or text/csv",
+                    quoted(other)
+                )));
+            }
+        };
+        let charset =
+            parts.filter_map(|part| part.split_once('=')).find(|(key, _)| key.eq_ignore_ascii_case("charset"));
+        let encoding = decoder_for(charset.map(|(_, label)| label.trim_matches('"')))?;
+        let text =
+            if gzipped { to_text(&gunzip(bytes)?, encoding)?.into_owned().into() } else { to_text(bytes, encoding)? };
+        Ok(Self { format, text })
+    }
+
+    /// `first_line` numbers the first line of a body that is a later part of a file.
+    pub fn split(&self, shape: &'static Shape, feed: Option<&Feed>, first_line: u64) -> Result<Batch<'_>, Refusal> {
+        let text = &*self.text;
+        let (csv, spans) = match self.format {
+            Format::Json => (None, json_file::split_array(text, shape)?),
+            Format::Ndjson => (None, json_file::split_lines(text)),
+            Format::Csv => csv_file::split(text, shape, feed, first_line).map(|(csv, spans)| (Some(csv), spans))?,
+        };
+        if spans.len() > MAX_RECORDS {
+            return Err(Refusal::too_many_records());
+        }
+        let mut lines = Vec::new();
+        if self.format != Format::Json {
+            let mut counter = LineCounter::new(text, first_line);
+            lines.extend(spans.iter().map(|span| counter.line_at(span.start)));
+        }
+        let records = spans.into_iter().map(|span| &text[span]).collect();
+        Ok(Batch { layout: Layout { csv, ..Layout::default() }, records, lines })
+    }
+}
+
+pub fn decoder_for(charset: Option<&str>) -> Result<&'static Encoding, Refusal> {
+    charset.map_or(Ok(UTF_8), |label| {
+        Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+            Refusal::Unsupported(format!("charset {} is unknown; try utf-8 or windows-1252", quoted(label)))
+        })
+    })
+}
+
+fn gunzip(bytes: &[u8]) -> Result<Vec<u8>, Refusal> {
+    let mut plain = Vec::new();
+    let read = MultiGzDecoder::new(bytes).take(MAX_BATCH_BYTES as u64 + 1).read_to_end(&mut plain);
+    read.map_err(|error| Refusal::Malformed(format!("Content-Encoding says gzip, but the body is not: {error}")))?;
+    if plain.len() > MAX_BATCH_BYTES { Err(Refusal::too_many_bytes()) } else { Ok(plain) }
+}
+
+fn to_text<'b>(bytes: &'b [u8], declared: &'static Encoding) -> Result<Cow<'b, str>, Refusal> {
+    match declared.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, used, true) => {
+            let line = LineCounter::new(&text, 1).line_at(text.find('\u{fffd}').unwrap_or(0));
+            Err(Refusal::Malformed(format!(
+                "line {line} holds bytes that are not valid {}; name the file's charset, as in Content-Type: \
+                 text/csv; charset=windows-1252, or set Content-Encoding: gzip if it is compressed",
+                used.name()
+            )))
+        }
+    }
+}
+
+/// Line numbers for rising positions, whatever the line ends are.
+pub(super) struct LineCounter<'t> {
+    text: &'t [u8],
+    position: usize,
+    line: u64,
+}
+
+impl<'t> LineCounter<'t> {
+    pub fn new(text: &'t str, first_line: u64) -> Self {
+        Self { text: text.as_bytes(), position: 0, line: first_line }
+    }
+
+    pub fn line_at(&mut self, position: usize) -> u64 {
+        let ends = memchr::memchr2_iter(b'\n', b'\r', &self.text[self.position..position]);
+        let starts_crlf = |at: &usize| self.text[self.position + at..].starts_with(b"\r\n");
+        self.line += ends.filter(|at| !starts_crlf(at)).count() as u64;
+        self.position = position;
+        self.line
+    }
+}
+
+pub(super) fn span_of(part: &str, text: &str) -> Range<usize> {
+    let start = part.as_ptr() as usize - text.as_ptr() as usize;
+    start..start + part.len()
+}
+
+pub struct Batch<'t> {
+    pub layout: Layout,
+    pub records: Vec<&'t str>,
+    /// The line on which each record starts. Empty for a JSON array.
+    pub lines: Vec<u64>,
+}
+
+impl Batch<'_> {
+    /// Reads every record. If a number can be read two ways, the other records are asked first.
+    pub fn read<T>(
+        &mut self,
+        shape: &'static Shape,
+        feed: Option<&Feed>,
+        mut each: impl FnMut(&Record) -> T,
+    ) -> Vec<T> {
+        loop {
+            let mut reader = Reader::new(shape, &self.layout, feed);
+            let read = self.records.iter().map(|raw| each(reader.read(raw))).collect();
+            if !reader.met_two_readings() || !self.layout.decimal_marks.is_none() {
+                return read;
+            }
+            self.layout.decimal_marks = reader.mark_evidence(&self.records);
+            if self.layout.decimal_marks.is_none() {
+                return read;
+            }
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! Reads one raw record into named fields, through its feed's mapping.
+
+use smallvec::SmallVec;
+
+use super::{
+    Layout, MAX_DEPTH, MAX_RECORD_BYTES, MarkEvidence, Numbers, Record, Rows, Shape, Value, json_file,
+    number::has_two_readings,
+};
+use crate::{
+    Name,
+    failure::quoted,
+    policy::{Constant, Feed},
+};
+
+/// Column names match whatever their letter case, spaces, hyphens and underscores.
+pub fn same_column(one: &str, other: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        name.chars().filter(|c| !c.is_whitespace() && !"_-\u{feff}".contains(*c)).flat_map(char::to_lowercase)
+    }
+    one == other || letters(one).eq(letters(other))
+}
+
+/// Where the value of one column or key goes.
+#[derive(Clone, Default)]
+struct Route {
+    key: Name,
+    /// Indexes into the mapping's sources.
+    sources: SmallVec<[usize; 2]>,
+    signal: Option<Name>,
+}
+
+/// A column that some field is made from.
+struct Source {
+    column: Name,
+    field: usize,
+}
+
+struct Mapping {
+    shape: &'static Shape,
+    sources: Vec<Source>,
+    constants: Vec<(usize, Value)>,
+    only_signals: Option<Vec<String>>,
+}
+
+impl Mapping {
+    fn new(shape: &'static Shape, feed: Option<&Feed>) -> Self {
+        let (mut sources, mut constants) = (Vec::new(), Vec::new());
+        for (field, name) in shape.fields.iter().enumerate() {
+            match feed.and_then(|feed| feed.columns.get(*name)) {
+                Some(columns) => {
+                    sources.extend(columns.names().iter().map(|name| Source { column: name.into(), field }))
+                }
+                None => sources.push(Source { column: Name::const_new(name), field }),
+            }
+            match feed.and_then(|feed| feed.constants.get(*name)) {
+                Some(Constant::Text(text)) => constants.push((field, Value::Text(text.into()))),
+                Some(Constant::Whole(number)) => constants.push((field, Value::Number(number.to_string().into()))),
+                None => {}
+            }
+        }
+        Self { shape, sources, constants, only_signals: feed.and_then(|feed| feed.signals.clone()) }
+    }
+
+    fn route(&self, key: &str) -> Route {
+        let sources: SmallVec<_> = match self.sources.iter().any(|source| source.column == key) {
+            true => (0..self.sources.len()).filter(|at| self.sources[*at].column == key).collect(),
+            false => (0..self.sources.len()).filter(|at| same_column(&self.sources[*at].column, key)).collect(),
+        };
+        let signal = self.signal_name(key).filter(|_| sources.is_empty() || self.only_signals.is_some());
+        Route { key: key.into(), sources, signal }
+    }
+
+    fn signal_name(&self, key: &str) -> Option<Name> {
+        match &self.only_signals {
+            _ if !self.shape.has_signals || key.is_empty() => None,
+            Some(listed) => listed.iter().find(|name| same_column(name, key)).map(Name::from),
+            None => Some(key.into()),
+        }
+    }
+
+    fn holds_numbers(&self, route: &Route) -> bool {
+        let is_numeric = |at: &usize| self.shape.numeric.contains(&self.shape.fields[self.sources[*at].field]);
+        route.signal.is_some() || route.sources.iter().any(is_numeric)
+    }
+}
+
+pub struct Reader {
+    mapping: Mapping,
+    /// A CSV file's columns, or the keys of the last JSON record, which the next one most likely repeats.
+    routes: Vec<Route>,
+    rows: Option<Rows>,
+    values: Vec<Value>,
+    record: Record,
+    met_two_readings: bool,
+}
+
+impl Reader {
+    pub fn new(shape: &'static Shape, layout: &Layout, feed: Option<&Feed>) -> Self {
+        let mapping = Mapping::new(shape, feed);
+        let numbers = Numbers {
+            declared: feed.and_then(|feed| feed.decimal_mark),
+            evidence: layout.decimal_marks,
+            point_is_usual: layout.csv.as_ref().is_none_or(|csv| csv.delimiter == ','),
+        };
+        let named = vec![Value::Missing; shape.fields.len()];
+        Self {
+            routes: layout.csv.iter().flat_map(|csv| &csv.columns).map(|column| mapping.route(column)).collect(),
+            rows: layout.csv.as_ref().map(|csv| Rows::new(csv.delimiter as u8)),
+            values: vec![Value::Missing; mapping.sources.len()],
+            record: Record { shape, named, signals: Vec::new(), flaw: None, numbers },
+            met_two_readings: false,
+            mapping,
+        }
+    }
+
+    pub fn read(&mut self, raw: &str) -> &mut Record {
+        self.record.named.fill(Value::Missing);
+        self.record.signals.clear();
+        self.record.flaw = None;
+        if raw.len() > MAX_RECORD_BYTES {
+            self.record.spoil(format!("the record is {} bytes long; the limit is 64 KiB", raw.len()));
+        } else if self.rows.is_some() {
+            self.read_row(raw);
+        } else {
+            self.read_object(raw, &mut 0, true);
+        }
+        self.assemble();
+        &mut self.record
+    }
+
+    pub(super) fn met_two_readings(&self) -> bool {
+        self.met_two_readings && self.record.numbers.declared.is_none()
+    }
+
+    /// What these records show about the decimal mark. Columns that nothing reads count only if the others are silent.
+    pub fn mark_evidence(&mut self, records: &[&str]) -> MarkEvidence {
+        let (mut read, mut unread) = (MarkEvidence::None, MarkEvidence::None);
+        for raw in records.iter().filter(|raw| raw.len() <= MAX_RECORD_BYTES) {
+            if let Some(rows) = &mut self.rows {
+                rows.next(&mut &**raw);
+                for (route, cell) in self.routes.iter().zip(rows.cells()) {
+                    if self.mapping.holds_numbers(route) {
+                        read = read.and(MarkEvidence::of(cell));
+                    } else if route.sources.is_empty() {
+                        unread = unread.and(MarkEvidence::of(cell));
+                    }
+                }
+            } else {
+                let shape = self.mapping.shape;
+                for (field, value) in shape.fields.iter().zip(&self.read(raw).named) {
+                    if let (true, Value::Text(text)) = (shape.numeric.contains(field), value) {
+                        read = read.and(MarkEvidence::of(text));
+                    }
+                }
+            }
+        }
+        if read.is_none() { unread } else { read }
+    }
+
+    fn read_row(&mut self, mut raw: &str) {
+        let Some(mut rows) = self.rows.take() else { return };
+        if raw.contains('\0') {
+            self.record.spoil("the row holds a NUL character");
+        }
+        rows.next(&mut raw);
+        for (column, cell) in rows.cells().enumerate().filter(|(_, cell)| !cell.is_empty()) {
+            if column >= self.routes.len() {
+                let columns = self.routes.len();
+                self.record.spoil(format!(
+                    "the row has more than the header's {columns} cells; quote text that holds the delimiter"
+                ));
+            } else if !(self.record.flaw.is_some() && cell.contains('\0')) {
+                self.deliver(column, Value::Cell(cell.into()));
+            }
+        }
+        self.rows = Some(rows);
+    }
+
+    fn read_object(&mut self, object: &str, position: &mut usize, is_top: bool) {
+        let has_signals = self.mapping.shape.has_signals && is_top;
+        let mut is_telegraf = false;
+        let outcome = json_file::members(object, |key, json| match key {
+            "signals" if has_signals && json.starts_with('{') => self.read_signals(json),
+            "fields" | "tags" if has_signals && json.starts_with('{') => {
+                is_telegraf = true;
+                self.read_object(json, position, false);
+            }
+            _ => {
+                if self.routes.get(*position).is_none_or(|route| route.key != key) {
+                    self.routes.truncate(*position);
+                    self.routes.push(self.mapping.route(key));
+                }
+                let value = self.value_of(key, json, if is_top { 1 } else { 2 });
+                self.deliver(*position, value);
+                *position += 1;
+            }
+        });
+        if let Err(error) = outcome {
+            self.record.spoil(format!("the record is not a valid JSON object: {}", quoted(&error.to_string())));
+        }
+        if is_telegraf {
+            self.take_telegraf_stamp(object);
+        }
+    }
+
+    /// Telegraf's `timestamp` is the reading's stamp, unless the metric carries one of its own.
+    fn take_telegraf_stamp(&mut self, object: &str) {
+        self.record.signals.retain(|(name, _)| name != "timestamp");
+        let fields = self.mapping.shape.fields;
+        let stamp = self.mapping.sources.iter().position(|source| fields[source.field] == "local_ts");
+        if let Some(stamp) = stamp.filter(|at| self.values[*at] == Value::Missing) {
+            let _ = json_file::members(object, |key, json| {
+                if key == "timestamp" {
+                    self.values[stamp] = self.value_of(key, json, 1);
+                }
+            });
+        }
+    }
+
+    fn read_signals(&mut self, object: &str) {
+        let outcome = json_file::members(object, |key, json| {
+            let value = self.value_of(key, json, 2);
+            self.record.signals.extend(self.mapping.signal_name(key).map(|name| (name, value)));
+        });
+        if outcome.is_err() {
+            self.record.spoil("a name under signals holds a lone surrogate");
+        }
+    }
+
+    fn value_of(&mut self, key: &str, json: &str, depth: usize) -> Value {
+        let flaw = match json.as_bytes()[0] {
+            b'n' => return Value::Missing,
+            b'"' if !json.contains('\\') => return Value::Text(json[1..json.len() - 1].into()),
+            b'"' => match serde_json::from_str::<Name>(json) {
+                Ok(text) if !text.contains('\0') => return Value::Text(text),
+                Ok(_) => "holds a NUL character",
+                Err(_) => "holds a lone surrogate",
+            },
+            b'[' | b'{' if depth + json_file::depth(json) > MAX_DEPTH => "is nested more than 32 deep",
+            b'[' | b'{' | b't' | b'f' => return Value::Json(json.into()),
+            _ => return Value::Number(json.into()),
+        };
+        self.record.spoil(format!("{} {flaw}", quoted(key)));
+        Value::Missing
+    }
+
+    fn deliver(&mut self, route: usize, value: Value) {
+        let route = &self.routes[route];
+        if let Value::Text(text) | Value::Cell(text) = &value {
+            self.met_two_readings |= has_two_readings(text) && self.mapping.holds_numbers(route);
+        }
+        for &source in &route.sources {
+            if self.values[source] == Value::Missing {
+                self.values[source] = value.clone();
+            } else if self.values[source] != value {
+                self.record.spoil(format!("{} is given twice", quoted(&route.key)));
+            }
+        }
+        if let Some(name) = &route.signal {
+            self.record.signals.push((name.clone(), value));
+        }
+    }
+
+    /// Joins the parts of each field, and fills in the feed's constants.
+    fn assemble(&mut self) {
+        for (source, part) in self.mapping.sources.iter().zip(&mut self.values) {
+            let (field, part) = (&mut self.record.named[source.field], std::mem::take(part));
+            match (field.text(), part.text()) {
+                (None, _) => *field = part,
+                (Some(start), Some(end)) => *field = Value::Text(compact_str::format_compact!("{start} {end}")),
+                (Some(_), None) => {}
+            }
+        }
+        for (field, constant) in &self.mapping.constants {
+            if self.record.named[*field].text().is_none_or(str::is_empty) {
+                self.record.named[*field] = constant.clone();
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! One record's fields, named but not yet given meaning.
+
+use super::{MAX_ID_BYTES, Numbers, Shape};
+use crate::{
+    Name,
+    failure::{Failure, invalid, quoted},
+    quantity::Quantity,
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Value {
+    #[default]
+    Missing,
+    Text(Name),
+    /// A JSON number, with the digits that were sent.
+    Number(Name),
+    /// A CSV cell, which may hold text or a number.
+    Cell(Name),
+    /// Any other JSON: a boolean, an array or an object.
+    Json(Name),
+}
+
+impl Value {
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Missing => None,
+            Self::Text(text) | Self::Number(text) | Self::Cell(text) | Self::Json(text) => Some(text),
+        }
+    }
+
+    /// Whether this is how a spreadsheet, R or a database spells "nothing here".
+    pub fn is_blank(&self) -> bool {
+        const BLANKS: [&str; 7] = ["NA", "N/A", "#N/A", "NaN", "NULL", "None", "\\N"];
+        match self {
+            Self::Missing => true,
+            Self::Cell(text) => text.len() <= 4 && BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(text)),
+            Self::Text(text) => text.trim().is_empty(),
+            Self::Number(_) | Self::Json(_) => false,
+        }
+    }
+}
+
+/// One of a record's named fields.
+#[derive(Clone, Copy)]
+pub struct Field<'r> {
+    pub name: &'static str,
+    pub value: &'r Value,
+}
+
+pub struct Record {
+    pub(super) shape: &'static Shape,
+    /// In the order of the shape's fields.
+    pub named: Vec<Value>,
+    /// The other fields, for a stream that has signals.
+    pub signals: Vec<(Name, Value)>,
+    /// Why the record as a whole cannot be trusted. The fields that could be read are still there.
+    pub flaw: Option<Failure>,
+    pub numbers: Numbers,
+}
+
+impl Record {
+    /// The named fields, in the order of the shape.
+    pub fn fields<const N: usize>(&self) -> [Field<'_>; N] {
+        std::array::from_fn(|at| Field { name: self.shape.fields[at], value: &self.named[at] })
+    }
+
+    pub(super) fn spoil(&mut self, detail: impl Into<String>) {
+        self.flaw.get_or_insert_with(|| invalid(detail));
+    }
+}
+
+impl<'r> Field<'r> {
+    /// The field, unless it is empty or says `NA`.
+    pub fn given(self) -> Option<Self> {
+        (!self.value.is_blank()).then_some(self)
+    }
+
+    /// Exact text. A JSON number keeps its digits.
+    pub fn text(self) -> Result<&'r str, Failure> {
+        let name = self.name;
+        match (self.value, self.value.text()) {
+            (Value::Json(_), Some(json)) => Err(invalid(format!("{name} must be text, not {}", quoted(json)))),
+            (_, Some(text)) if text.len() > MAX_ID_BYTES => {
+                Err(invalid(format!("{name} is longer than {MAX_ID_BYTES} bytes")))
+            }
+            (_, Some(text)) if !text.trim_start().is_empty() => Ok(text),
+            _ => Err(invalid(format!("{name} is missing"))),
+        }
+    }
+
+    pub fn id(self) -> Result<&'r str, Failure> {
+        let text = self.text()?;
+        if matches!(self.value, Value::Cell(_)) && is_rounded_by_spreadsheet(text) {
+            let advice = "lost digits in a spreadsheet; format the column as text and save again";
+            return Err(invalid(format!("{} {} {advice}", self.name, quoted(text))));
+        }
+        Ok(text)
+    }
+
+    pub fn quantity(self, numbers: &Numbers) -> Result<Quantity, Failure> {
+        let text = self.text()?;
+        let refuse = |cause: &str| invalid(format!("{} {} {cause}", self.name, quoted(text)));
+        let exact = |number: &str| Quantity::parse(number).ok_or_else(|| refuse("needs more than 28 digits"));
+        if matches!(self.value, Value::Number(_)) || text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return exact(text);
+        }
+        exact(&numbers.read(text).map_err(refuse)?.ok_or_else(|| refuse("is not a number"))?)
+    }
+}
+
+/// `1.23457E+17`: many different ids end up as that one.
+fn is_rounded_by_spreadsheet(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'1'..=b'9', b'.' | b',', digits @ .., b'E', b'+', b'1'..=b'9', b'0'..=b'9']
+        if digits.iter().all(u8::is_ascii_digit))
+}
+
+/// Three letters, in upper case.
+pub fn currency_code(text: &str) -> Option<Name> {
+    let text = text.trim();
+    (text.len() == 3 && text.bytes().all(|byte| byte.is_ascii_alphabetic())).then(|| text.to_ascii_uppercase().into())
+}

@@ -1,0 +1,11 @@
+//! dateline puts inventory reports and plant telemetry on true UTC instants, counts each physical event once,
+//! and keeps the proof. `docs/architecture.md` describes how a batch flows through these modules.
+
+pub mod failure;
+pub mod intake;
+pub mod policy;
+pub mod quantity;
+pub mod time;
+
+/// Ids and names are short, and this keeps up to 24 bytes without allocating.
+pub type Name = compact_str::CompactString;

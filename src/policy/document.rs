@@ -1,0 +1,238 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    intake::DecimalMark,
+    time::{DateOrder, Day, Instant},
+};
+
+/// Who is trusted, in which zone, and how their files are laid out. Any section may be left out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schema(as = Policy, example = json!({
+    "inventory": {"default_entity": "us"},
+    "nodes": {"memphis": {"trust_rank": 30, "timezone": "America/Chicago"}, "erp": {"trust_rank": 20, "timezone": "UTC"}},
+    "entities": {"us": {"fiscal_zone": "America/Chicago"}},
+    "plants": {"berlin": {"timezone": "Europe/Berlin"}}
+}))]
+pub struct Document {
+    pub inventory: InventorySection,
+    pub triage: TriageSection,
+    pub nodes: BTreeMap<String, NodeSection>,
+    pub entities: BTreeMap<String, EntitySection>,
+    pub plants: BTreeMap<String, PlantSection>,
+    pub feeds: BTreeMap<String, Feed>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct InventorySection {
+    /// Reports this close together can be one movement.
+    #[schema(maximum = 300)]
+    pub dedup_tolerance_s: u32,
+    pub tie_break: TieBreak,
+    /// Movements this close together with no node in common are suspected to be one. 0 turns that off.
+    pub duplicate_window_s: u32,
+    /// Event types that state a level, not a movement.
+    pub level_event_types: Vec<String>,
+    pub max_transit_days: u32,
+    /// The share of dead letters, in percent, at which `systemic_drift` fires.
+    #[schema(minimum = 0.1, maximum = 5)]
+    pub conflict_alert_pct: f64,
+    /// No key's watermark is lower than this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<Instant>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_entity: Option<String>,
+}
+
+impl Default for InventorySection {
+    fn default() -> Self {
+        Self {
+            dedup_tolerance_s: 60,
+            tie_break: TieBreak::Earliest,
+            duplicate_window_s: 60 * 86_400,
+            level_event_types: vec!["count".into()],
+            max_transit_days: 60,
+            conflict_alert_pct: 1.0,
+            watermark: None,
+            default_entity: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TieBreak {
+    Earliest,
+    Latest,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TriageSection {
+    /// A ruling takes effect only when a second analyst approves it.
+    pub require_approval: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NodeSection {
+    /// Higher wins.
+    pub trust_rank: i32,
+    /// The zone of stamps that carry no offset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub trust_by_event_type: BTreeMap<String, i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receiving_entity: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date_order: Option<DateOrder>,
+    /// A strftime pattern, such as `%d-%b-%y`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timestamp_format: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ambiguous: Option<Ambiguous>,
+}
+
+/// What to do with a stamp in a repeated hour. The default holds it until another node settles it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Ambiguous {
+    Hold,
+    Earliest,
+    Latest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EntitySection {
+    pub fiscal_zone: String,
+    /// Fiscal days up to and including this one are frozen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closed_through: Option<Day>,
+    /// An ISO 4217 code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub currency: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_transit_days: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PlantSection {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shifts: Vec<ShiftSection>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date_order: Option<DateOrder>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timestamp_format: Option<String>,
+    /// The counter returns to 0 on reaching this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence_modulus: Option<u64>,
+    /// Numeric signals that are codes: held, never averaged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub discrete_signals: Vec<String>,
+    /// Defaults to `machine_state`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_signal: Option<String>,
+    /// Defaults to `["RUN"]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running_states: Option<Vec<String>>,
+    /// Defaults to 300.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dedup_window_s: Option<u32>,
+    /// Defaults to `iqr`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drift_method: Option<DriftMethod>,
+    /// The limit of the `zscore` method. Defaults to 3.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zscore_limit: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ShiftSection {
+    pub name: String,
+    #[schema(example = "22:00")]
+    pub start: String,
+    #[schema(example = "06:00")]
+    pub end: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DriftMethod {
+    Iqr,
+    Zscore,
+}
+
+/// A partner's own layout, chosen with `?feed=`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Feed {
+    /// The partner's column for each field.
+    pub columns: BTreeMap<String, Columns>,
+    /// Values for fields that the partner leaves out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub constants: BTreeMap<String, Constant>,
+    /// The columns to keep as signals. Without it, all that no field takes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signals: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decimal_mark: Option<DecimalMark>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "expected a column name or a list of them")]
+pub enum Columns {
+    One(String),
+    /// Joined by spaces.
+    Joined(Vec<String>),
+}
+
+impl Columns {
+    pub fn names(&self) -> &[String] {
+        match self {
+            Self::One(name) => std::slice::from_ref(name),
+            Self::Joined(names) => names,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "expected text or a whole number")]
+pub enum Constant {
+    Text(String),
+    Whole(i64),
+}
+
+impl Document {
+    /// Errors name the field, as in `nodes.erp.trust_rank: invalid type`.
+    pub fn from_json(text: &str) -> Result<Self, String> {
+        let mut json = serde_json::Deserializer::from_str(text);
+        let document = serde_path_to_error::deserialize(&mut json).map_err(|error| error.to_string())?;
+        json.end().map_err(|error| error.to_string())?;
+        Ok(document)
+    }
+
+    pub fn from_toml(text: &str) -> Result<Self, String> {
+        let table: toml::Table = text.parse().map_err(|error: toml::de::Error| error.to_string())?;
+        serde_path_to_error::deserialize(dates_as_text(table.into())).map_err(|error| error.to_string())
+    }
+}
+
+/// TOML lets a date stand without quotes; the document reads dates from text.
+fn dates_as_text(value: toml::Value) -> serde_json::Value {
+    match value {
+        toml::Value::Datetime(date) => date.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(dates_as_text).collect(),
+        toml::Value::Table(table) => table.into_iter().map(|(key, value)| (key, dates_as_text(value))).collect(),
+        plain => serde_json::json!(plain),
+    }
+}

@@ -1,0 +1,246 @@
+//! The choice between the spellings of a stamp. jiff does the parsing.
+
+use jiff::{
+    civil::{self, Date, Time},
+    fmt::{
+        strtime::{self, BrokenDownTime},
+        temporal::{Pieces, TimeZoneAnnotationKind},
+    },
+};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{DAY, Day, Instant, SECOND, WallClock};
+use crate::Name;
+
+/// How to read `05/04/2026`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DateOrder {
+    Dmy,
+    Mdy,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Stamp {
+    Epoch(Instant),
+    Date(Day),
+    Clock(WallClock, Suffix),
+}
+
+/// What follows the time of day.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Suffix {
+    pub offset: Option<i32>,
+    pub zone: Option<Name>,
+    pub abbreviation: Option<Name>,
+}
+
+/// What to do about a stamp that was not read.
+type Advice = &'static str;
+
+const UNKNOWN: Advice =
+    "is not a date and time that exists in a known spelling; send ISO 8601, or set timestamp_format";
+const NEEDS_ORDER: Advice = "does not say which is the day and which the month; set date_order to dmy or mdy";
+const ODD_DIGITS: Advice = "has neither the 8, 12 or 14 digits of a calendar form nor the 10, 13, 16 or 19 of an \
+                            epoch; a spreadsheet's day number must be saved as a date";
+const OTHER_FORMAT: Advice = "does not match the source's timestamp_format";
+
+const YEAR_FIRST: &[&str] = &["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y %m %d", "%Y-%b-%d", "%Y %B %d", "%Y %b %d"];
+const MONTH_NAME_FIRST: &[&str] = &["%B %d, %Y", "%b %d, %Y", "%B %d %Y", "%b %d %Y", "%b. %d, %Y", "%b-%d-%Y"];
+const MONTH_NAME_SECOND: &[&str] = &["%d %B %Y", "%d %b %Y", "%d-%B-%Y", "%d-%b-%Y", "%d/%b/%Y", "%d. %B %Y"];
+const DAY_FIRST: &[&str] =
+    &["%d/%m/%Y", "%d-%m-%Y", "%d. %m. %Y", "%d/%m/%y", "%d-%m-%y", "%d.%m.%y", "%d-%b-%y", "%d %b %y"];
+const MONTH_FIRST: &[&str] = &["%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y", "%m/%d/%y", "%m-%d-%y", "%m.%d.%y"];
+
+pub(super) fn read(text: &str, order: Option<DateOrder>, format: Option<&str>) -> Result<Stamp, Advice> {
+    let text = text.trim();
+    if let Some(format) = format {
+        // ISO stays open to every source, unless its own format would read the same text another way.
+        let iso = || read_iso(text).filter(|_| !format.starts_with("%Y-%d") && text.contains('-'));
+        return read_with_format(text, format).or_else(iso).ok_or(OTHER_FORMAT);
+    }
+    if let Some(inner) = text.strip_prefix("/Date(").and_then(|rest| rest.strip_suffix(")/")) {
+        // The milliseconds are UTC whatever offset follows them.
+        let end = inner.rfind(['+', '-']).filter(|at| *at > 0).unwrap_or(inner.len());
+        let millis: i64 = inner[..end].parse().or(Err(UNKNOWN))?;
+        return Ok(Stamp::Epoch(Instant(millis.saturating_mul(1000)).clamp(Instant::MIN, Instant::MAX)));
+    }
+    let (digits, rest) = text.split_at(leading_digits(text));
+    let fraction = rest.strip_prefix(['.', ',']).filter(|rest| !rest.is_empty() && leading_digits(rest) == rest.len());
+    if !digits.is_empty() && (rest.is_empty() || fraction.is_some()) {
+        match digits.len() {
+            10 | 13 | 16 | 19 => return read_epoch(digits, fraction.unwrap_or_default()).ok_or(UNKNOWN),
+            8 | 12 if rest.is_empty() => {}
+            14 => {}
+            _ => return Err(ODD_DIGITS),
+        }
+    }
+    match read_iso(text) {
+        Some(stamp) => Ok(stamp),
+        None => read_spelled(&text.replace(['\u{a0}', '\u{202f}'], " "), order),
+    }
+}
+
+/// Refuses a `timestamp_format` that cannot read back the date and hour that it writes.
+pub fn check_format(format: &str) -> Result<(), String> {
+    let sample = civil::date(2026, 11, 23).at(17, 45, 0, 0).to_zoned_datetime(jiff::tz::TimeZone::get("UTC").unwrap());
+    let written = sample.and_then(|sample| strtime::format(format, &sample)).map_err(|error| error.to_string())?;
+    let day = day_of(civil::date(2026, 11, 23));
+    match read_with_format(&written, format) {
+        Some(Stamp::Epoch(_)) => Ok(()),
+        Some(Stamp::Date(read)) if read == day => Ok(()),
+        Some(Stamp::Clock(clock, _)) if (clock.0 - day.midnight().0) / super::HOUR == 17 => Ok(()),
+        _ => Err("must give the year, month and day, with %p beside %I and without %Z, as in %d-%b-%y %H:%M".into()),
+    }
+}
+
+fn read_with_format(text: &str, format: &str) -> Option<Stamp> {
+    let parsed = strtime::parse(format, text).ok()?;
+    if let Some(epoch) = parsed.timestamp() {
+        return Some(Stamp::Epoch(Instant(epoch.as_microsecond())));
+    }
+    let day = day_of(parsed.to_date().ok()?);
+    if parsed.hour().is_none() {
+        return Some(Stamp::Date(day));
+    }
+    let suffix = Suffix {
+        offset: parsed.offset().map(|offset| offset.seconds()),
+        zone: parsed.iana_time_zone().map(Name::from),
+        abbreviation: None,
+    };
+    Some(Stamp::Clock(WallClock(day.midnight().0 + since_midnight(parsed.to_time().ok()?)), suffix))
+}
+
+fn read_epoch(digits: &str, fraction: &str) -> Option<Stamp> {
+    // Ten digits are whole seconds in every unit, so the first sixteen are microseconds.
+    let micros: String = digits.chars().chain(fraction.chars()).chain(std::iter::repeat('0')).take(16).collect();
+    Some(Stamp::Epoch(Instant(micros.parse().ok()?)))
+}
+
+fn read_iso(text: &str) -> Option<Stamp> {
+    let pieces = Pieces::parse(text).ok()?;
+    let day = day_of(pieces.date());
+    let Some(time) = pieces.time() else { return Some(Stamp::Date(day)) };
+    let mut suffix = Suffix { offset: pieces.to_numeric_offset().map(|offset| offset.seconds()), ..Suffix::default() };
+    match pieces.time_zone_annotation().map(|annotation| annotation.kind()) {
+        Some(TimeZoneAnnotationKind::Named(name)) => suffix.zone = Some(name.as_str().into()),
+        Some(TimeZoneAnnotationKind::Offset(offset)) => suffix.offset = suffix.offset.or(Some(offset.seconds())),
+        _ => {}
+    }
+    Some(Stamp::Clock(WallClock(day.midnight().0 + since_midnight(time)), suffix))
+}
+
+fn read_spelled(text: &str, order: Option<DateOrder>) -> Result<Stamp, Advice> {
+    let text = ["%A, ", "%a, ", "%A ", "%a "].iter().find_map(|day| prefix(day, text)).map_or(text, |(_, rest)| rest);
+    let (day, rest) = read_date(text, order)?;
+    if rest.is_empty() {
+        return Ok(Stamp::Date(day));
+    }
+    let rest = rest.trim_start_matches(['T', 't', ',', ':', '_', ' ']);
+    let (time, rest) = read_time(rest.strip_prefix("at ").unwrap_or(rest)).ok_or(UNKNOWN)?;
+    Ok(Stamp::Clock(WallClock(day.midnight().0 + time), read_suffix(rest.trim()).ok_or(UNKNOWN)?))
+}
+
+fn read_date(text: &str, order: Option<DateOrder>) -> Result<(Day, &str), Advice> {
+    let any_of = |formats: &[&str]| {
+        formats.iter().find_map(|format| {
+            let (parsed, rest) = prefix(format, text)?;
+            let date = parsed.to_date().ok()?;
+            // %Y alone would take the 26 of 05/04/26 for the year 26.
+            let whole_year = format.ends_with("%y") || text[..text.len() - rest.len()].contains(&year_of(date));
+            (whole_year && leading_digits(rest) == 0).then(|| (day_of(date), rest))
+        })
+    };
+    let found = match (leading_digits(text), order) {
+        (0, _) => any_of(MONTH_NAME_FIRST),
+        (4, _) => any_of(YEAR_FIRST),
+        (8 | 12 | 14, _) => text[..8].parse().ok().map(|date| (day_of(date), &text[8..])),
+        (1 | 2, Some(DateOrder::Dmy)) => any_of(DAY_FIRST).or_else(|| any_of(MONTH_NAME_SECOND)),
+        (1 | 2, Some(DateOrder::Mdy)) => any_of(MONTH_FIRST).or_else(|| any_of(MONTH_NAME_SECOND)),
+        (1 | 2, None) => match any_of(&["%d. %m. %Y"]).or_else(|| any_of(MONTH_NAME_SECOND)) {
+            None if any_of(DAY_FIRST).or_else(|| any_of(MONTH_FIRST)).is_some() => return Err(NEEDS_ORDER),
+            found => found,
+        },
+        _ => None,
+    };
+    found.ok_or(UNKNOWN)
+}
+
+/// Microseconds since midnight, and the text after them.
+fn read_time(text: &str) -> Option<(i64, &str)> {
+    let end = text.find(|c: char| !c.is_ascii_digit() && !":.,".contains(c)).unwrap_or(text.len());
+    let (clock, rest) = (text[..end].replace(',', "."), text[end..].trim_start());
+    let half_day = [("am", "AM"), ("pm", "PM"), ("a.m.", "AM"), ("p.m.", "PM")].into_iter().find_map(|(word, half)| {
+        let (head, rest) = rest.split_at_checked(word.len())?;
+        (head.eq_ignore_ascii_case(word) && !rest.starts_with(char::is_alphabetic)).then_some((half, rest))
+    });
+    let (whole, fraction) = clock.split_once('.').unwrap_or((&clock, ""));
+    let format = match (whole.matches(':').count(), whole.len()) {
+        (2, _) => "%H:%M:%S",
+        (0, 6) => "%H%M%S",
+        (1, _) => "%H:%M",
+        (0, 4) => "%H%M",
+        (0, 1 | 2) => "%H",
+        _ => return None,
+    };
+    if leading_digits(fraction) != fraction.len() || (clock.contains('.') && !format.ends_with("%S")) {
+        return None;
+    }
+    let micros: i64 = format!("{:0<6.6}", fraction).parse().ok()?;
+    if let Some((half, rest)) = half_day {
+        let time = Time::strptime(format.replace("%H", "%I") + " %p", format!("{whole} {half}")).ok()?;
+        return Some((since_midnight(time) + micros, rest));
+    }
+    if whole.strip_prefix("24").is_some_and(|zeros| zeros.chars().all(|c| c == '0' || c == ':')) {
+        return (micros == 0).then_some((DAY, rest));
+    }
+    Some((since_midnight(Time::strptime(format, whole).ok()?) + micros, rest))
+}
+
+fn read_suffix(text: &str) -> Option<Suffix> {
+    let mut suffix = Suffix::default();
+    // JavaScript ends its stamps with the zone's name in words, after the offset.
+    let text = text.split_once(" (").map_or(text, |(before, _)| before);
+    for word in text.split([' ', '[', ']']).filter(|word| !word.is_empty()) {
+        let upper = word.to_ascii_uppercase();
+        let signed = ["UTC", "GMT", "Z"].iter().find_map(|utc| upper.strip_prefix(utc)).unwrap_or(&upper);
+        if signed.is_empty() {
+            suffix.offset = suffix.offset.or(Some(0));
+        } else if signed.starts_with(['+', '-']) {
+            let padding = if leading_digits(&signed[1..]) == 1 { "0" } else { "" };
+            let padded = format!("{}{padding}{}", &signed[..1], &signed[1..]);
+            let parsed = ["%z", "%:z", "%:::z"].iter().find_map(|format| strtime::parse(format, &padded).ok())?;
+            suffix.offset = Some(parsed.offset()?.seconds());
+        } else if word.contains('/') && suffix.zone.is_none() {
+            suffix.zone = Some(word.into());
+        } else if word.chars().all(|c| c.is_ascii_alphabetic()) && suffix.abbreviation.is_none() {
+            suffix.abbreviation = Some(word.into());
+        } else {
+            return None;
+        }
+    }
+    Some(suffix)
+}
+
+fn prefix<'t>(format: &str, text: &'t str) -> Option<(BrokenDownTime, &'t str)> {
+    let (parsed, length) = BrokenDownTime::parse_prefix(format, text).ok()?;
+    Some((parsed, text.get(length..)?))
+}
+
+fn leading_digits(text: &str) -> usize {
+    text.bytes().take_while(u8::is_ascii_digit).count()
+}
+
+fn year_of(date: Date) -> String {
+    format!("{:04}", date.year())
+}
+
+fn day_of(date: Date) -> Day {
+    Day((date.duration_since(civil::date(1970, 1, 1)).as_secs() / 86_400) as i32)
+}
+
+fn since_midnight(time: Time) -> i64 {
+    let seconds = i64::from(time.hour()) * 3600 + i64::from(time.minute()) * 60 + i64::from(time.second());
+    seconds * SECOND + i64::from(time.subsec_nanosecond() / 1000)
+}
