@@ -5,6 +5,9 @@ pub mod failure;
 pub mod intake;
 pub mod policy;
 pub mod quantity;
+pub mod secrets;
+pub mod simulation;
+pub mod store;
 pub mod time;
 
 /// Ids and names are short, and this keeps up to 24 bytes without allocating.

@@ -1,0 +1,3 @@
+//! Seeded simulations that know what really happened, for the demo, the tests and the benchmark.
+
+pub mod supply_chain;

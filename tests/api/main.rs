@@ -1,0 +1,5 @@
+//! The real binary, over real HTTP, on real Postgres. `harness` starts all three.
+
+#[allow(dead_code, unused_imports)]
+mod harness;
+mod private_postgres;
