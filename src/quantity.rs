@@ -18,7 +18,7 @@ impl Quantity {
         if let Ok(whole) = text.parse::<i64>() {
             return Some(whole.into());
         }
-        if text.len() > 128 || text.contains('_') {
+        if text.len() > 128 || text.contains('_') || text.contains(".-") || text.contains(".+") {
             return None;
         }
         let (digits, scale) = text.parse::<BigDecimal>().ok().filter(fits)?.normalized().into_bigint_and_scale();
@@ -87,6 +87,48 @@ impl<'de> Deserialize<'de> for Quantity {
         } else {
             let (mantissa, scale) = Deserialize::deserialize(deserializer)?;
             Decimal::try_from_i128_with_scale(mantissa, scale).map(Self).map_err(D::Error::custom)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_every_digit_or_refuses() {
+        for (text, kept) in [
+            ("40.50", Some("40.5")),
+            ("-0.0", Some("0")),
+            ("-3.25", Some("-3.25")),
+            ("1e3", Some("1000")),
+            ("12.5E-3", Some("0.0125")),
+            ("9007199254740993", Some("9007199254740993")),
+            ("9999999999999999999999999999", Some("9999999999999999999999999999")),
+            ("0.0000000000000000000000000001", Some("0.0000000000000000000000000001")),
+            ("0.00000000000000000000000000001", None),
+            ("1e29", None),
+            ("1e999999999", None),
+            ("1e-9223372036854775808", None),
+            ("1_000", None),
+            (".-5", None),
+            ("NaN", None),
+            ("", None),
+        ] {
+            assert_eq!(Quantity::parse(text).map(|quantity| quantity.to_string()).as_deref(), kept, "{text}");
+        }
+    }
+
+    #[test]
+    fn survives_text_json_and_storage() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let text = format!("{}e{}", random.i64(..) >> random.u32(..64), random.i32(-20..9));
+            let quantity = Quantity::parse(&text).unwrap();
+            assert_eq!(plain(&quantity.wide()), plain(&text.parse().unwrap()));
+            assert_eq!(quantity.negated().wide(), -quantity.wide());
+            assert_eq!(serde_json::from_value::<Quantity>(serde_json::json!(quantity)).unwrap(), quantity);
+            assert_eq!(postcard::from_bytes::<Quantity>(&postcard::to_stdvec(&quantity).unwrap()).unwrap(), quantity);
         }
     }
 }

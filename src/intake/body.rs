@@ -1,13 +1,16 @@
 //! A request body, decoded and split into raw records.
 
-use std::{borrow::Cow, io::Read, ops::Range};
+use std::{borrow::Cow, io::Read};
 
 use encoding_rs::{Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{MAX_BATCH_BYTES, MAX_RECORDS, MarkEvidence, Reader, Record, Shape, csv_file, json_file};
+use super::{
+    MAX_BATCH_BYTES, MAX_NAME_BYTES, MAX_RECORDS, MarkEvidence, MarkSurvey, Reader, Record, Shape, Splitter,
+    find_header, json_file, line_ends,
+};
 use crate::{failure::quoted, policy::Feed};
 
 /// Why a batch is refused whole.
@@ -80,6 +83,9 @@ impl<'b> Body<'b> {
         let charset =
             parts.filter_map(|part| part.split_once('=')).find(|(key, _)| key.eq_ignore_ascii_case("charset"));
         let encoding = decoder_for(charset.map(|(_, label)| label.trim_matches('"')))?;
+        if bytes.len() > MAX_BATCH_BYTES {
+            return Err(Refusal::too_many_bytes());
+        }
         let text =
             if gzipped { to_text(&gunzip(bytes)?, encoding)?.into_owned().into() } else { to_text(bytes, encoding)? };
         Ok(Self { format, text })
@@ -87,23 +93,39 @@ impl<'b> Body<'b> {
 
     /// `first_line` numbers the first line of a body that is a later part of a file.
     pub fn split(&self, shape: &'static Shape, feed: Option<&Feed>, first_line: u64) -> Result<Batch<'_>, Refusal> {
-        let text = &*self.text;
-        let (csv, spans) = match self.format {
-            Format::Json => (None, json_file::split_array(text, shape)?),
-            Format::Ndjson => (None, json_file::split_lines(text)),
-            Format::Csv => csv_file::split(text, shape, feed, first_line).map(|(csv, spans)| (Some(csv), spans))?,
-        };
-        if spans.len() > MAX_RECORDS {
-            return Err(Refusal::too_many_records());
+        match self.format {
+            Format::Json => Ok(Batch { records: json_file::split_array(&self.text, shape)?, ..Batch::default() }),
+            Format::Ndjson => split_lines(&self.text, Splitter::Ndjson, first_line),
+            Format::Csv => {
+                let header = find_header(&self.text, shape, feed)?;
+                let splitter = Splitter::Csv { delimiter: header.layout.delimiter as u8, header: header.row };
+                let batch = split_lines(header.onward, splitter, first_line.saturating_add(header.lines_before))?;
+                if shape.has_signals && batch.records.len() * header.row.len() > MAX_NAME_BYTES {
+                    return Err(Refusal::TooLarge(format!(
+                        "under a header this long a batch holds at most {} rows; split it, or use `dateline submit`",
+                        MAX_NAME_BYTES / header.row.len()
+                    )));
+                }
+                Ok(Batch { layout: Layout { csv: Some(header.layout), ..Layout::default() }, ..batch })
+            }
         }
-        let mut lines = Vec::new();
-        if self.format != Format::Json {
-            let mut counter = LineCounter::new(text, first_line);
-            lines.extend(spans.iter().map(|span| counter.line_at(span.start)));
-        }
-        let records = spans.into_iter().map(|span| &text[span]).collect();
-        Ok(Batch { layout: Layout { csv, ..Layout::default() }, records, lines })
     }
+}
+
+fn split_lines<'t>(mut text: &'t str, splitter: Splitter, mut line: u64) -> Result<Batch<'t>, Refusal> {
+    let mut batch = Batch::default();
+    while !text.is_empty() {
+        let piece = splitter.first(text);
+        if let Some(record) = piece.record {
+            if batch.records.len() == MAX_RECORDS {
+                return Err(Refusal::too_many_records());
+            }
+            batch.records.push(record);
+            batch.lines.push(line);
+        }
+        (text, line) = (&text[piece.length..], line.saturating_add(piece.lines));
+    }
+    Ok(batch)
 }
 
 pub fn decoder_for(charset: Option<&str>) -> Result<&'static Encoding, Refusal> {
@@ -125,42 +147,20 @@ fn to_text<'b>(bytes: &'b [u8], declared: &'static Encoding) -> Result<Cow<'b, s
     match declared.decode(bytes) {
         (text, _, false) => Ok(text),
         (text, used, true) => {
-            let line = LineCounter::new(&text, 1).line_at(text.find('\u{fffd}').unwrap_or(0));
+            let cause = undecodable(1 + line_ends(text.split('\u{fffd}').next().unwrap_or_default()), used);
             Err(Refusal::Malformed(format!(
-                "line {line} holds bytes that are not valid {}; name the file's charset, as in Content-Type: \
-                 text/csv; charset=windows-1252, or set Content-Encoding: gzip if it is compressed",
-                used.name()
+                "{cause}; name the file's charset, as in Content-Type: text/csv; charset=windows-1252, or set \
+                 Content-Encoding: gzip if it is compressed"
             )))
         }
     }
 }
 
-/// Line numbers for rising positions, whatever the line ends are.
-pub(super) struct LineCounter<'t> {
-    text: &'t [u8],
-    position: usize,
-    line: u64,
+pub fn undecodable(line: u64, encoding: &'static Encoding) -> String {
+    format!("line {line} holds bytes that are not valid {}", encoding.name())
 }
 
-impl<'t> LineCounter<'t> {
-    pub fn new(text: &'t str, first_line: u64) -> Self {
-        Self { text: text.as_bytes(), position: 0, line: first_line }
-    }
-
-    pub fn line_at(&mut self, position: usize) -> u64 {
-        let ends = memchr::memchr2_iter(b'\n', b'\r', &self.text[self.position..position]);
-        let starts_crlf = |at: &usize| self.text[self.position + at..].starts_with(b"\r\n");
-        self.line += ends.filter(|at| !starts_crlf(at)).count() as u64;
-        self.position = position;
-        self.line
-    }
-}
-
-pub(super) fn span_of(part: &str, text: &str) -> Range<usize> {
-    let start = part.as_ptr() as usize - text.as_ptr() as usize;
-    start..start + part.len()
-}
-
+#[derive(Default)]
 pub struct Batch<'t> {
     pub layout: Layout,
     pub records: Vec<&'t str>,
@@ -182,7 +182,9 @@ impl Batch<'_> {
             if !reader.met_two_readings() || !self.layout.decimal_marks.is_none() {
                 return read;
             }
-            self.layout.decimal_marks = reader.mark_evidence(&self.records);
+            let mut survey = MarkSurvey::new(self.layout.csv.as_ref(), &reader.number_columns());
+            self.records.iter().for_each(|raw| survey.add(raw));
+            self.layout.decimal_marks = survey.evidence();
             if self.layout.decimal_marks.is_none() {
                 return read;
             }

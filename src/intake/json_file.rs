@@ -1,87 +1,101 @@
-//! Finds the records in a JSON or NDJSON body without reading them.
+//! Finds the records in a JSON body without reading them.
 
-use std::{fmt, ops::Range};
+use std::{fmt, marker::PhantomData, ops::ControlFlow};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
+    de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Unexpected, Visitor},
 };
 use serde_json::value::RawValue;
 
-use super::{MAX_RECORDS, Refusal, Shape, body::span_of};
+use super::{MAX_RECORDS, Refusal, Shape};
 use crate::Name;
 
-/// Stops one past the limit, so that a flood of tiny records costs no memory.
-pub(super) fn split_lines(text: &str) -> Vec<Range<usize>> {
-    let ends = memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).chain([text.len()]);
-    let lines = ends.scan(0, |start, end| Some(&text[std::mem::replace(start, end + 1)..end]));
-    let records = lines.map(str::trim).filter(|line| !line.is_empty());
-    records.take(MAX_RECORDS + 1).map(|record| span_of(record, text)).collect()
-}
-
-pub(super) fn split_array(text: &str, shape: &Shape) -> Result<Vec<Range<usize>>, Refusal> {
+pub(super) fn split_array<'t>(text: &'t str, shape: &Shape) -> Result<Vec<&'t str>, Refusal> {
     let mut records = Vec::new();
     let mut json = serde_json::Deserializer::from_str(text);
-    let outcome = json.deserialize_any(Records { shape, text, found: &mut records });
+    let found = for_each_record(&mut json, shape, |record: &RawValue| {
+        records.push(record.get());
+        if records.len() > MAX_RECORDS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
     if records.len() > MAX_RECORDS {
         return Err(Refusal::too_many_records());
     }
-    outcome.map_err(|error| Refusal::Malformed(format!("the body is not a JSON batch: {error}")))?;
+    let found = found.map_err(|error| Refusal::Malformed(format!("the body is not a JSON batch: {error}")))?;
     json.end().map_err(|error| {
         Refusal::Malformed(format!("{error}; for one record a line, set Content-Type: application/x-ndjson"))
     })?;
-    Ok(records.into_iter().map(|record| span_of(record, text)).collect())
+    Ok(if found == Found::LoneRecord { vec![text.trim()] } else { records })
 }
 
-struct Records<'a, 't> {
+#[derive(Debug, PartialEq)]
+pub enum Found {
+    List,
+    /// The whole document is one record, and `each` was not called.
+    LoneRecord,
+}
+
+/// Hands over the records of an array or an envelope. Breaking off gives an error.
+pub fn for_each_record<'t, D: Deserializer<'t>, R: Deserialize<'t>>(
+    json: D,
+    shape: &Shape,
+    each: impl FnMut(R) -> ControlFlow<()>,
+) -> Result<Found, D::Error> {
+    json.deserialize_any(&mut Records { shape, each, record: PhantomData })
+}
+
+struct Records<'a, R, F> {
     shape: &'a Shape,
-    text: &'t str,
-    found: &'a mut Vec<&'t str>,
+    each: F,
+    record: PhantomData<R>,
 }
 
-impl<'t> Visitor<'t> for Records<'_, 't> {
-    type Value = ();
+impl<'t, R: Deserialize<'t>, F: FnMut(R) -> ControlFlow<()>> Visitor<'t> for &mut Records<'_, R, F> {
+    type Value = Found;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "an array of records, or {{\"{}\": […]}}", self.shape.envelopes[0])
     }
 
-    fn visit_seq<A: SeqAccess<'t>>(self, mut items: A) -> Result<(), A::Error> {
-        while let Some(record) = items.next_element::<&RawValue>()? {
-            self.found.push(record.get());
-            if self.found.len() > MAX_RECORDS {
-                return Err(A::Error::custom("too many records"));
-            }
-        }
-        Ok(())
+    // The default would repeat a string of any length in its message.
+    fn visit_str<E: Error>(self, _: &str) -> Result<Found, E> {
+        Err(E::invalid_type(Unexpected::Other("a string"), &self))
     }
 
-    fn visit_map<A: MapAccess<'t>>(self, mut members: A) -> Result<(), A::Error> {
-        let (mut is_envelope, mut is_record) = (false, false);
-        while let Some(key) = members.next_key::<Name>()? {
-            if self.shape.envelopes.iter().any(|envelope| envelope.eq_ignore_ascii_case(&key)) {
-                members.next_value_seed(Records { shape: self.shape, text: self.text, found: &mut *self.found })?;
-                is_envelope = true;
-            } else {
-                // Telegraf posts a lone metric unless it is told to batch.
-                is_record |= self.shape.fields.contains(&&*key) || (self.shape.has_signals && key == "fields");
-                members.next_value::<IgnoredAny>()?;
+    fn visit_seq<A: SeqAccess<'t>>(self, mut items: A) -> Result<Found, A::Error> {
+        while let Some(record) = items.next_element()? {
+            if (self.each)(record).is_break() {
+                return Err(A::Error::custom("stopped"));
             }
         }
-        match (is_envelope, is_record) {
-            (true, _) => {}
-            (false, true) => self.found.push(self.text.trim()),
-            (false, false) => return Err(A::Error::invalid_type(serde::de::Unexpected::Map, &self)),
+        Ok(Found::List)
+    }
+
+    fn visit_map<A: MapAccess<'t>>(self, mut members: A) -> Result<Found, A::Error> {
+        let mut found = None;
+        while let Some(key) = members.next_key::<Name>()? {
+            if self.shape.envelopes.iter().any(|envelope| envelope.eq_ignore_ascii_case(&key)) {
+                if members.next_value_seed(&mut *self)? == Found::LoneRecord {
+                    return Err(A::Error::custom(format!("{key} must hold an array")));
+                }
+                found = Some(Found::List);
+                continue;
+            }
+            // Telegraf posts a lone metric unless it is told to batch.
+            if self.shape.fields.contains(&&*key) || (self.shape.has_signals && key == "fields") {
+                found.get_or_insert(Found::LoneRecord);
+            }
+            members.next_value::<IgnoredAny>()?;
         }
-        Ok(())
+        found.ok_or_else(|| A::Error::invalid_type(Unexpected::Other("another object"), &self))
     }
 }
 
-impl<'t> serde::de::DeserializeSeed<'t> for Records<'_, 't> {
-    type Value = ();
+impl<'t, R: Deserialize<'t>, F: FnMut(R) -> ControlFlow<()>> DeserializeSeed<'t> for &mut Records<'_, R, F> {
+    type Value = Found;
 
-    fn deserialize<D: Deserializer<'t>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_seq(self)
+    fn deserialize<D: Deserializer<'t>>(self, deserializer: D) -> Result<Found, D::Error> {
+        deserializer.deserialize_any(self)
     }
 }
 

@@ -1,6 +1,9 @@
 //! Numbers as people write them, without ever guessing what a separator means.
 
+use std::net::Ipv4Addr;
+
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use utoipa::ToSchema;
 
 use crate::Name;
@@ -26,9 +29,22 @@ pub enum MarkEvidence {
 
 impl MarkEvidence {
     pub fn of(text: &str) -> Self {
+        // "1." is an ordinal more often than a number.
+        if !text.contains(['.', ',']) || text.ends_with(['.', ',']) {
+            return Self::None;
+        }
         match (spell(text, DecimalMark::Point), spell(text, DecimalMark::Comma)) {
             (Some(_), None) => Self::Point,
             (None, Some(_)) => Self::Comma,
+            _ => Self::None,
+        }
+    }
+
+    /// Leaves out what only grouping shows: in a column of unknown meaning, 1.234.567 may be any reference.
+    pub(super) fn of_fraction(text: &str) -> Self {
+        match Self::of(text) {
+            Self::Point if text.contains('.') => Self::Point,
+            Self::Comma if text.contains(',') => Self::Comma,
             _ => Self::None,
         }
     }
@@ -77,7 +93,7 @@ impl Numbers {
 /// Whether the rest of the file could change how this text is read.
 pub(super) fn has_two_readings(text: &str) -> bool {
     // Only a separator before exactly three last digits can be either kind.
-    let digits = text.trim_end_matches([')', '-', ' ']).as_bytes();
+    let digits = text.trim_end().trim_end_matches([')', '-']).as_bytes();
     digits.len() > 4
         && matches!(digits[digits.len() - 4], b'.' | b',')
         && spell(text, DecimalMark::Point).is_some()
@@ -117,14 +133,17 @@ fn spell(text: &str, mark: DecimalMark) -> Option<Name> {
     Some(spelled)
 }
 
-/// Thousands in threes, or the Indian way (12,34,567).
-fn is_grouped(whole: &str, separator: char) -> bool {
-    let groups: Vec<_> = whole.split([separator, ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
+/// Thousands in threes, or the Indian way (12,34,567), with one kind of separator.
+fn is_grouped(whole: &str, other_mark: char) -> bool {
+    let separators = [other_mark, ' ', '\u{a0}', '\u{202f}', '\'', '’'];
+    let Some(separator) = whole.chars().find(|c| separators.contains(c)) else { return false };
+    let groups: SmallVec<[&str; 8]> = whole.split(separator).collect();
     let [first, middle @ .., last] = groups.as_slice() else { return false };
     groups.iter().all(|group| group.bytes().all(|byte| byte.is_ascii_digit()))
         && (1..=3).contains(&first.len())
         && !first.starts_with('0')
         && last.len() == 3
         && (middle.iter().all(|group| group.len() == 3)
-            || (whole.contains(',') && middle.iter().all(|group| group.len() == 2)))
+            || (separator == ',' && first.len() < 3 && middle.iter().all(|group| group.len() == 2)))
+        && whole.parse::<Ipv4Addr>().is_err()
 }

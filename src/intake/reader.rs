@@ -3,8 +3,9 @@
 use smallvec::SmallVec;
 
 use super::{
-    Layout, MAX_DEPTH, MAX_RECORD_BYTES, MarkEvidence, Numbers, Record, Rows, Shape, Value, json_file,
+    Layout, MAX_DEPTH, MAX_ID_BYTES, MAX_RECORD_BYTES, NumberColumns, Numbers, Record, Shape, Value, json_file,
     number::has_two_readings,
+    rows::{Cells, has_stray_quote},
 };
 use crate::{
     Name,
@@ -79,8 +80,11 @@ impl Mapping {
     }
 
     fn holds_numbers(&self, route: &Route) -> bool {
-        let is_numeric = |at: &usize| self.shape.numeric.contains(&self.shape.fields[self.sources[*at].field]);
-        route.signal.is_some() || route.sources.iter().any(is_numeric)
+        route.signal.is_some() || route.sources.iter().any(|at| self.is_numeric(&self.sources[*at]))
+    }
+
+    fn is_numeric(&self, source: &Source) -> bool {
+        self.shape.numeric.contains(&self.shape.fields[source.field])
     }
 }
 
@@ -88,7 +92,7 @@ pub struct Reader {
     mapping: Mapping,
     /// A CSV file's columns, or the keys of the last JSON record, which the next one most likely repeats.
     routes: Vec<Route>,
-    rows: Option<Rows>,
+    cells: Option<Cells>,
     values: Vec<Value>,
     record: Record,
     met_two_readings: bool,
@@ -105,7 +109,7 @@ impl Reader {
         let named = vec![Value::Missing; shape.fields.len()];
         Self {
             routes: layout.csv.iter().flat_map(|csv| &csv.columns).map(|column| mapping.route(column)).collect(),
-            rows: layout.csv.as_ref().map(|csv| Rows::new(csv.delimiter as u8)),
+            cells: layout.csv.as_ref().map(|csv| Cells::new(csv.delimiter as u8)),
             values: vec![Value::Missing; mapping.sources.len()],
             record: Record { shape, named, signals: Vec::new(), flaw: None, numbers },
             met_two_readings: false,
@@ -119,7 +123,7 @@ impl Reader {
         self.record.flaw = None;
         if raw.len() > MAX_RECORD_BYTES {
             self.record.spoil(format!("the record is {} bytes long; the limit is 64 KiB", raw.len()));
-        } else if self.rows.is_some() {
+        } else if self.cells.is_some() {
             self.read_row(raw);
         } else {
             self.read_object(raw, &mut 0, true);
@@ -132,38 +136,35 @@ impl Reader {
         self.met_two_readings && self.record.numbers.declared.is_none()
     }
 
-    /// What these records show about the decimal mark. Columns that nothing reads count only if the others are silent.
-    pub fn mark_evidence(&mut self, records: &[&str]) -> MarkEvidence {
-        let (mut read, mut unread) = (MarkEvidence::None, MarkEvidence::None);
-        for raw in records.iter().filter(|raw| raw.len() <= MAX_RECORD_BYTES) {
-            if let Some(rows) = &mut self.rows {
-                rows.next(&mut &**raw);
-                for (route, cell) in self.routes.iter().zip(rows.cells()) {
-                    if self.mapping.holds_numbers(route) {
-                        read = read.and(MarkEvidence::of(cell));
-                    } else if route.sources.is_empty() {
-                        unread = unread.and(MarkEvidence::of(cell));
-                    }
-                }
-            } else {
-                let shape = self.mapping.shape;
-                for (field, value) in shape.fields.iter().zip(&self.read(raw).named) {
-                    if let (true, Value::Text(text)) = (shape.numeric.contains(field), value) {
-                        read = read.and(MarkEvidence::of(text));
-                    }
-                }
+    /// The columns that can settle the decimal mark. None if the feed declares it.
+    pub fn number_columns(&self) -> NumberColumns {
+        let mut columns = NumberColumns::default();
+        if self.record.numbers.declared.is_some() {
+            return columns;
+        }
+        if self.cells.is_none() {
+            let numeric = self.mapping.sources.iter().filter(|source| self.mapping.is_numeric(source));
+            columns.read.extend(numeric.map(|source| source.column.to_string()));
+            return columns;
+        }
+        for route in &self.routes {
+            if self.mapping.holds_numbers(route) {
+                columns.read.push(route.key.to_string());
+            } else if route.sources.is_empty() {
+                columns.unread.push(route.key.to_string());
             }
         }
-        if read.is_none() { unread } else { read }
+        columns
     }
 
-    fn read_row(&mut self, mut raw: &str) {
-        let Some(mut rows) = self.rows.take() else { return };
+    fn read_row(&mut self, raw: &str) {
+        let Some(mut cells) = self.cells.take() else { return };
         if raw.contains('\0') {
             self.record.spoil("the row holds a NUL character");
+        } else if has_stray_quote(raw, cells.delimiter) {
+            self.record.spoil("the row opens a quote that is never closed; double a quote that is part of the text");
         }
-        rows.next(&mut raw);
-        for (column, cell) in rows.cells().enumerate().filter(|(_, cell)| !cell.is_empty()) {
+        for (column, cell) in cells.of(raw).enumerate().filter(|(_, cell)| !cell.is_empty()) {
             if column >= self.routes.len() {
                 let columns = self.routes.len();
                 self.record.spoil(format!(
@@ -173,7 +174,7 @@ impl Reader {
                 self.deliver(column, Value::Cell(cell.into()));
             }
         }
-        self.rows = Some(rows);
+        self.cells = Some(cells);
     }
 
     fn read_object(&mut self, object: &str, position: &mut usize, is_top: bool) {
@@ -191,7 +192,9 @@ impl Reader {
                     self.routes.push(self.mapping.route(key));
                 }
                 let value = self.value_of(key, json, if is_top { 1 } else { 2 });
-                self.deliver(*position, value);
+                if self.routes[*position].signal.is_none() || self.accepts_signal(key) {
+                    self.deliver(*position, value);
+                }
                 *position += 1;
             }
         });
@@ -220,11 +223,21 @@ impl Reader {
     fn read_signals(&mut self, object: &str) {
         let outcome = json_file::members(object, |key, json| {
             let value = self.value_of(key, json, 2);
-            self.record.signals.extend(self.mapping.signal_name(key).map(|name| (name, value)));
+            if let Some(name) = self.mapping.signal_name(key).filter(|_| self.accepts_signal(key)) {
+                self.record.signals.push((name, value));
+            }
         });
         if outcome.is_err() {
             self.record.spoil("a name under signals holds a lone surrogate");
         }
+    }
+
+    fn accepts_signal(&mut self, name: &str) -> bool {
+        let usable = name.len() <= MAX_ID_BYTES && !name.contains('\0');
+        if !usable {
+            self.record.spoil(format!("the name {} holds a NUL or is longer than {MAX_ID_BYTES} bytes", quoted(name)));
+        }
+        usable
     }
 
     fn value_of(&mut self, key: &str, json: &str, depth: usize) -> Value {
@@ -263,8 +276,17 @@ impl Reader {
 
     /// Joins the parts of each field, and fills in the feed's constants.
     fn assemble(&mut self) {
+        let mut hole: Option<&Source> = None;
         for (source, part) in self.mapping.sources.iter().zip(&mut self.values) {
-            let (field, part) = (&mut self.record.named[source.field], std::mem::take(part));
+            let part = std::mem::take(part);
+            if part.text().is_none_or(str::is_empty) {
+                hole = Some(source);
+            } else if let Some(hole) = hole.filter(|hole| hole.field == source.field) {
+                // Closing the hole would read the hour as the day.
+                let name = self.mapping.shape.fields[source.field];
+                self.record.spoil(format!("{} is empty, so {name} cannot be put together", quoted(&hole.column)));
+            }
+            let field = &mut self.record.named[source.field];
             match (field.text(), part.text()) {
                 (None, _) => *field = part,
                 (Some(start), Some(end)) => *field = Value::Text(compact_str::format_compact!("{start} {end}")),

@@ -90,11 +90,16 @@ impl<'r> Field<'r> {
 
     pub fn id(self) -> Result<&'r str, Failure> {
         let text = self.text()?;
-        if matches!(self.value, Value::Cell(_)) && is_rounded_by_spreadsheet(text) {
-            let advice = "lost digits in a spreadsheet; format the column as text and save again";
-            return Err(invalid(format!("{} {} {advice}", self.name, quoted(text))));
-        }
-        Ok(text)
+        let advice = match self.value {
+            Value::Cell(_) if is_rounded_by_spreadsheet(text) => {
+                "lost digits in a spreadsheet; format the column as text and save again"
+            }
+            Value::Cell(_) if ["#N/A", "#REF!", "#VALUE!", "#NAME?", "NULL", "\\N"].contains(&text) => {
+                "is what a spreadsheet or a database writes where it has no value"
+            }
+            _ => return Ok(text),
+        };
+        Err(invalid(format!("{} {} {advice}", self.name, quoted(text))))
     }
 
     pub fn quantity(self, numbers: &Numbers) -> Result<Quantity, Failure> {
@@ -110,8 +115,8 @@ impl<'r> Field<'r> {
 
 /// `1.23457E+17`: many different ids end up as that one.
 fn is_rounded_by_spreadsheet(text: &str) -> bool {
-    matches!(text.as_bytes(), [b'1'..=b'9', b'.' | b',', digits @ .., b'E', b'+', b'1'..=b'9', b'0'..=b'9']
-        if digits.iter().all(u8::is_ascii_digit))
+    matches!(text.as_bytes(), [b'1'..=b'9', digits @ .., b'E' | b'e', b'+', b'1'..=b'9', b'0'..=b'9']
+        if digits.iter().all(|byte| byte.is_ascii_digit() || b".,".contains(byte)))
 }
 
 /// Three letters, in upper case.

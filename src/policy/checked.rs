@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use chrono::{NaiveTime, Timelike};
 use foldhash::HashMap;
 use itertools::Itertools;
+use serde_json::Value;
 
 use super::document::*;
 use crate::{
@@ -76,6 +77,7 @@ fn require(holds: bool, field: &str, cause: &str) -> Checked<()> {
 
 impl Policy {
     pub fn check(document: Document, version: u32, zones: &ZoneRules) -> Checked<Self> {
+        check_texts(&serde_json::json!(document), "")?;
         check_inventory(&document)?;
         section("feeds", &document.feeds, check_feed)?;
         Ok(Self {
@@ -109,6 +111,23 @@ fn section<S, T>(
         Ok((name.into(), check(member).map_err(|error| format!("{title}.{name}.{error}"))?))
     });
     checked.collect()
+}
+
+/// Any text of the policy can end up in a record or in the database, so it keeps to the rules of an id.
+fn check_texts(value: &Value, path: &str) -> Checked<()> {
+    let check = |text: &str| {
+        let usable = text.len() <= MAX_ID_BYTES && !text.contains('\0');
+        require(usable, path.trim_start_matches('.'), &format!("{} holds a NUL or is over 256 bytes", quoted(text)))
+    };
+    match value {
+        Value::String(text) => check(text),
+        Value::Array(items) => items.iter().try_for_each(|item| check_texts(item, path)),
+        Value::Object(members) => members.iter().try_for_each(|(key, member)| {
+            check(key)?;
+            check_texts(member, &format!("{path}.{key}"))
+        }),
+        _ => Ok(()),
+    }
 }
 
 fn check_inventory(document: &Document) -> Checked<()> {

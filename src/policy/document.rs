@@ -215,6 +215,10 @@ pub enum Constant {
 impl Document {
     /// Errors name the field, as in `nodes.erp.trust_rank: invalid type`.
     pub fn from_json(text: &str) -> Result<Self, String> {
+        // serde would take [] for a document with every section left out.
+        if !text.trim_start().starts_with('{') {
+            return Err("the policy must be a JSON object".into());
+        }
         let mut json = serde_json::Deserializer::from_str(text);
         let document = serde_path_to_error::deserialize(&mut json).map_err(|error| error.to_string())?;
         json.end().map_err(|error| error.to_string())?;

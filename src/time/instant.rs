@@ -153,7 +153,7 @@ impl FromStr for Day {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let date = text.parse::<NaiveDate>().ok().filter(|_| text.len() == 10 && text.as_bytes()[4] == b'-');
+        let date = text.parse::<NaiveDate>().ok().filter(|date| text.len() == 10 && date.to_string() == text);
         let day = date.map(Self::from).ok_or("expected a date such as 2026-01-31")?;
         Ok(day.clamp(Instant::MIN.utc_day(), Instant::MAX.utc_day()))
     }

@@ -44,6 +44,7 @@ const UNKNOWN: Advice =
 const NEEDS_ORDER: Advice = "does not say which is the day and which the month; set date_order to dmy or mdy";
 const ODD_DIGITS: Advice = "has neither the 8, 12 or 14 digits of a calendar form nor the 10, 13, 16 or 19 of an \
                             epoch; a spreadsheet's day number must be saved as a date";
+const ODD_OFFSET: Advice = "has an offset that no place uses; offsets run from -12:00 to +14:00";
 const OTHER_FORMAT: Advice = "does not match the source's timestamp_format";
 
 const YEAR_FIRST: &[&str] = &["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y %m %d", "%Y-%b-%d", "%Y %B %d", "%Y %b %d"];
@@ -54,7 +55,15 @@ const DAY_FIRST: &[&str] =
 const MONTH_FIRST: &[&str] = &["%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y", "%m/%d/%y", "%m-%d-%y", "%m.%d.%y"];
 
 pub(super) fn read(text: &str, order: Option<DateOrder>, format: Option<&str>) -> Result<Stamp, Advice> {
-    let text = text.trim();
+    match choose_form(text.trim(), order, format)? {
+        Stamp::Clock(_, Suffix { offset: Some(offset), .. }) if !(-12 * 3600..=14 * 3600).contains(&offset) => {
+            Err(ODD_OFFSET)
+        }
+        stamp => Ok(stamp),
+    }
+}
+
+fn choose_form(text: &str, order: Option<DateOrder>, format: Option<&str>) -> Result<Stamp, Advice> {
     if let Some(format) = format {
         // ISO stays open to every source, unless its own format would read the same text another way.
         let iso = || read_iso(text).filter(|_| !format.starts_with("%Y-%d") && text.contains('-'));
@@ -78,18 +87,21 @@ pub(super) fn read(text: &str, order: Option<DateOrder>, format: Option<&str>) -
     }
     match read_iso(text) {
         Some(stamp) => Ok(stamp),
-        None => read_spelled(&text.replace(['\u{a0}', '\u{202f}'], " "), order),
+        None => read_spelled(&text.replace(['\u{a0}', '\u{202f}'], " ").replace("Sept ", "Sep "), order),
     }
 }
 
 /// Refuses a `timestamp_format` that cannot read back the date and hour that it writes.
 pub fn check_format(format: &str) -> Result<(), String> {
-    let sample = civil::date(2026, 11, 23).at(17, 45, 0, 0).to_zoned_datetime(jiff::tz::TimeZone::get("UTC").unwrap());
+    if format.len() > 100 {
+        return Err("is longer than 100 bytes".into());
+    }
+    let sample = civil::date(2026, 11, 23).at(17, 45, 0, 0).to_zoned_datetime(jiff::tz::TimeZone::UTC);
     let written = sample.and_then(|sample| strtime::format(format, &sample)).map_err(|error| error.to_string())?;
     let day = day_of(civil::date(2026, 11, 23));
     match read_with_format(&written, format) {
         Some(Stamp::Epoch(_)) => Ok(()),
-        Some(Stamp::Date(read)) if read == day => Ok(()),
+        Some(Stamp::Date(read)) if read == day && !written.contains("45") => Ok(()),
         Some(Stamp::Clock(clock, _)) if (clock.0 - day.midnight().0) / super::HOUR == 17 => Ok(()),
         _ => Err("must give the year, month and day, with %p beside %I and without %Z, as in %d-%b-%y %H:%M".into()),
     }
@@ -99,6 +111,14 @@ fn read_with_format(text: &str, format: &str) -> Option<Stamp> {
     let parsed = strtime::parse(format, text).ok()?;
     if let Some(epoch) = parsed.timestamp() {
         return Some(Stamp::Epoch(Instant(epoch.as_microsecond())));
+    }
+    // 130 under %H%M has lost a zero, and would be read as 13:0.
+    let written = parsed.to_string(format).unwrap_or_default();
+    let is_short = |(sent, full): (&str, &str)| full.len() > 3 && sent.len() < full.len();
+    // A fraction may have any length, or not be written back at all.
+    let comparable = if parsed.subsec_nanosecond().is_some() { 1 } else { usize::MAX };
+    if digit_runs(text).zip(digit_runs(&written)).take(comparable).any(is_short) {
+        return None;
     }
     let day = day_of(parsed.to_date().ok()?);
     if parsed.hour().is_none() {
@@ -125,7 +145,9 @@ fn read_iso(text: &str) -> Option<Stamp> {
     let mut suffix = Suffix { offset: pieces.to_numeric_offset().map(|offset| offset.seconds()), ..Suffix::default() };
     match pieces.time_zone_annotation().map(|annotation| annotation.kind()) {
         Some(TimeZoneAnnotationKind::Named(name)) => suffix.zone = Some(name.as_str().into()),
-        Some(TimeZoneAnnotationKind::Offset(offset)) => suffix.offset = suffix.offset.or(Some(offset.seconds())),
+        Some(TimeZoneAnnotationKind::Offset(offset)) if ![Some(0), Some(offset.seconds())].contains(&suffix.offset) => {
+            return None;
+        }
         _ => {}
     }
     Some(Stamp::Clock(WallClock(day.midnight().0 + since_midnight(time)), suffix))
@@ -133,7 +155,8 @@ fn read_iso(text: &str) -> Option<Stamp> {
 
 fn read_spelled(text: &str, order: Option<DateOrder>) -> Result<Stamp, Advice> {
     let text = ["%A, ", "%a, ", "%A ", "%a "].iter().find_map(|day| prefix(day, text)).map_or(text, |(_, rest)| rest);
-    let (day, rest) = read_date(text, order)?;
+    let reordered = with_year_before_time(text);
+    let (day, rest) = read_date(reordered.as_deref().unwrap_or(text), order)?;
     if rest.is_empty() {
         return Ok(Stamp::Date(day));
     }
@@ -142,14 +165,22 @@ fn read_spelled(text: &str, order: Option<DateOrder>) -> Result<Stamp, Advice> {
     Ok(Stamp::Clock(WallClock(day.midnight().0 + time), read_suffix(rest.trim()).ok_or(UNKNOWN)?))
 }
 
+/// Java and `date` write `Jan 5 12:00:00 CST 2026`.
+fn with_year_before_time(text: &str) -> Option<String> {
+    let (start, year) = text.rsplit_once(' ').filter(|(_, year)| year.len() == 4 && leading_digits(year) == 4)?;
+    let (date, time) = start.split_at(start[..start.find(':')?].rfind(' ')?);
+    (leading_digits(date) == 0).then(|| format!("{date} {year}{time}"))
+}
+
 fn read_date(text: &str, order: Option<DateOrder>) -> Result<(Day, &str), Advice> {
     let any_of = |formats: &[&str]| {
         formats.iter().find_map(|format| {
             let (parsed, rest) = prefix(format, text)?;
             let date = parsed.to_date().ok()?;
-            // %Y alone would take the 26 of 05/04/26 for the year 26.
-            let whole_year = format.ends_with("%y") || text[..text.len() - rest.len()].contains(&year_of(date));
-            (whole_year && leading_digits(rest) == 0).then(|| (day_of(date), rest))
+            // The 12 of "5 Jan 12:00" is no year.
+            let is_hour = format.ends_with("%y") && rest.starts_with([':', '.']);
+            let is_whole = numbers_fit(format, &text[..text.len() - rest.len()]) && leading_digits(rest) == 0;
+            (is_whole && !is_hour).then(|| (day_of(date), rest))
         })
     };
     let found = match (leading_digits(text), order) {
@@ -165,6 +196,14 @@ fn read_date(text: &str, order: Option<DateOrder>) -> Result<(Day, &str), Advice
         _ => None,
     };
     found.ok_or(UNKNOWN)
+}
+
+/// Whether each number stands apart, and a year has all its digits: %Y alone would take 26 for the year 26.
+fn numbers_fit(format: &str, date: &str) -> bool {
+    let mut numbers = digit_runs(date);
+    format.chars().filter(|letter| "Yymd".contains(*letter)).all(|letter| {
+        matches!((letter, numbers.next().map(str::len)), ('Y', Some(4)) | ('y', Some(2)) | ('m' | 'd', Some(1 | 2)))
+    })
 }
 
 /// Microseconds since midnight, and the text after them.
@@ -211,16 +250,24 @@ fn read_suffix(text: &str) -> Option<Suffix> {
             let padding = if leading_digits(&signed[1..]) == 1 { "0" } else { "" };
             let padded = format!("{}{padding}{}", &signed[..1], &signed[1..]);
             let parsed = ["%z", "%:z", "%:::z"].iter().find_map(|format| strtime::parse(format, &padded).ok())?;
-            suffix.offset = Some(parsed.offset()?.seconds());
+            let offset = parsed.offset()?.seconds();
+            if suffix.offset.replace(offset).is_some_and(|earlier| earlier != 0 && earlier != offset) {
+                return None;
+            }
         } else if word.contains('/') && suffix.zone.is_none() {
             suffix.zone = Some(word.into());
-        } else if word.chars().all(|c| c.is_ascii_alphabetic()) && suffix.abbreviation.is_none() {
+        } else if is_abbreviation(word) && suffix.abbreviation.is_none() {
             suffix.abbreviation = Some(word.into());
         } else {
             return None;
         }
     }
     Some(suffix)
+}
+
+/// Long enough not to be a PM that stands in the wrong place.
+fn is_abbreviation(word: &str) -> bool {
+    (3..=6).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_alphabetic())
 }
 
 fn prefix<'t>(format: &str, text: &'t str) -> Option<(BrokenDownTime, &'t str)> {
@@ -232,8 +279,8 @@ fn leading_digits(text: &str) -> usize {
     text.bytes().take_while(u8::is_ascii_digit).count()
 }
 
-fn year_of(date: Date) -> String {
-    format!("{:04}", date.year())
+fn digit_runs(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty())
 }
 
 fn day_of(date: Date) -> Day {

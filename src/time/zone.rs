@@ -14,7 +14,9 @@ use super::{Day, Instant, WallClock};
 use crate::failure::{Failure, Reason, quoted};
 
 /// tzdb keeps these for old systems. `EST` there never shifts, which is rarely what its sender means.
-const ABBREVIATIONS: [&str; 11] = ["EST", "MST", "HST", "CET", "EET", "MET", "WET", "GMT", "GMT+0", "GMT-0", "Factory"];
+const ABBREVIATIONS: [&str; 11] = ["EST", "MST", "HST", "CET", "EET", "MET", "WET", "GMT", "GMT0", "GMT+0", "GMT-0"];
+/// Files in a zone directory that name no place.
+const PLACEHOLDERS: [&str; 3] = ["Factory", "localtime", "posixrules"];
 
 #[derive(Clone)]
 pub struct ZoneRules {
@@ -45,11 +47,12 @@ impl ZoneRules {
         let name = name.trim();
         let windows = || {
             let zone = WindowsTimezone::iter().find(|zone| zone.name().eq_ignore_ascii_case(name))?;
-            self.database.get(zone.tzdb_id()).ok()
+            // Windows calls a few zones UTC-08 and the like, but whoever types that means this season's offset.
+            self.database.get(zone.tzdb_id()).ok().filter(|_| !zone.name().starts_with("UTC"))
         };
-        let is_abbreviation = ABBREVIATIONS.iter().any(|short| short.eq_ignore_ascii_case(name));
+        let is_refused = ABBREVIATIONS.iter().chain(&PLACEHOLDERS).any(|short| short.eq_ignore_ascii_case(name));
         let found = self.database.get(name).ok().or_else(windows);
-        found.filter(|zone| !is_abbreviation && !zone.is_unknown()).map(Zone).ok_or_else(|| {
+        found.filter(|zone| !is_refused && !zone.is_unknown()).map(Zone).ok_or_else(|| {
             Reason::UnknownTimezone.because(format!(
                 "{} is not a zone; use an IANA name such as Europe/Berlin, since an offset or an abbreviation \
                  does not say when clocks change",
