@@ -22,6 +22,15 @@ pub struct Header<'t> {
 
 /// The first row that has every column the stream needs, under any delimiter.
 pub fn find_header<'t>(text: &'t str, shape: &Shape, feed: Option<&Feed>) -> Result<Header<'t>, Refusal> {
+    search_header(text, shape, feed).map_err(|(_, refusal)| refusal)
+}
+
+/// A refusal comes with the number of needed columns that the closest row has.
+pub(super) fn search_header<'t>(
+    text: &'t str,
+    shape: &Shape,
+    feed: Option<&Feed>,
+) -> Result<Header<'t>, (usize, Refusal)> {
     let needed = needed_columns(shape, feed);
     let mut closest = (needed.clone(), Vec::new());
     let mut parsers = DELIMITERS.map(|_| None);
@@ -37,7 +46,8 @@ pub fn find_header<'t>(text: &'t str, shape: &Shape, feed: Option<&Feed>) -> Res
             let absent = |name: &&str| !columns.iter().any(|column| same_column(column, name));
             let missing: Vec<&str> = needed.iter().copied().filter(absent).collect();
             if missing.is_empty() {
-                check_columns(&columns, shape, feed, &needed).map_err(Refusal::Malformed)?;
+                check_columns(&columns, shape, feed, &needed)
+                    .map_err(|cause| (needed.len(), Refusal::Malformed(cause)))?;
                 let layout = CsvLayout { delimiter: delimiter.into(), columns };
                 return Ok(Header { layout, row, lines_before, onward });
             }
@@ -47,7 +57,8 @@ pub fn find_header<'t>(text: &'t str, shape: &Shape, feed: Option<&Feed>) -> Res
             }
         }
     }
-    Err(Refusal::Malformed(no_header(text, &closest.0, &closest.1)))
+    let (missing, found) = closest;
+    Err((needed.len() - missing.len(), Refusal::Malformed(no_header(text, &missing, &found))))
 }
 
 /// The number of each line that is not blank, from 0, and the text from there on.

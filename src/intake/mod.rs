@@ -2,9 +2,11 @@
 
 mod body;
 mod csv_file;
+pub mod epcis;
 mod json_file;
 mod marks;
 mod number;
+mod probe;
 mod reader;
 mod record;
 mod rows;
@@ -14,6 +16,7 @@ pub use csv_file::{Header, find_header};
 pub use json_file::{Found, for_each_record};
 pub use marks::{MarkSurvey, NumberColumns};
 pub use number::{DecimalMark, MarkEvidence, Numbers};
+pub use probe::{Probe, Stream};
 pub use reader::{Reader, same_column};
 pub use record::{Field, Record, Value, currency_code};
 pub use rows::{Piece, QUOTE_REACH, Splitter, line_ends};
