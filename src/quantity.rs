@@ -35,6 +35,11 @@ impl Quantity {
         Self((-self.0).normalize())
     }
 
+    /// Equal for equal values.
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0.serialize()
+    }
+
     pub fn wide(self) -> BigDecimal {
         BigDecimal::new(self.0.mantissa().into(), self.0.scale().into())
     }

@@ -185,11 +185,11 @@ impl Batch<'_> {
         &mut self,
         shape: &'static Shape,
         feed: Option<&Feed>,
-        mut each: impl FnMut(&Record) -> T,
+        mut each: impl FnMut(&Record, &str) -> T,
     ) -> Vec<T> {
         loop {
             let mut reader = Reader::new(shape, &self.layout, feed);
-            let read = self.records.iter().map(|raw| each(reader.read(raw))).collect();
+            let read = self.records.iter().map(|raw| each(reader.read(raw), raw)).collect();
             if !reader.met_two_readings() || !self.layout.decimal_marks.is_none() {
                 return read;
             }

@@ -23,6 +23,7 @@ pub struct Policy {
     pub nodes: HashMap<Name, Node>,
     pub entities: HashMap<Name, Entity>,
     pub plants: HashMap<Name, Plant>,
+    has_closed_days: bool,
 }
 
 #[derive(Clone)]
@@ -85,6 +86,7 @@ impl Policy {
             nodes: section("nodes", &document.nodes, |node| check_node(node, &document, zones))?,
             entities: section("entities", &document.entities, |entity| check_entity(entity, zones))?,
             plants: section("plants", &document.plants, |plant| Plant::check(plant, zones))?,
+            has_closed_days: document.entities.values().any(|entity| entity.closed_through.is_some()),
             zones: zones.clone(),
             document,
         })
@@ -92,6 +94,10 @@ impl Policy {
 
     pub fn empty(zones: &ZoneRules) -> Self {
         Self::check(Document::default(), 0, zones).expect("the defaults are valid")
+    }
+
+    pub fn has_closed_days(&self) -> bool {
+        self.has_closed_days
     }
 
     pub fn is_closed(&self, entity: &str, day: Day) -> bool {

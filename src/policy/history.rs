@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Document, TieBreak};
+use super::{Document, Feed, TieBreak};
 use crate::{
     Name,
     time::{Day, SECOND},
@@ -47,11 +47,16 @@ pub struct History {
     settings: Vec<LineSettings>,
     /// For each entity, rising: the last day of a closed stretch and the version that closed it.
     closings: HashMap<Name, Vec<(Day, u32)>>,
+    feeds: HashMap<String, Feed>,
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { settings: vec![LineSettings::of(&Document::default())], closings: HashMap::default() }
+        Self {
+            settings: vec![LineSettings::of(&Document::default())],
+            closings: HashMap::default(),
+            feeds: HashMap::default(),
+        }
     }
 }
 
@@ -60,6 +65,7 @@ impl History {
     pub fn add(&mut self, document: &Document) {
         let version = self.settings.len() as u32;
         self.settings.push(LineSettings::of(document));
+        self.feeds.extend(document.feeds.clone());
         let closed_through = |name: &str| document.entities.get(name).and_then(|entity| entity.closed_through);
         self.closings.retain(|name, _| closed_through(name).is_some());
         for (name, closed) in document.entities.keys().filter_map(|name| Some((name, closed_through(name)?))) {
@@ -74,6 +80,11 @@ impl History {
 
     pub fn settings(&self, version: u32) -> &LineSettings {
         &self.settings[version as usize]
+    }
+
+    /// A feed's latest definition. It outlives its removal, so that its records can still be read.
+    pub fn feed(&self, name: &str) -> Option<&Feed> {
+        self.feeds.get(name)
     }
 
     /// The version that closed this day, if it is closed now.

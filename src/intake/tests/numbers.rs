@@ -9,7 +9,7 @@ fn quantity(record: &Record) -> String {
 
 fn quantities(content_type: &str, text: &str, feed: Option<&Feed>) -> Vec<String> {
     let body = Body::decode(text.as_bytes(), content_type, false).unwrap();
-    body.split(&INVENTORY, feed, 1).unwrap().read(&INVENTORY, feed, quantity)
+    body.split(&INVENTORY, feed, 1).unwrap().read(&INVENTORY, feed, |record, _| quantity(record))
 }
 
 #[test]

@@ -1,0 +1,208 @@
+//! What was done, by whom, and under which rules: all that deciding again needs besides the raw records.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Entry, EntryKind, Status};
+use crate::{
+    Name,
+    failure::quoted,
+    id::Id,
+    intake::{self, Layout, Shape},
+    inventory::{Corrections, LineId},
+    policy::Document,
+    quantity::Quantity,
+    time::Instant,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Act {
+    /// The `seq` of its first entry. A batch's id is the number of its act.
+    pub act: Id,
+    pub entries: u64,
+    pub changes: u64,
+    pub at: Instant,
+    pub actor: String,
+    pub policy_version: u32,
+    pub tzdb_version: String,
+    pub rules_version: u32,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Batch(BatchInfo),
+    Policy(Box<Document>),
+    Rates(Vec<FxRate>),
+    Ruling {
+        line: LineId,
+        ruling: Ruling,
+    },
+    /// One step of an inventory repair: the reports that it read again, line by line.
+    Repair {
+        repair_id: Id,
+        override_closed: bool,
+        reports: Vec<(LineId, Vec<Id>)>,
+    },
+    /// Changes no record: a read, an export, a refusal, a proposal, the start or end of a repair.
+    Note,
+}
+
+impl Act {
+    pub fn batch(&self) -> Option<&BatchInfo> {
+        match &self.action {
+            Action::Batch(batch) => Some(batch),
+            _ => None,
+        }
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::IntoStaticStr,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Stream {
+    #[default]
+    Inventory,
+    Telemetry,
+}
+
+impl Stream {
+    pub fn shape(self) -> &'static Shape {
+        match self {
+            Self::Inventory => &intake::INVENTORY,
+            Self::Telemetry => &intake::TELEMETRY,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BatchInfo {
+    pub stream: Stream,
+    pub arrived_at: Instant,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub feed: Option<String>,
+    /// The sender's name for the file that the batch was cut from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upload: Option<String>,
+    pub layout: Layout,
+    pub records: u32,
+    pub records_sha256: String,
+    pub counts: Counts,
+}
+
+impl BatchInfo {
+    /// The same for all batches of one sender's upload, and never equal to a batch id.
+    pub fn upload_key(&self, actor: &str) -> Option<u64> {
+        self.upload.as_ref().map(|upload| xxh3_64(format!("{actor}\0{upload}").as_bytes()) | 1 << 63)
+    }
+}
+
+/// `received` is always the sum of the other four.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Counts {
+    pub received: u64,
+    pub resolved: u64,
+    pub collapsed: u64,
+    pub duplicate: u64,
+    pub dead_lettered: u64,
+}
+
+impl FromIterator<Status> for Counts {
+    fn from_iter<I: IntoIterator<Item = Status>>(statuses: I) -> Self {
+        statuses.into_iter().fold(Self::default(), |mut counts, status| {
+            counts.received += 1;
+            match status {
+                Status::Resolved => counts.resolved += 1,
+                Status::Collapsed | Status::Discarded => counts.collapsed += 1,
+                Status::Duplicate => counts.duplicate += 1,
+                Status::DeadLettered => counts.dead_lettered += 1,
+            }
+            counts
+        })
+    }
+}
+
+/// One `from` buys `rate` of `to`, from `valid_from` until the pair's next rate starts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FxRate {
+    #[schema(value_type = String, example = "EUR")]
+    pub from: Name,
+    #[schema(value_type = String, example = "USD")]
+    pub to: Name,
+    pub valid_from: Instant,
+    pub rate: Quantity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Decision {
+    /// The candidates are one movement, and `report_id` tells it right.
+    PickWinner,
+    /// Each side is a movement of its own.
+    BookSeparately,
+    /// Read the record again with other `fields`.
+    Correct,
+    /// Book none of the held reports, or only not `report_id`.
+    Discard,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ruling {
+    pub dlq_id: Id,
+    pub action: Decision,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report_id: Option<Id>,
+    #[serde(default, skip_serializing_if = "Corrections::is_empty")]
+    pub fields: Corrections,
+    pub note: String,
+    pub override_closed: bool,
+    /// Who proposed it, where a second person had to approve. The act's actor is then the approver.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proposed_by: Option<String>,
+}
+
+impl Ruling {
+    pub fn in_words(&self) -> String {
+        let mut words = format!("ruling on dead letter {}: {}", self.dlq_id, self.action);
+        words.extend(self.fields.iter().map(|(field, value)| format!(", {field} = {}", quoted(value))));
+        words.extend(self.proposed_by.iter().map(|actor| format!(", proposed by {actor}")));
+        words.extend(self.override_closed.then_some(", overriding closed periods"));
+        words + ": " + &self.note
+    }
+
+    /// The entry that opens a ruling's act.
+    pub fn entry(&self) -> Entry {
+        let rule = self.action.to_string().into();
+        Entry { dlq_id: Some(self.dlq_id), rule, ..Entry::note(EntryKind::Ruling, &self.note) }
+    }
+}
+
+/// Why a ruling cannot be applied.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Objection {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the entry has changed since it was read; read it again")]
+    Changed,
+    #[error("this would add, change or withdraw a booking in a closed period; set override_closed to do so")]
+    Closed,
+}

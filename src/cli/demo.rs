@@ -1,0 +1,85 @@
+//! A service to look at: a simulated fortnight in which one warehouse has the wrong zone in the policy.
+
+use std::{process::ExitCode, sync::Arc, time::Duration};
+
+use super::{
+    serve::{Listen, serve},
+    settings::Settings,
+};
+use crate::{
+    audit::Counts,
+    policy::Document,
+    service::{
+        App, InventoryBatch,
+        access::{Caller, Role},
+        batches::BatchAnswer,
+        ingest::{self, StreamBatch, Submission},
+        policies,
+        summary::{self, SummaryFilter},
+    },
+    simulation::supply_chain::{Scenario, SupplyChain},
+};
+
+const MISPLACED_NODE: &str = "wms-osaka";
+const WRONG_ZONE: &str = "Europe/Amsterdam";
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    listen: Listen,
+    /// About how many inventory reports to simulate
+    #[arg(long, default_value_t = 80_000)]
+    reports: usize,
+}
+
+pub fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
+    // Its own folder and database, so that it can never touch real data.
+    let scratch = tempfile::Builder::new().prefix("dateline-demo-").tempdir()?;
+    let settings = Settings { database_url: None, data_dir: Some(scratch.path().into()), ..settings };
+    let roles = vec![Role::Ingest, Role::Reader, Role::Analyst, Role::Auditor, Role::Admin];
+    let token = settings.tokens()?.mint(&Caller { roles, ..Caller::local("demo") }, Duration::from_hours(24))?;
+    serve(&args.listen, &settings, "warn", async |app, address| {
+        println!("Loading a simulated fortnight…\n");
+        load(app, args.reports).await?;
+        let summary = summary::summarize(app, &Caller::local("demo"), &SummaryFilter::default()).await?;
+        println!("\n{} dead letters are open.", summary.total);
+        summary.causes.iter().take(1).for_each(|cause| println!("Most of them: {}.", cause.diagnosis));
+        println!("\nConsole:   http://{address}/console#token={token}");
+        println!("API docs:  http://{address}/docs");
+        println!("\ncurl -H 'Authorization: Bearer {token}' 'http://{address}/v1/inventory/movements?limit=3'");
+        println!("\nThe token has every role. Ctrl-C stops the demo and deletes its data.");
+        Ok(())
+    })
+}
+
+async fn load(app: &Arc<App>, reports: usize) -> anyhow::Result<()> {
+    let mut policy = SupplyChain::policy();
+    policy["nodes"][MISPLACED_NODE]["timezone"] = WRONG_ZONE.into();
+    policies::load_file(app, serde_json::from_value::<Document>(policy)?).await?;
+
+    let start = "2025-10-11T00:00:00Z".parse().map_err(anyhow::Error::msg)?;
+    let world = SupplyChain::simulate(Scenario { start, days: 14, fault_rate: 0.004, ..Scenario::new(reports, 1) });
+    send::<InventoryBatch>(app, "inventory reports", world.batches(5000)).await
+}
+
+async fn send<S: StreamBatch>(
+    app: &Arc<App>,
+    name: &str,
+    batches: impl Iterator<Item = Vec<u8>>,
+) -> anyhow::Result<()> {
+    let mut all = Vec::new();
+    for batch in batches {
+        let answer = ingest::ingest::<S>(app, Caller::local("simulation"), Submission::json(batch)).await?;
+        all.push(serde_json::from_slice::<BatchAnswer>(&answer)?.counts);
+    }
+    let sum = |count: fn(&Counts) -> u64| all.iter().map(count).sum::<u64>();
+    println!(
+        "{:>7} {name}: {} resolved, {} collapsed, {} duplicate, {} dead-lettered on arrival",
+        sum(|it| it.received),
+        sum(|it| it.resolved),
+        sum(|it| it.collapsed),
+        sum(|it| it.duplicate),
+        sum(|it| it.dead_lettered),
+    );
+    Ok(())
+}

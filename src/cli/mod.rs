@@ -1,0 +1,39 @@
+//! The command line: one file for each command.
+
+mod demo;
+mod serve;
+mod settings;
+mod token;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Counts every physical event once, on the right day, or holds it for a person with the evidence.
+#[derive(Parser)]
+#[command(name = "dateline", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    settings: settings::Settings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve a simulated fortnight from a throwaway database
+    Demo(demo::Args),
+    /// Run the service
+    Serve(serve::Args),
+    /// Print a token
+    Token(token::Args),
+}
+
+pub fn run() -> anyhow::Result<ExitCode> {
+    let Cli { command, settings } = Cli::parse();
+    match command {
+        Command::Demo(args) => demo::run(args, settings),
+        Command::Serve(args) => serve::run(args, &settings),
+        Command::Token(args) => token::run(args, &settings),
+    }
+}

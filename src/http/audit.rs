@@ -1,0 +1,79 @@
+//! What only an auditor may read.
+
+use axum::{
+    Json,
+    extract::{Request, State},
+    middleware::Next,
+    response::Response,
+};
+use itertools::Itertools;
+use utoipa_axum::routes;
+
+use super::{
+    Context, Routes,
+    auth::{AUDITOR, Allowed, identify},
+    extract::Params,
+    lists::{Listing, is_paging},
+};
+use crate::{
+    audit::{Checkpoint, EntryKind},
+    service::{
+        Result,
+        audit_log::{self, AuditEntry, AuditFilter},
+        audit_reads,
+        paging::{NoFilter, Page, Paging},
+    },
+};
+
+const EXPORT: &str = "/v1/audit/export";
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(search_audit)).routes(routes!(get_checkpoint))
+}
+
+/// Records each read before its answer leaves. An export records itself, since it must hold its own entry.
+pub async fn record_reads(context: State<Context>, request: Request, next: Next) -> Result<Response> {
+    if !request.uri().path().starts_with("/v1/audit") {
+        return Ok(next.run(request).await);
+    }
+    let (uri, caller) = (request.uri().clone(), identify(request.headers(), &context).await.ok());
+    let response = next.run(request).await;
+    // Without a valid token the query is left out, so that a stranger cannot write into the audit.
+    let query = uri.query().filter(|_| caller.is_some()).unwrap_or_default();
+    let asked = format!("{}?{}", uri.path(), query.split('&').filter(|pair| !is_paging(pair)).join("&"));
+    let asked = &asked.trim_end_matches('?')[..asked.trim_end_matches('?').floor_char_boundary(1000)];
+    match response.status().as_u16() {
+        200 if uri.path() != EXPORT => {
+            audit_reads::record(&context.app, caller.as_ref(), EntryKind::Read, asked.into()).await?
+        }
+        status @ (401 | 403) => {
+            let refusal = format!("{asked} was refused with {status}");
+            if let Err(error) = audit_reads::record(&context.app, caller.as_ref(), EntryKind::Refusal, refusal).await {
+                tracing::warn!(%error, "a refusal was not recorded");
+            }
+        }
+        _ => {}
+    }
+    Ok(response)
+}
+
+/// Search the audit
+///
+/// In order of `seq`. Every page of one listing ends where the log stood at the first.
+#[utoipa::path(get, path = "/v1/audit", tag = "audit", security(("token" = ["auditor"])),
+    params(AuditFilter, Paging),
+    responses((status = 200, description = "Entries", body = Page<AuditEntry>)),
+)]
+async fn search_audit(Allowed(caller): Allowed<AUDITOR>, listing: Listing<AuditFilter>) -> Result<Response> {
+    listing.answer(caller, audit_log::list).await
+}
+
+/// Get a signed checkpoint
+///
+/// The head of the hash chain. Keep it: a later export that verifies against it has lost and changed nothing before it.
+#[utoipa::path(get, path = "/v1/audit/checkpoint", tag = "audit", security(("token" = ["auditor"])),
+    responses((status = 200, description = "The signed head", body = Checkpoint)),
+)]
+async fn get_checkpoint(context: State<Context>, _: Allowed<AUDITOR>, _: Params<NoFilter>) -> Result<Json<Checkpoint>> {
+    audit_log::checkpoint(&context.app).await.map(Json)
+}

@@ -1,0 +1,197 @@
+//! Taking batches in.
+
+use std::time::Duration;
+
+use axum::{
+    Json,
+    body::{Body, HttpBody},
+    extract::{Request, State},
+    http::{HeaderMap, header},
+    response::{IntoResponse, Response},
+};
+use http_body_util::BodyExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{
+    Context, Routes,
+    auth::{Allowed, INGEST},
+    extract::{Params, PathId, parse_query},
+};
+use crate::{
+    intake::{MAX_BATCH_BYTES, Refusal},
+    service::{
+        Error, InventoryBatch, Result,
+        access::Caller,
+        batches::{self, BatchAnswer},
+        ingest::{self, BatchOptions, StreamBatch, Submission},
+        paging::NoFilter,
+    },
+};
+
+const BODY_WITHIN: Duration = Duration::from_secs(120);
+/// Bodies up to this size cost too little to wait for a turn at being parsed.
+const SMALL_BODY_BYTES: usize = 128 << 10;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(post_inventory_batch)).routes(routes!(get_batch))
+}
+
+/// Bounds the memory that batches take: their bodies in all, and how many large ones are worked on at once.
+pub struct Room {
+    body_bytes: Semaphore,
+    large_batches: Semaphore,
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        Self { body_bytes: Semaphore::new(3 * MAX_BATCH_BYTES), large_batches: Semaphore::new(2) }
+    }
+}
+
+impl Room {
+    /// Room is taken as the bytes come, so that a slow sender holds only what it has sent.
+    async fn read(&self, mut body: Body) -> Result<(Vec<u8>, SemaphorePermit<'_>)> {
+        let announced = body.size_hint().lower() as usize;
+        if announced > MAX_BATCH_BYTES {
+            return Err(Refusal::too_many_bytes().into());
+        }
+        let take = |bytes: usize| self.body_bytes.try_acquire_many(bytes as u32).or(Err(Error::Busy));
+        drop(take(announced)?);
+        let (mut bytes, mut taken) = (Vec::with_capacity(announced), take(0)?);
+        while let Some(frame) = body.frame().await {
+            let frame = frame.or(Err(Error::Malformed("the body was cut off".into())))?;
+            let data = frame.into_data().unwrap_or_default();
+            if bytes.len() + data.len() > MAX_BATCH_BYTES {
+                return Err(Refusal::too_many_bytes().into());
+            }
+            taken.merge(take(data.len())?);
+            bytes.extend_from_slice(&data);
+        }
+        Ok((bytes, taken))
+    }
+}
+
+/// One node's account of a movement. Other fields are kept with the raw record.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes the request; records are read by the intake")]
+struct Report {
+    sku_id: String,
+    asn_id: String,
+    /// Any word, such as `receipt`, `dispatch` or `count`.
+    event_type: String,
+    source_node: String,
+    /// With an offset, or in the record's or the node's zone.
+    event_ts: String,
+    /// An exact decimal. A JSON number is taken too.
+    quantity: String,
+    event_id: Option<String>,
+    timezone: Option<String>,
+    receiving_entity: Option<String>,
+    uom: Option<String>,
+    amount: Option<String>,
+    currency: Option<String>,
+    /// `correct` or `cancel`: replaces or withdraws the node's report of this `event_id`.
+    action: Option<String>,
+}
+
+/// Send inventory reports
+///
+/// The batch commits whole or not at all, and 200 means durable. A bad record never fails its batch: it is
+/// dead-lettered with its raw text. JSON may also be `{"events": […]}`. `Content-Encoding: gzip` is taken.
+#[utoipa::path(post, path = "/v1/inventory/batches", tag = "batches", security(("token" = ["ingest"])),
+    params(
+        BatchOptions,
+        ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "The same body gets the first answer again"),
+        ("Prefer" = Option<String>, Header, nullable = false, description = "`return=minimal` leaves only dead letters in `results`"),
+    ),
+    request_body(content(
+        (Vec<Report> = "application/json", example = json!([
+            {"sku_id": "SKU-1", "asn_id": "ASN-7", "event_type": "receipt", "source_node": "memphis",
+             "event_ts": "2024-06-30 18:00:00", "quantity": "40"}
+        ])),
+        (String = "application/x-ndjson"),
+        (String = "text/csv"),
+    )),
+    responses(
+        (status = 200, description = "What became of each record", body = BatchAnswer),
+        (status = 422, description = "The Idempotency-Key was first used with another body"),
+        (status = 429, description = "Too many batches are under way"),
+    ),
+)]
+async fn post_inventory_batch(
+    context: State<Context>,
+    Allowed(caller): Allowed<INGEST>,
+    request: Request,
+) -> Result<Response> {
+    receive::<InventoryBatch>(&context, caller, request).await
+}
+
+pub async fn receive<S: StreamBatch>(context: &Context, caller: Caller, request: Request) -> Result<Response> {
+    let (parts, body) = request.into_parts();
+    let mut is_trial = false;
+    let answer = async {
+        let options: BatchOptions = parse_query(parts.uri.query().unwrap_or_default())?;
+        is_trial = options.dry_run;
+        let mut submission = describe(&parts.headers, options)?;
+        let read = tokio::time::timeout(BODY_WITHIN, context.room.read(body)).await;
+        let (bytes, _room) =
+            read.or(Err(Error::Malformed("the body took more than two minutes to arrive".into())))??;
+        let is_large = bytes.len() > if submission.gzipped { SMALL_BODY_BYTES / 32 } else { SMALL_BODY_BYTES };
+        let _turn = if is_large { context.room.large_batches.acquire().await.ok() } else { None };
+        submission.body = bytes.into();
+        let minimal = submission.minimal.then_some([("preference-applied", "return=minimal")]);
+        let answer = ingest::ingest::<S>(&context.app, caller.clone(), submission).await?;
+        Ok((minimal, [(header::CONTENT_TYPE, "application/json")], answer).into_response())
+    };
+    let answer = answer.await;
+    if let Some(refusal) = answer.as_ref().err().filter(|_| !is_trial) {
+        ingest::count_refusal(&context.app, &caller, S::STREAM, refusal).await;
+    }
+    answer
+}
+
+/// A submission with all but its body.
+fn describe(headers: &HeaderMap, options: BatchOptions) -> Result<Submission> {
+    let text = |name: &str| {
+        let value = headers.get(name).map(|value| value.to_str().map(str::trim));
+        value.transpose().map_err(|_| Error::Malformed(format!("{name}: must be ASCII")))
+    };
+    let gzipped = match text("Content-Encoding")?.map(str::to_ascii_lowercase).as_deref() {
+        None | Some("identity") => false,
+        Some("gzip" | "x-gzip") => true,
+        Some(_) => return Err(Error::Unsupported("Content-Encoding: only gzip is taken".into())),
+    };
+    let idempotency_key = text("Idempotency-Key")?.map(String::from);
+    if idempotency_key.as_ref().is_some_and(|key| !(1..=256).contains(&key.len())) {
+        return Err(Error::Malformed("Idempotency-Key: takes 1 to 256 characters".into()));
+    }
+    let preferences = headers.get_all("prefer").iter().filter_map(|value| value.to_str().ok());
+    let mut preferences = preferences.flat_map(|list| list.split([',', ';']));
+    Ok(Submission {
+        body: Default::default(),
+        content_type: text("Content-Type")?.unwrap_or_default().into(),
+        gzipped,
+        options,
+        minimal: preferences.any(|preference| preference.trim().eq_ignore_ascii_case("return=minimal")),
+        idempotency_key,
+    })
+}
+
+/// Look up a batch
+///
+/// The outcome on arrival of a batch that this token's subject sent. Of a telemetry batch, `results` has only the
+/// dead letters.
+#[utoipa::path(get, path = "/v1/batches/{id}", tag = "batches", security(("token" = ["ingest"])),
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The batch's outcome", body = BatchAnswer)),
+)]
+async fn get_batch(
+    context: State<Context>,
+    Allowed(caller): Allowed<INGEST>,
+    PathId(id): PathId,
+    _: Params<NoFilter>,
+) -> Result<Json<BatchAnswer>> {
+    batches::look_up(&context.app, &caller, id).await.map(Json)
+}

@@ -1,0 +1,78 @@
+//! Query strings, ids and JSON bodies, with errors that name the field.
+
+use axum::{
+    body::{Body, Bytes},
+    extract::{FromRequest, FromRequestParts, Path, Request},
+    http::request::Parts,
+};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    id::Id,
+    service::{Error, Result},
+};
+
+const MAX_DOCUMENT_BYTES: usize = 8 << 20;
+
+/// Query parameters. `T` refuses unknown ones.
+pub struct Params<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        parse_query(parts.uri.query().unwrap_or_default()).map(Self)
+    }
+}
+
+pub fn parse_query<T: DeserializeOwned>(query: &str) -> Result<T> {
+    if query.contains("%00") {
+        return Err(Error::Malformed("the query holds a NUL character".into()));
+    }
+    let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
+    serde_path_to_error::deserialize(pairs).map_err(|error| Error::Malformed(format!("query parameter {error}")))
+}
+
+/// The `{id}` of a path.
+pub struct PathId(pub Id);
+
+impl<S: Send + Sync> FromRequestParts<S> for PathId {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let id = Path::from_request_parts(parts, state).await;
+        id.map(|Path(id)| Self(id)).or(Err(Error::NotFound("there is nothing with such an id".into())))
+    }
+}
+
+pub struct JsonBody<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let bytes = read_document(request.into_body()).await?;
+        let json: serde_json::Value = serde_json::from_slice(&bytes)
+            .map_err(|error| Error::Malformed(format!("the body is not JSON: {error}")))?;
+        if !json.is_object() || holds_nul(&json) {
+            return Err(Error::Invalid("the body must be a JSON object with no NUL character in it".into()));
+        }
+        let read = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&bytes));
+        read.map(Self).map_err(|error| Error::Invalid(error.to_string()))
+    }
+}
+
+pub async fn read_document(body: Body) -> Result<Bytes> {
+    let read = axum::body::to_bytes(body, MAX_DOCUMENT_BYTES).await;
+    read.or(Err(Error::TooLarge("the body is over 8 MiB, or was cut off".into())))
+}
+
+/// Postgres cannot store one in text.
+fn holds_nul(json: &serde_json::Value) -> bool {
+    match json {
+        serde_json::Value::String(text) => text.contains('\0'),
+        serde_json::Value::Array(items) => items.iter().any(holds_nul),
+        serde_json::Value::Object(members) => members.iter().any(|(key, value)| key.contains('\0') || holds_nul(value)),
+        _ => false,
+    }
+}

@@ -1,0 +1,46 @@
+//! What an operator's tools ask.
+
+use std::time::Duration;
+
+use axum::{extract::State, http::header, response::IntoResponse};
+use prometheus_client::registry::Registry;
+use utoipa_axum::routes;
+
+use super::{
+    Context, Routes,
+    auth::{Allowed, READERS},
+};
+use crate::service::{Error, Result};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(is_alive)).routes(routes!(is_ready)).routes(routes!(get_metrics))
+}
+
+/// Whether the process runs
+#[utoipa::path(get, path = "/healthz", tag = "operations", responses((status = 200, description = "It does", body = String)))]
+async fn is_alive() -> &'static str {
+    "ok\n"
+}
+
+/// Whether the database answers
+#[utoipa::path(get, path = "/readyz", tag = "operations", responses(
+    (status = 200, description = "It does", body = String),
+    (status = 503, description = "It does not, or the service is shutting down"),
+))]
+async fn is_ready(context: State<Context>) -> Result<&'static str> {
+    let checked = tokio::time::timeout(Duration::from_secs(2), context.app.read()).await;
+    match checked {
+        Ok(view) if !context.app.stopping.is_cancelled() => view.map(|_| "ready\n"),
+        _ => Err(Error::Unavailable("no answer in time, or shutting down".into())),
+    }
+}
+
+/// Metrics for Prometheus
+#[utoipa::path(get, path = "/metrics", tag = "operations", security(("token" = ["reader", "analyst", "auditor"])),
+    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")),
+)]
+async fn get_metrics(context: State<Context>, Allowed(caller): Allowed<READERS>) -> Result<impl IntoResponse> {
+    caller.require_unconfined("reading the metrics, which count all entities,")?;
+    let text = context.app.metrics.render(Registry::with_prefix("dateline"));
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}

@@ -1,0 +1,74 @@
+//! Routes, tokens, errors and paging. No rules and no SQL.
+
+mod audit;
+pub mod auth;
+mod batches;
+mod dlq;
+mod docs;
+mod extract;
+mod health;
+mod inventory;
+mod lists;
+mod observe;
+mod openapi;
+mod policy;
+mod problem;
+pub mod tokens;
+mod unread;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    http::{HeaderValue, StatusCode, header},
+    middleware,
+};
+pub use openapi::document;
+use tower_http::{
+    catch_panic::CatchPanicLayer,
+    request_id::{MakeRequestUuid, PropagateRequestIdLayer, SetRequestIdLayer},
+    set_header::SetResponseHeaderLayer,
+};
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::service::App;
+use problem::Problem;
+
+#[derive(Clone)]
+pub struct Context {
+    pub app: Arc<App>,
+    pub tokens: Arc<tokens::Tokens>,
+    pub room: Arc<batches::Room>,
+}
+
+type Routes = OpenApiRouter<Context>;
+
+/// Routes and their OpenAPI description come from this one list.
+fn api() -> Routes {
+    [batches::routes(), inventory::routes(), dlq::routes(), policy::routes(), audit::routes(), health::routes()]
+        .into_iter()
+        .fold(Routes::new(), Routes::merge)
+}
+
+pub fn router(app: Arc<App>, tokens: tokens::Tokens) -> Router {
+    let context = Context { app, tokens: tokens.into(), room: Arc::default() };
+    let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
+    Router::from(api())
+        .merge(docs::routes())
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such path; /docs lists them"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method")
+        })
+        .layer(
+            tower::ServiceBuilder::new()
+                .layer(SetRequestIdLayer::x_request_id(MakeRequestUuid))
+                .layer(PropagateRequestIdLayer::x_request_id())
+                .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+                .layer(always(header::CACHE_CONTROL, "no-store"))
+                .layer(middleware::from_fn_with_state(context.clone(), observe::log_and_time))
+                .layer(CatchPanicLayer::custom(problem::after_panic))
+                .map_request(unread::drain_when_dropped)
+                .layer(middleware::from_fn_with_state(context.clone(), audit::record_reads)),
+        )
+        .with_state(context)
+}

@@ -1,0 +1,102 @@
+//! Decides a line from its reports and rulings alone. Order of arrival plays no part here.
+
+use std::cmp::{Ordering, Reverse};
+
+use smallvec::SmallVec;
+
+use super::{
+    Line, Moment, Report, Verdict,
+    grouping::{self, Grouped, Seen},
+    holds,
+    line::Standing,
+};
+use crate::policy::{LineSettings, TieBreak};
+
+/// Trust, then the tie break, then the node. The rest only makes the order total.
+pub(super) fn rank(one: &Report, other: &Report, tie_break: TieBreak) -> Ordering {
+    let when = |report: &Report| {
+        let micros = report.moment().map_or(0, |moment| moment.instant.0);
+        (Reverse(report.claim.trust), if tie_break == TieBreak::Earliest { micros } else { -micros })
+    };
+    let (a, b) = (&one.claim, &other.claim);
+    when(one).cmp(&when(other)).then_with(|| {
+        (&a.node, &a.event_id, a.quantity, &a.entity, &a.rare().uom, a.rare().amount, a.fingerprint).cmp(&(
+            &b.node,
+            &b.event_id,
+            b.quantity,
+            &b.entity,
+            &b.rare().uom,
+            b.rare().amount,
+            b.fingerprint,
+        ))
+    })
+}
+
+impl Line {
+    pub(super) fn decide(&mut self, settings: &LineSettings) {
+        self.settle_repeated_hours(settings.tolerance);
+        for (slot, standing, late) in self.verdicts(settings) {
+            let report = &mut self.reports[slot];
+            report.standing = standing;
+            report.late &= late;
+        }
+    }
+
+    /// Rule 2: a pass is settled when it alone is near another node's unambiguous report of the key.
+    fn settle_repeated_hours(&mut self, tolerance: i64) {
+        let in_play = |report: &Report| !report.set_aside && report.claim.fault().is_none();
+        for slot in 0..self.reports.len() {
+            let claim = &self.reports[slot].claim;
+            let Some(second) = claim.rare().second_pass.filter(|_| in_play(&self.reports[slot])) else { continue };
+            let witnesses = self.reports.iter().filter(|other| {
+                other.claim.node != claim.node
+                    && in_play(other)
+                    && other.claim.event_type == claim.event_type
+                    && other.claim.rare().second_pass.is_none()
+            });
+            let is_witnessed = |pass: Option<Moment>| {
+                let mut moments = witnesses.clone().filter_map(|other| other.claim.moment);
+                pass.is_some_and(|pass| moments.any(|moment| !moment.is_date() && moment.is_near(&pass, tolerance)))
+            };
+            let (in_first, in_second) = (is_witnessed(claim.moment), is_witnessed(Some(second)));
+            self.judge(slot as u32, if in_first == in_second { Verdict::RepeatedHour } else { Verdict::Joined }, None);
+            self.reports[slot].standing.in_second_pass = in_second && !in_first;
+        }
+    }
+
+    /// Rules 3 to 7: the new standing of each report in a movement, and whether that movement is late.
+    fn verdicts(&self, settings: &LineSettings) -> SmallVec<[(usize, Standing, bool); 8]> {
+        let placed = self.slots().filter(|(_, report)| report.is_in_a_movement());
+        let mut seen: SmallVec<[Seen; 8]> = placed.filter_map(|(slot, report)| Seen::new(slot, report)).collect();
+        // A stable sort, because it is quick on the nearly sorted order in which long lines arrive.
+        seen.sort_by(|one, other| {
+            one.report
+                .claim
+                .event_type
+                .cmp(&other.report.claim.event_type)
+                .then_with(|| other.is_pinned().cmp(&one.is_pinned()))
+                .then_with(|| rank(one.report, other.report, settings.tie_break))
+        });
+
+        let mut grouped = Grouped::default();
+        for key in seen.chunk_by(|one, other| one.report.claim.event_type == other.report.claim.event_type) {
+            let first = grouped.movements.len();
+            grouping::group(key, settings.tolerance, &mut grouped);
+            holds::hold_within_key(&mut grouped, first, settings);
+        }
+        holds::hold_day_skew(&mut grouped.movements, settings);
+
+        let standings = grouped.members.iter().map(|member| {
+            let movement = &grouped.movements[member.movement];
+            let (slot, lead) = (member.seen.slot, movement.lead.slot);
+            let (verdict, against) = match movement.hold {
+                Some((Verdict::Tied, _)) if slot != lead => (Verdict::Tied, Some(lead)),
+                Some(hold) => hold,
+                None => (member.verdict, Some(lead).filter(|_| slot != lead)),
+            };
+            let standing = Standing { verdict, lead, against, ..member.seen.report.standing };
+            (slot as usize, standing, verdict == Verdict::Late)
+        });
+        standings.collect()
+    }
+}

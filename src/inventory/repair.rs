@@ -1,0 +1,135 @@
+//! Reads stored reports again and replays their lines, as if the policy had been right all along.
+
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use super::{
+    Claim, Corrections, Line, LineId, MAX_REPORTS_ON_LINE, Posting, Report, Verdict,
+    line::{Slot, Standing},
+};
+use crate::{audit::RecordRef, policy::LineSettings};
+
+/// A stored record as the current policy reads it.
+pub struct Reread {
+    pub line: LineId,
+    pub claim: Claim,
+    pub corrections: Corrections,
+}
+
+/// One report to read again, and the line that it is on.
+pub struct RepairStep {
+    pub line: LineId,
+    pub record: RecordRef,
+    pub reread: Reread,
+}
+
+impl Posting<'_> {
+    /// `lines` holds every line that the reports are on or move to. Returns how many were left as they were
+    /// because their repair would disturb a closed period.
+    pub fn repair(&mut self, steps: Vec<RepairStep>, lines: &mut [Line], override_closed: bool) -> usize {
+        let before = lines.to_vec();
+        let places: HashMap<&LineId, usize> = before.iter().enumerate().map(|(at, line)| (&line.id, at)).collect();
+        let mut skipped = vec![false; lines.len()];
+        // A report that moves ties two lines together, so leaving one alone means starting over without it.
+        loop {
+            for step in &steps {
+                let (from, to) = (places[&step.line], places[&step.reread.line]);
+                if !skipped[from] && !skipped[to] {
+                    self.reread(step, lines, from, to);
+                }
+            }
+            let (mut start_over, moves) = (false, steps.iter().any(|step| step.line != step.reread.line));
+            for (at, line) in lines.iter_mut().enumerate() {
+                if !skipped[at] && !self.replay_guarded(&before[at], line, override_closed) {
+                    (skipped[at], start_over) = (true, moves);
+                    line.copy_from(&before[at]);
+                }
+            }
+            if !start_over {
+                break;
+            }
+            lines.clone_from_slice(&before);
+        }
+        for (before, line) in before.iter().zip(lines).filter(|(_, line)| !line.reports.is_empty()) {
+            self.record(before, line, &[]);
+        }
+        skipped.into_iter().filter(|skipped| *skipped).count()
+    }
+
+    fn reread(&self, step: &RepairStep, lines: &mut [Line], from: usize, to: usize) {
+        let Some(slot) = lines[from].slot_of(step.record.id()) else { return };
+        let mut report = lines[from].at(slot).clone();
+        let is_corrected = !step.reread.corrections.is_empty();
+        let fingerprint = if is_corrected { report.claim.fingerprint } else { step.reread.claim.fingerprint };
+        report.claim = Claim { fingerprint, ..step.reread.claim.clone() };
+        // Lowering the policy's watermark frees old reports. Raising it must not withdraw what was booked.
+        if report.circumstances().floor.is_some() {
+            report.circumstances_mut().floor =
+                report.circumstances().floor.min(self.policy.document.inventory.watermark);
+        }
+        if from == to {
+            *lines[from].at_mut(slot) = report;
+        } else if lines[to].reports.len() < MAX_REPORTS_ON_LINE {
+            lines[from].set_aside(slot, Verdict::Moved, None);
+            if matches!(report.ruled(), Some(super::line::Ruled::Joins(_))) {
+                report.circumstances_mut().ruled = None;
+            }
+            lines[to].refile(report);
+        }
+    }
+
+    /// False if the line cannot be replayed without touching a closed period.
+    fn replay_guarded(&self, before: &Line, line: &mut Line, override_closed: bool) -> bool {
+        line.policy_version = self.policy.version;
+        let (settings, frozen) = (self.settings(line), before.closed_bookings(self.policy));
+        let held: Vec<_> = line.slots().filter(|(_, it)| it.verdict() == Verdict::ClosedPeriod).collect();
+        let held: Vec<_> = held.into_iter().map(|(slot, report)| (slot, report.standing.against)).collect();
+        line.replay(settings, &[]);
+        if override_closed || line.closed_bookings(self.policy) == frozen {
+            return true;
+        }
+        line.replay(settings, &held);
+        line.closed_bookings(self.policy) == frozen
+    }
+}
+
+impl Line {
+    /// Puts a report that was read again in its old slot or a new one, ready to be admitted.
+    pub(super) fn refile(&mut self, report: Report) -> Slot {
+        let slot = self.slot_of(report.id()).unwrap_or_else(|| {
+            self.reports.push(Report::default());
+            self.reports.len() as Slot - 1
+        });
+        *self.at_mut(slot) =
+            Report { standing: Standing { lead: slot, ..Standing::default() }, set_aside: true, ..report };
+        slot
+    }
+
+    /// Lets every batch and ruling happen again in order. `held_back` stay out because of a closed period.
+    fn replay(&mut self, settings: &LineSettings, held_back: &[(Slot, Option<Slot>)]) {
+        let mut events = Vec::new();
+        for slot in 0..self.reports.len() as Slot {
+            let report = self.at_mut(slot);
+            if report.verdict() == Verdict::Moved {
+                continue;
+            }
+            events.push((report.record.batch, report.record.index, slot, None));
+            if let Some((act, ruled)) = report.circumstances.as_mut().and_then(|it| it.ruled.take()) {
+                events.push((act, 0, slot, Some(ruled)));
+            }
+            self.set_aside(slot, Verdict::Absent, None);
+        }
+        events.sort_by_key(|(act, index, ..)| (*act, *index));
+        for (act, events) in &events.into_iter().chunk_by(|(act, ..)| *act) {
+            let mut batch = Vec::new();
+            for (_, _, slot, ruled) in events {
+                match (ruled, held_back.iter().find(|(held, _)| *held == slot)) {
+                    (Some(ruled), _) => self.enact(slot, act, ruled),
+                    (None, Some((_, rival))) => self.set_aside(slot, Verdict::ClosedPeriod, *rival),
+                    (None, None) => batch.push(slot),
+                }
+            }
+            self.arrive(&batch, settings);
+        }
+    }
+}

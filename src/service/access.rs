@@ -1,0 +1,86 @@
+//! Who is asking, and how far their token reaches.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Result};
+use crate::{Name, audit::Tag, failure::quoted};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+    strum::EnumIter,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    Ingest = 1,
+    Reader = 2,
+    Analyst = 4,
+    Auditor = 8,
+    Admin = 16,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Caller {
+    pub sub: String,
+    pub roles: Vec<Role>,
+    /// The nodes and plants that it may post for. `*` is all.
+    pub sources: Vec<Name>,
+    /// `None` reaches every entity and plant.
+    pub entities: Option<Vec<Name>>,
+}
+
+impl Caller {
+    /// The service itself, when it loads a policy file or the demo's data.
+    pub fn local(sub: &str) -> Self {
+        Self { sub: sub.into(), roles: vec![Role::Ingest, Role::Admin], sources: vec!["*".into()], entities: None }
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.roles.contains(&role)
+    }
+
+    pub fn scope(&self) -> Option<&[Name]> {
+        self.entities.as_deref()
+    }
+
+    /// What has no known entity is outside every confined token's reach.
+    pub fn sees(&self, entity: &str) -> bool {
+        self.scope().is_none_or(|entities| entities.iter().any(|name| name == entity))
+    }
+
+    pub fn entity_tags(&self) -> Option<Vec<i32>> {
+        self.scope().map(|entities| entities.iter().map(|entity| Tag::Entity(entity).code()).collect())
+    }
+
+    pub fn require_unconfined(&self, action: &str) -> Result<()> {
+        match self.entities {
+            None => Ok(()),
+            Some(_) => Err(Error::Forbidden(format!("{action} needs a token without an entities claim"))),
+        }
+    }
+
+    /// A record that names no source or entity is dead-lettered, so it is let through.
+    pub fn require_may_post(&self, source: &str, entity: &str) -> Result<()> {
+        let refuse = |claim, name| {
+            Err(Error::Forbidden(format!(
+                "the batch names {}, which is not in the token's {claim} claim",
+                quoted(name)
+            )))
+        };
+        if !source.is_empty() && !self.sources.iter().any(|name| name == "*" || name == source) {
+            refuse("sources", source)
+        } else if !entity.is_empty() && !self.sees(entity) {
+            refuse("entities", entity)
+        } else {
+            Ok(())
+        }
+    }
+}

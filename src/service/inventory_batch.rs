@@ -1,0 +1,52 @@
+//! The inventory stream's part of ingest.
+
+use super::{Result, batches::RecordResult, compute, ingest::StreamBatch, writer::Turn};
+use crate::{
+    audit::{BatchInfo, Draft, Stream},
+    intake::Record,
+    inventory::{self, Arrivals, Claim, LineId, Posting},
+    policy::Policy,
+    time::Instant,
+};
+
+pub struct InventoryBatch(Arrivals);
+
+impl StreamBatch for InventoryBatch {
+    const STREAM: Stream = Stream::Inventory;
+    type Read = (LineId, Claim);
+
+    fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) -> Self::Read {
+        inventory::normalize(record, raw, policy, arrival)
+    }
+
+    fn origin((_, claim): &Self::Read) -> (&str, &str) {
+        (&claim.node, &claim.entity)
+    }
+
+    fn gather(records: Vec<Self::Read>) -> Self {
+        Self((0..).zip(records).collect())
+    }
+
+    async fn decide(
+        self,
+        turn: &mut Turn<'_>,
+        draft: &mut Draft,
+        info: &mut BatchInfo,
+        line_numbers: &[u64],
+        dry_run: bool,
+    ) -> Result<Vec<RecordResult>> {
+        let (mut arrivals, rulebook, records) = (self.0, turn.rulebook.clone(), info.records as usize);
+        while !arrivals.0.is_empty() {
+            let mut lines = turn.lines(arrivals.lines()).await?;
+            compute(records, || {
+                let mut posting = Posting::new(draft, &rulebook.policy, &rulebook.history);
+                arrivals = posting.receive(info, std::mem::take(&mut arrivals), &mut lines);
+                if !dry_run {
+                    turn.keep_lines(lines);
+                }
+            });
+        }
+        draft.close_inventory_batch(info, line_numbers);
+        Ok(draft.entries[..records].iter().filter_map(|entry| RecordResult::of(entry, draft.act)).collect())
+    }
+}

@@ -1,0 +1,102 @@
+//! The operations. They check who may do what, own the transactions, and leave the deciding to the rules.
+
+pub mod access;
+pub mod audit_log;
+pub mod audit_reads;
+pub mod batches;
+mod cache;
+pub mod changes;
+pub mod dead_letters;
+mod error;
+pub mod ingest;
+mod inventory_batch;
+pub mod metrics;
+pub mod movements;
+pub mod paging;
+pub mod policies;
+pub mod rates;
+mod records;
+pub mod rulings;
+mod scan;
+pub mod summary;
+mod tallies;
+mod writer;
+
+use std::sync::{Arc, RwLock};
+
+pub use error::{Error, Result};
+pub use inventory_batch::InventoryBatch;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    audit::{Head, SigningKey},
+    store::{self, connect::Database},
+    time::{Instant, ZoneRules},
+};
+
+pub struct App {
+    pub db: Database,
+    pub metrics: metrics::Metrics,
+    /// Cancelled when the service starts to shut down.
+    pub stopping: CancellationToken,
+    tasks: TaskTracker,
+    signing_key: SigningKey,
+    rulebook: RwLock<Arc<policies::Rulebook>>,
+    writer: writer::Writer,
+    recent_reads: audit_reads::RecentReads,
+}
+
+impl App {
+    pub async fn start(db: Database, zones: ZoneRules, signing_key: SigningKey) -> Result<Arc<Self>> {
+        let app = Arc::new(Self {
+            db,
+            metrics: metrics::Metrics::default(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            signing_key,
+            rulebook: RwLock::new(Arc::new(policies::Rulebook::empty(&zones))),
+            writer: writer::Writer::default(),
+            recent_reads: audit_reads::RecentReads::default(),
+        });
+        app.read().await?;
+        app.tasks.spawn(tallies::keep_folding(app.clone()));
+        Ok(app)
+    }
+
+    /// Lets running writes finish.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.writer.close().await;
+        self.db.close().await;
+    }
+
+    /// A connection, the head that bounds what it reads, and the policy at that head.
+    pub async fn read(&self) -> Result<View> {
+        let mut link = self.db.reader().await?;
+        let head = store::log::head(&mut link).await?;
+        let rulebook = self.rulebook_from(&mut link, head.policy_version).await?;
+        Ok(View { link, head, rulebook })
+    }
+
+    /// Runs a write in a task of its own, so that a client who hangs up cannot cancel it halfway.
+    async fn detached<T: Send + 'static>(&self, write: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+        self.tasks.spawn(tracing::Instrument::in_current_span(write)).await.map_err(anyhow::Error::from)?
+    }
+}
+
+pub struct View {
+    link: sqlx::pool::PoolConnection<sqlx::Postgres>,
+    head: Head,
+    rulebook: Arc<policies::Rulebook>,
+}
+
+pub fn now() -> Instant {
+    chrono::Utc::now().into()
+}
+
+/// Keeps long computing from stalling other requests. For little work the hand-over would cost more than it saves.
+fn compute<T>(records: usize, work: impl FnOnce() -> T) -> T {
+    if records > 500 { tokio::task::block_in_place(work) } else { work() }
+}

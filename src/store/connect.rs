@@ -1,0 +1,99 @@
+//! Migrates as the owner, then opens connections that work as a role which cannot rewrite the log.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use sqlx::{
+    ConnectOptions, Connection, PgPool, Postgres,
+    pool::PoolConnection,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
+
+use super::{Link, Result};
+
+const CONNECT_WITHIN: Duration = Duration::from_secs(3);
+
+pub struct Database {
+    options: PgConnectOptions,
+    role: Arc<str>,
+    readers: PgPool,
+}
+
+impl Database {
+    pub async fn migrate_and_open(url: &str) -> anyhow::Result<Self> {
+        let options = options(url)?;
+        let mut owner = options.connect().await.context("cannot connect to the database")?;
+        check_server(&mut owner).await?;
+        sqlx::migrate!().run(&mut owner).await.context("cannot migrate the database")?;
+        sqlx::raw_sql(include_str!("grants.sql"))
+            .execute(&mut owner)
+            .await
+            .context("cannot set up the working role")?;
+        let role: String = sqlx::query_scalar("SELECT current_setting('dateline.role')").fetch_one(&mut owner).await?;
+        owner.close().await?;
+        if role == "none" {
+            tracing::warn!(
+                "the database user may not create a role, so it works as itself, without its right to change the log"
+            );
+        }
+        Ok(Self::open(options, role.into()))
+    }
+
+    /// For an auditor, who may only be allowed to read.
+    pub fn open_as_is(url: &str) -> anyhow::Result<Self> {
+        Ok(Self::open(options(url)?, "none".into()))
+    }
+
+    fn open(options: PgConnectOptions, role: Arc<str>) -> Self {
+        let reader_role = role.clone();
+        let pool =
+            PgPoolOptions::new().max_connections(8).acquire_timeout(CONNECT_WITHIN).after_connect(move |link, _| {
+                let role = reader_role.clone();
+                // Filters differ too much in what they select for one plan to serve them all.
+                Box::pin(async move { prepare(link, &role, "force_custom_plan").await })
+            });
+        Self { readers: pool.connect_lazy_with(options.clone()), options, role }
+    }
+
+    pub async fn reader(&self) -> Result<PoolConnection<Postgres>> {
+        self.readers.acquire().await
+    }
+
+    /// The writer keeps one connection to itself, so that reads can never starve it.
+    pub async fn writer(&self) -> Result<Link> {
+        let connecting = tokio::time::timeout(CONNECT_WITHIN, self.options.connect());
+        let mut link = connecting.await.or(Err(sqlx::Error::PoolTimedOut))??;
+        prepare(&mut link, &self.role, "force_generic_plan").await?;
+        // A plan made while a table was still empty must not go on scanning it.
+        sqlx::raw_sql("SET enable_seqscan = off; SET idle_in_transaction_session_timeout = '15s'")
+            .execute(&mut link)
+            .await?;
+        Ok(link)
+    }
+
+    pub async fn close(&self) {
+        self.readers.close().await;
+    }
+}
+
+fn options(url: &str) -> anyhow::Result<PgConnectOptions> {
+    let options: PgConnectOptions = url.parse().context("DATABASE_URL is not a Postgres connection URL")?;
+    Ok(options.application_name("dateline").disable_statement_logging())
+}
+
+async fn check_server(link: &mut Link) -> anyhow::Result<()> {
+    let settings = "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding')";
+    let (major, encoding): (i32, String) = sqlx::query_as(settings).fetch_one(link).await?;
+    anyhow::ensure!(major >= 15, "the database runs Postgres {major}; 15 or later is needed");
+    anyhow::ensure!(encoding == "UTF8", "the database's encoding is {encoding}; create it with ENCODING 'UTF8'");
+    Ok(())
+}
+
+/// 200 means durable, so a server that is set not to wait for its commits is asked to.
+async fn prepare(link: &mut Link, role: &str, plans: &str) -> Result<()> {
+    let settings = "
+        SELECT set_config('role', $1, false), set_config('plan_cache_mode', $2, false), set_config('jit', 'off', false),
+               set_config('default_transaction_isolation', 'read committed', false),
+               set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)";
+    sqlx::query(settings).bind(role).bind(plans).execute(link).await.map(drop)
+}

@@ -1,0 +1,81 @@
+//! Folds the writers' appended counts into one row a day and counter, and reads those.
+
+use std::ops::RangeInclusive;
+
+use bigdecimal::BigDecimal;
+use sqlx::Connection;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{Link, Result, damaged, from_json, to_json, types::column};
+use crate::{
+    Name,
+    audit::{Metric, Sum, Tallies, TallyKey},
+    time::Day,
+};
+
+/// For counts that belong to no act.
+pub async fn append(link: &mut Link, tallies: &Tallies) -> Result<()> {
+    sqlx::query("INSERT INTO tally_tail VALUES ($1)").bind(tallies.encode()).execute(link).await.map(drop)
+}
+
+/// Afterwards `tallies` holds everything that was committed before the call.
+pub async fn fold(link: &mut Link) -> Result<()> {
+    // Rows that another fold has taken stay visible until it commits, so this cannot return early.
+    if !sqlx::query_scalar::<_, bool>("SELECT EXISTS (SELECT FROM tally_tail)").fetch_one(&mut *link).await? {
+        return Ok(());
+    }
+    let begin = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT pg_advisory_xact_lock(hashtext('dateline tallies'))";
+    let mut transaction = link.begin_with(begin).await?;
+    let tail = sqlx::query_scalar::<_, Vec<u8>>("DELETE FROM tally_tail RETURNING deltas");
+    let mut tallies = Tallies::default();
+    for deltas in tail.fetch_all(&mut *transaction).await? {
+        tallies.merge_encoded(&deltas).map_err(damaged)?;
+    }
+    let rows: Vec<_> = tallies.iter().map(|(key, sum)| (key, to_json(&key.counter), sum)).collect();
+    let upsert = "
+        INSERT INTO tallies
+        SELECT * FROM unnest($1::text[], $2::date[], $3::bytea[], $4::text[], $5::text[], $6::int8[], $7::numeric[])
+        ON CONFLICT (metric, day, digest)
+        DO UPDATE SET count = tallies.count + excluded.count, quantity = tallies.quantity + excluded.quantity";
+    sqlx::query(upsert)
+        .bind(column(&rows, |(key, ..)| <&str>::from(Metric::from(&key.counter))))
+        .bind(column(&rows, |(key, ..)| key.day))
+        .bind(column(&rows, |(key, counter, _)| xxh3_128(format!("{counter}{}", key.entity).as_bytes()).to_be_bytes()))
+        .bind(column(&rows, |(key, ..)| key.entity.as_str()))
+        .bind(column(&rows, |(_, counter, _)| counter.as_str()))
+        .bind(column(&rows, |(.., sum)| sum.count))
+        .bind(column(&rows, |(.., sum)| &sum.quantity))
+        .execute(&mut *transaction)
+        .await?;
+    transaction.commit().await
+}
+
+/// The folded counts that are not zero, in order of day.
+pub async fn read(
+    link: &mut Link,
+    metrics: &[Metric],
+    days: RangeInclusive<Day>,
+    entities: Option<&[Name]>,
+) -> Result<Vec<(TallyKey, Sum)>> {
+    let query = "
+        SELECT day, entity, counter, count, quantity FROM tallies
+        WHERE metric = ANY($1) AND day BETWEEN $2 AND $3 AND ($4::text[] IS NULL OR entity = ANY($4))
+          AND (count <> 0 OR quantity <> 0)
+        ORDER BY day";
+    let query = sqlx::query_as(query).bind(column(metrics, <&str>::from)).bind(days.start()).bind(days.end());
+    let rows: Vec<(Day, String, String, i64, BigDecimal)> =
+        query.bind(entities.map(|names| column(names, Name::as_str))).fetch_all(link).await?;
+    let tallies = rows.into_iter().map(|(day, entity, counter, count, quantity)| {
+        Ok((TallyKey { day, entity: entity.into(), counter: from_json(&counter)? }, Sum { count, quantity }))
+    });
+    tallies.collect()
+}
+
+/// The last day on which anything is booked or in dispute.
+pub async fn last_day(link: &mut Link, entities: Option<&[Name]>) -> Result<Option<Day>> {
+    let query = "
+        SELECT max((SELECT max(day) FROM tallies
+                    WHERE tallies.metric = wanted.metric AND count > 0 AND ($1::text[] IS NULL OR entity = ANY($1))))
+        FROM (VALUES ('booked'), ('disputed')) AS wanted (metric)";
+    sqlx::query_scalar(query).bind(entities.map(|names| column(names, Name::as_str))).fetch_one(link).await
+}
