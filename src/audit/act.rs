@@ -9,7 +9,7 @@ use crate::{
     Name,
     failure::quoted,
     id::Id,
-    intake::{self, Layout, Shape},
+    intake::{Layout, Stream},
     inventory::{Corrections, LineId},
     policy::Document,
     quantity::Quantity,
@@ -55,39 +55,6 @@ impl Act {
         match &self.action {
             Action::Batch(batch) => Some(batch),
             _ => None,
-        }
-    }
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    ToSchema,
-    strum::IntoStaticStr,
-    strum::EnumString,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Stream {
-    #[default]
-    Inventory,
-    Telemetry,
-}
-
-impl Stream {
-    pub fn shape(self) -> &'static Shape {
-        match self {
-            Self::Inventory => &intake::INVENTORY,
-            Self::Telemetry => &intake::TELEMETRY,
         }
     }
 }

@@ -11,7 +11,7 @@ mod raw;
 mod recall;
 mod tally;
 
-pub use act::{Act, Action, BatchInfo, Counts, Decision, FxRate, Objection, Ruling, Stream};
+pub use act::{Act, Action, BatchInfo, Counts, Decision, FxRate, Objection, Ruling};
 pub use checkpoint::{Checkpoint, SigningKey};
 pub use dispute::{Candidate, Dispute, DisputeStatus};
 pub use draft::{Chain, Draft, Hash, Head, Sealed};
@@ -20,3 +20,5 @@ pub use page::{PAGE_LINES, Page, Tag};
 pub use raw::{RawPage, RawRecord, RawRecords, RecordRef};
 pub use recall::Recall;
 pub use tally::{Counter, Metric, Pair, Sum, Tallies, TallyKey};
+
+pub use crate::intake::Stream;

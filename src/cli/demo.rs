@@ -25,11 +25,11 @@ const WRONG_ZONE: &str = "Europe/Amsterdam";
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    listen: Listen,
     /// About how many inventory reports to simulate
     #[arg(long, default_value_t = 80_000)]
     reports: usize,
+    #[command(flatten)]
+    listen: Listen,
 }
 
 pub fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {

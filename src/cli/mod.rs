@@ -3,6 +3,7 @@
 mod demo;
 mod serve;
 mod settings;
+mod submit;
 mod token;
 
 use std::process::ExitCode;
@@ -25,6 +26,8 @@ enum Command {
     Demo(demo::Args),
     /// Run the service
     Serve(serve::Args),
+    /// Send files of any size
+    Submit(submit::Args),
     /// Print a token
     Token(token::Args),
 }
@@ -34,6 +37,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
     match command {
         Command::Demo(args) => demo::run(args, settings),
         Command::Serve(args) => serve::run(args, &settings),
+        Command::Submit(args) => submit::run(args, &settings),
         Command::Token(args) => token::run(args, &settings),
     }
 }

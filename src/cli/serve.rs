@@ -17,7 +17,7 @@ use tracing_subscriber::EnvFilter;
 
 use super::settings::Settings;
 use crate::{
-    http,
+    http::{self, oidc::OidcSettings},
     policy::{Document, Policy},
     service::{App, policies},
     store::{connect::Database, private::PrivatePostgres},
@@ -29,11 +29,11 @@ const GRACE: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    listen: Listen,
     /// A TOML or JSON policy, stored if it differs from the last file loaded
     #[arg(long, env = "DATELINE_POLICY", value_name = "FILE")]
     policy: Option<PathBuf>,
+    #[command(flatten)]
+    listen: Listen,
 }
 
 #[derive(clap::Args)]
@@ -41,6 +41,8 @@ pub struct Listen {
     /// The address to serve on
     #[arg(long, env = "DATELINE_LISTEN", default_value = "127.0.0.1:8080", value_name = "ADDR")]
     listen: String,
+    #[command(flatten)]
+    oidc: OidcSettings,
 }
 
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
@@ -68,7 +70,7 @@ fn read_policy(path: &Path, zones: &ZoneRules) -> anyhow::Result<Document> {
 
 /// Runs the service until it is told to stop. `set_up` runs before the first request is answered.
 pub fn serve(
-    Listen { listen }: &Listen,
+    Listen { listen, oidc }: &Listen,
     settings: &Settings,
     usual_log_level: &str,
     set_up: impl AsyncFnOnce(&Arc<App>, SocketAddr) -> anyhow::Result<()>,
@@ -85,6 +87,7 @@ pub fn serve(
 
     tokio::runtime::Runtime::new()?.block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let tokens = tokens.with_provider(oidc)?;
         let listener = TcpListener::bind(listen).await;
         let listener =
             listener.with_context(|| format!("cannot listen on {listen}; choose another address with --listen"))?;

@@ -6,6 +6,8 @@ use anyhow::Context;
 
 use crate::{audit::SigningKey, http::tokens::Tokens, secrets, time::ZoneRules};
 
+const JWT_SECRET_FILE: &str = "jwt-secret";
+
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Settings")]
 pub struct Settings {
@@ -40,7 +42,13 @@ impl Settings {
     }
 
     pub fn tokens(&self) -> anyhow::Result<Tokens> {
-        Tokens::new(&self.secret(&self.jwt_secret, "jwt-secret")?)
+        Tokens::new(&self.secret(&self.jwt_secret, JWT_SECRET_FILE)?)
+    }
+
+    /// For a client: a secret made now would be no service's.
+    pub fn has_jwt_secret(&self) -> bool {
+        let is_given = self.jwt_secret.as_ref().is_some_and(|given| !given.is_empty());
+        is_given || self.data_dir().is_ok_and(|dir| dir.join(JWT_SECRET_FILE).exists())
     }
 
     pub fn signing_key(&self) -> anyhow::Result<SigningKey> {

@@ -8,8 +8,10 @@ mod docs;
 mod extract;
 mod health;
 mod inventory;
+mod layouts;
 mod lists;
 mod observe;
+pub mod oidc;
 mod openapi;
 mod policy;
 mod problem;
@@ -45,9 +47,17 @@ type Routes = OpenApiRouter<Context>;
 
 /// Routes and their OpenAPI description come from this one list.
 fn api() -> Routes {
-    [batches::routes(), inventory::routes(), dlq::routes(), policy::routes(), audit::routes(), health::routes()]
-        .into_iter()
-        .fold(Routes::new(), Routes::merge)
+    [
+        batches::routes(),
+        layouts::routes(),
+        inventory::routes(),
+        dlq::routes(),
+        policy::routes(),
+        audit::routes(),
+        health::routes(),
+    ]
+    .into_iter()
+    .fold(Routes::new(), Routes::merge)
 }
 
 pub fn router(app: Arc<App>, tokens: tokens::Tokens) -> Router {

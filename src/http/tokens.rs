@@ -1,10 +1,11 @@
-//! Bearer tokens: JWTs signed with the service's secret.
+//! Bearer tokens: JWTs signed with the service's secret, or by the company's provider.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation, errors::ErrorKind};
 use serde::{Deserialize, Serialize};
 
+use super::oidc::{Oidc, OidcSettings};
 use crate::{
     Name,
     intake::MAX_ID_BYTES,
@@ -17,6 +18,7 @@ pub struct Tokens {
     signing: EncodingKey,
     checking: DecodingKey,
     validation: Validation,
+    oidc: Option<Arc<Oidc>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,13 +38,18 @@ impl Tokens {
             secret.len() >= 32,
             "DATELINE_JWT_SECRET must be at least 32 bytes; try `openssl rand -hex 32`"
         );
-        let mut validation = Validation::new(Algorithm::HS256);
-        validation.set_audience(&[AUDIENCE]);
-        validation.set_required_spec_claims(&["sub", "exp", "aud"]);
-        (validation.validate_nbf, validation.leeway) = (true, 0);
         let (signing, checking) =
             (EncodingKey::from_secret(secret.as_bytes())?, DecodingKey::from_secret(secret.as_bytes())?);
-        Ok(Self { signing, checking, validation })
+        Ok(Self { signing, checking, validation: validation(Algorithm::HS256, AUDIENCE), oidc: None })
+    }
+
+    /// Also takes the tokens of an OpenID Connect provider, if one is set.
+    pub fn with_provider(self, settings: &OidcSettings) -> anyhow::Result<Self> {
+        Ok(Self { oidc: Oidc::start(settings)?, ..self })
+    }
+
+    pub fn oidc(&self) -> Option<&Arc<Oidc>> {
+        self.oidc.as_ref()
     }
 
     pub fn mint(&self, caller: &Caller, lifetime: Duration) -> anyhow::Result<String> {
@@ -59,8 +66,22 @@ impl Tokens {
     }
 
     pub async fn verify(&self, token: &str) -> Result<Caller> {
-        jsonwebtoken::decode::<Claims>(token, &self.checking, &self.validation).map_err(refusal)?.claims.into_caller()
+        let claims: Claims = match (&self.oidc, jsonwebtoken::decode_header(token).map_err(refusal)?) {
+            (Some(oidc), header) if header.alg != Algorithm::HS256 => {
+                serde_json::from_value(oidc.verify(token, &header).await?).map_err(|error| refusal(error.into()))?
+            }
+            _ => jsonwebtoken::decode(token, &self.checking, &self.validation).map_err(refusal)?.claims,
+        };
+        claims.into_caller()
     }
+}
+
+pub(super) fn validation(algorithm: Algorithm, audience: &str) -> Validation {
+    let mut validation = Validation::new(algorithm);
+    validation.set_audience(&[audience]);
+    validation.set_required_spec_claims(&["sub", "exp", "aud"]);
+    (validation.validate_nbf, validation.leeway) = (true, 0);
+    validation
 }
 
 impl Claims {
@@ -78,11 +99,12 @@ impl Claims {
     }
 }
 
-fn refusal(error: jsonwebtoken::errors::Error) -> Error {
+pub(super) fn refusal(error: jsonwebtoken::errors::Error) -> Error {
     Error::Unauthenticated(match error.kind() {
         ErrorKind::ExpiredSignature => "the token has expired".into(),
         ErrorKind::ImmatureSignature => "the token is not valid yet".into(),
         ErrorKind::InvalidAudience => "the token's aud is not this service".into(),
+        ErrorKind::InvalidIssuer => "the token's iss is not this service's provider".into(),
         ErrorKind::MissingRequiredClaim(claim) => format!("the token has no {claim} claim"),
         ErrorKind::InvalidSignature | ErrorKind::InvalidAlgorithm => {
             "the token is not signed with a key of this service".into()

@@ -11,12 +11,15 @@ mod reader;
 mod record;
 mod rows;
 
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 pub use body::{Batch, Body, CsvLayout, Format, Layout, Refusal, decoder_for, undecodable};
 pub use csv_file::{Header, find_header};
 pub use json_file::{Found, for_each_record};
 pub use marks::{MarkSurvey, NumberColumns};
 pub use number::{DecimalMark, MarkEvidence, Numbers};
-pub use probe::{Probe, Stream};
+pub use probe::Probe;
 pub use reader::{Reader, same_column};
 pub use record::{Field, Record, Value, currency_code};
 pub use rows::{Piece, QUOTE_REACH, Splitter, line_ends};
@@ -28,6 +31,41 @@ pub const MAX_DEPTH: usize = 32;
 pub const MAX_ID_BYTES: usize = 256;
 /// Every reading repeats the names of its signals, so a CSV header counts against this once for each row.
 pub const MAX_NAME_BYTES: usize = 128 << 20;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    strum::Display,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Stream {
+    #[default]
+    Inventory,
+    Telemetry,
+}
+
+impl Stream {
+    pub fn shape(self) -> &'static Shape {
+        match self {
+            Self::Inventory => &INVENTORY,
+            Self::Telemetry => &TELEMETRY,
+        }
+    }
+}
 
 /// The named fields of one stream's records.
 pub struct Shape {

@@ -3,28 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{
-    Body, CsvLayout, Format, INVENTORY, Layout, NumberColumns, Reader, Refusal, Shape, TELEMETRY,
-    csv_file::search_header,
-};
+use super::{Body, CsvLayout, Format, Layout, NumberColumns, Reader, Refusal, Stream, csv_file::search_header};
 use crate::policy::Feed;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::Display, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Stream {
-    Inventory,
-    Telemetry,
-}
-
-impl Stream {
-    pub fn shape(self) -> &'static Shape {
-        match self {
-            Self::Inventory => &INVENTORY,
-            Self::Telemetry => &TELEMETRY,
-        }
-    }
-}
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = FileLayout)]

@@ -19,7 +19,7 @@ use crate::{
     audit::{Action, BatchInfo, Counter, Draft, RawRecords, Status, Stream, Tallies},
     failure::quoted,
     intake::{Body, MarkEvidence, Record},
-    policy::Policy,
+    policy::{Feed, Policy},
     store,
     time::Instant,
 };
@@ -173,11 +173,7 @@ fn prepare<S: StreamBatch>(
     if options.first_line.is_some_and(|line| !(1..=1_000_000_000_000).contains(&line)) {
         return Err(Error::Malformed("first_line: must be 1 to 1,000,000,000,000".into()));
     }
-    let feed = options.feed.as_ref().map(|name| {
-        let unknown = || Error::Malformed(format!("feed: {} is not under feeds in the policy", quoted(name)));
-        policy.document.feeds.get(name).ok_or_else(unknown)
-    });
-    let feed = feed.transpose()?;
+    let feed = feed_named(policy, options.feed.as_deref())?;
     let body = Body::decode(&submission.body, &submission.content_type, submission.gzipped)?;
     let mut batch = body.split(shape, feed, options.first_line.unwrap_or(1))?;
     batch.layout.decimal_marks = options.decimal_marks.unwrap_or_default();
@@ -207,6 +203,11 @@ fn prepare<S: StreamBatch>(
         request_digest: request_digest.unwrap_or_default(),
         policy_version: policy.version,
     })
+}
+
+pub(super) fn feed_named<'p>(policy: &'p Policy, name: Option<&str>) -> Result<Option<&'p Feed>> {
+    let unknown = |name| Error::Malformed(format!("feed: {} is not under feeds in the policy", quoted(name)));
+    name.map(|name| policy.document.feeds.get(name).ok_or_else(|| unknown(name))).transpose()
 }
 
 /// Counts a batch that was refused whole, for the completeness report. A failure to count does not change the answer.

@@ -10,6 +10,7 @@ pub mod dead_letters;
 mod error;
 pub mod ingest;
 mod inventory_batch;
+pub mod layouts;
 pub mod metrics;
 pub mod movements;
 pub mod paging;

@@ -2,4 +2,6 @@
 
 #[allow(dead_code, unused_imports)]
 mod harness;
+mod oidc;
 mod private_postgres;
+mod submit;

@@ -1,0 +1,94 @@
+//! The service as `submit` sees it: requests that are tried again until they get a verdict.
+
+use std::{thread, time::Duration};
+
+use anyhow::{Context, anyhow};
+use bytes::Bytes;
+use indicatif::ProgressBar;
+use reqwest::{
+    Url,
+    blocking::{Client, RequestBuilder},
+    redirect,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::{http::oidc::is_loopback, intake::Format};
+
+pub struct Remote {
+    client: Client,
+    url: Url,
+    token: String,
+    retries: u32,
+    progress: ProgressBar,
+}
+
+enum Attempt<T> {
+    Final(anyhow::Result<T>),
+    Again { cause: anyhow::Error, not_before: Option<Duration> },
+}
+
+impl Remote {
+    pub fn new(url: Url, token: String, retries: u32, progress: ProgressBar) -> anyhow::Result<Self> {
+        let client = Client::builder()
+            .redirect(redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(10))
+            .timeout(Duration::from_secs(300));
+        // A proxy would see the token in plain text, and could not reach this machine anyway.
+        let client = if is_loopback(&url) { client.no_proxy() } else { client };
+        Ok(Self { client: client.build()?, url, token, retries, progress })
+    }
+
+    pub fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+        format: Format,
+        body: &Bytes,
+    ) -> anyhow::Result<T> {
+        let base = self.url.as_str().trim_end_matches('/');
+        let url = format!("{base}{path}?{}", serde_urlencoded::to_string(query)?);
+        // With one key for all attempts, a batch whose answer was lost is answered again instead of stored again.
+        let key = Uuid::new_v4().to_string();
+        let (mut pause, mut retries) = (Duration::from_millis(250), self.retries);
+        loop {
+            let request = self.client.post(&url).bearer_auth(&self.token).header("content-type", format.media_type());
+            match attempt(request.header("idempotency-key", &key).header("prefer", "return=minimal").body(body.clone()))
+            {
+                Attempt::Final(outcome) => return outcome,
+                Attempt::Again { cause, .. } if retries == 0 => {
+                    return Err(cause.context(format!("gave up on {base}; it is safe to run the same command again")));
+                }
+                Attempt::Again { cause, not_before } => {
+                    self.progress.suspend(|| eprintln!("{base}: {}; trying again", cause.root_cause()));
+                    thread::sleep(pause.max(not_before.unwrap_or_default()).mul_f64(1.0 + fastrand::f64() / 4.0));
+                    (pause, retries) = ((pause * 2).min(Duration::from_secs(15)), retries - 1);
+                }
+            }
+        }
+    }
+}
+
+fn attempt<T: DeserializeOwned>(request: RequestBuilder) -> Attempt<T> {
+    let answer = request.send().and_then(|response| {
+        let seconds = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+        Ok((response.status(), seconds.map(|seconds| Duration::from_secs(seconds.min(60))), response.bytes()?))
+    });
+    match answer {
+        Err(error) if error.is_builder() => Attempt::Final(Err(error).context("check the URL and the token")),
+        Err(error) => Attempt::Again { cause: error.without_url().into(), not_before: None },
+        Ok((status, _, body)) if status.is_success() => {
+            Attempt::Final(serde_json::from_slice(&body).context("the answer is not dateline's; check the URL"))
+        }
+        Ok((status, not_before, body)) => {
+            let problem: Value = serde_json::from_slice(&body).unwrap_or_default();
+            let cause =
+                problem["detail"].as_str().map_or_else(|| anyhow!(status), |detail| anyhow!("{detail} ({status})"));
+            match status.as_u16() {
+                408 | 409 | 429 | 500.. => Attempt::Again { cause, not_before },
+                _ => Attempt::Final(Err(cause)),
+            }
+        }
+    }
+}
