@@ -2,13 +2,13 @@ use std::{
     fs,
     net::SocketAddr,
     path::{Path, PathBuf},
+    pin::pin,
     process::ExitCode,
     sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, anyhow};
-use axum::serve::ListenerExt;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -92,15 +92,19 @@ pub fn serve(
         let listener =
             listener.with_context(|| format!("cannot listen on {listen}; choose another address with --listen"))?;
         let (address, tzdb) = (listener.local_addr()?, zones.version().to_owned());
-        let app = App::start(Database::migrate_and_open(&url).await?, zones, signing_key).await?;
-        set_up(&app, address).await?;
+        let mut told_to_stop = pin!(async {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        });
+        let started = async {
+            let app = App::start(Database::migrate_and_open(&url).await?, zones, signing_key).await?;
+            set_up(&app, address).await.map(|()| app)
+        };
+        let app = tokio::select! { app = started => app?, () = &mut told_to_stop => return Ok(ExitCode::SUCCESS) };
         tracing::info!(%address, tzdb, version = env!("CARGO_PKG_VERSION"), "started");
         println!("listening on http://{address}");
 
-        let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-        let server = axum::serve(listener, http::router(app.clone(), tokens).into_make_service());
-        let server = tokio::spawn(server.with_graceful_shutdown(app.stopping.clone().cancelled_owned()).into_future());
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        let server = tokio::spawn(http::server::run(listener, http::router(app.clone(), tokens), app.stopping.clone()));
+        told_to_stop.await;
         tracing::info!("stopping");
         app.stopping.cancel();
         let drained = tokio::time::timeout(GRACE, async {

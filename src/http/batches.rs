@@ -1,16 +1,11 @@
 //! Taking batches in.
 
-use std::time::Duration;
-
 use axum::{
     Json,
-    body::{Body, HttpBody},
     extract::{Request, State},
     http::{HeaderMap, header},
     response::{IntoResponse, Response},
 };
-use http_body_util::BodyExt;
-use tokio::sync::{Semaphore, SemaphorePermit};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -19,58 +14,16 @@ use super::{
     auth::{Allowed, INGEST},
     extract::{Params, PathId, parse_query},
 };
-use crate::{
-    intake::{MAX_BATCH_BYTES, Refusal},
-    service::{
-        Error, InventoryBatch, Result,
-        access::Caller,
-        batches::{self, BatchAnswer},
-        ingest::{self, BatchOptions, StreamBatch, Submission},
-        paging::NoFilter,
-    },
+use crate::service::{
+    Error, InventoryBatch, Result,
+    access::Caller,
+    batches::{self, BatchAnswer},
+    ingest::{self, BatchOptions, StreamBatch, Submission},
+    paging::NoFilter,
 };
-
-const BODY_WITHIN: Duration = Duration::from_secs(120);
-/// Bodies up to this size cost too little to wait for a turn at being parsed.
-const SMALL_BODY_BYTES: usize = 128 << 10;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(post_inventory_batch)).routes(routes!(get_batch))
-}
-
-/// Bounds the memory that batches take: their bodies in all, and how many large ones are worked on at once.
-pub struct Room {
-    body_bytes: Semaphore,
-    large_batches: Semaphore,
-}
-
-impl Default for Room {
-    fn default() -> Self {
-        Self { body_bytes: Semaphore::new(3 * MAX_BATCH_BYTES), large_batches: Semaphore::new(2) }
-    }
-}
-
-impl Room {
-    /// Room is taken as the bytes come, so that a slow sender holds only what it has sent.
-    async fn read(&self, mut body: Body) -> Result<(Vec<u8>, SemaphorePermit<'_>)> {
-        let announced = body.size_hint().lower() as usize;
-        if announced > MAX_BATCH_BYTES {
-            return Err(Refusal::too_many_bytes().into());
-        }
-        let take = |bytes: usize| self.body_bytes.try_acquire_many(bytes as u32).or(Err(Error::Busy));
-        drop(take(announced)?);
-        let (mut bytes, mut taken) = (Vec::with_capacity(announced), take(0)?);
-        while let Some(frame) = body.frame().await {
-            let frame = frame.or(Err(Error::Malformed("the body was cut off".into())))?;
-            let data = frame.into_data().unwrap_or_default();
-            if bytes.len() + data.len() > MAX_BATCH_BYTES {
-                return Err(Refusal::too_many_bytes().into());
-            }
-            taken.merge(take(data.len())?);
-            bytes.extend_from_slice(&data);
-        }
-        Ok((bytes, taken))
-    }
 }
 
 /// One node's account of a movement. Other fields are kept with the raw record.
@@ -135,12 +88,7 @@ pub async fn receive<S: StreamBatch>(context: &Context, caller: Caller, request:
         let options: BatchOptions = parse_query(parts.uri.query().unwrap_or_default())?;
         is_trial = options.dry_run;
         let mut submission = describe(&parts.headers, options)?;
-        let read = tokio::time::timeout(BODY_WITHIN, context.room.read(body)).await;
-        let (bytes, _room) =
-            read.or(Err(Error::Malformed("the body took more than two minutes to arrive".into())))??;
-        let is_large = bytes.len() > if submission.gzipped { SMALL_BODY_BYTES / 32 } else { SMALL_BODY_BYTES };
-        let _turn = if is_large { context.room.large_batches.acquire().await.ok() } else { None };
-        submission.body = bytes.into();
+        submission.body = context.room.admit(body, submission.gzipped).await?;
         let minimal = submission.minimal.then_some([("preference-applied", "return=minimal")]);
         let answer = ingest::ingest::<S>(&context.app, caller.clone(), submission).await?;
         Ok((minimal, [(header::CONTENT_TYPE, "application/json")], answer).into_response())

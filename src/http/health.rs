@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use axum::{extract::State, http::header, response::IntoResponse};
+use axum::{
+    extract::{Request, State},
+    http::header,
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
 use prometheus_client::registry::Registry;
 use utoipa_axum::routes;
 
@@ -14,6 +19,12 @@ use crate::service::{Error, Result};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(is_alive)).routes(routes!(is_ready)).routes(routes!(get_metrics))
+}
+
+/// Ends the requests that are under way when the database goes. Later ones are refused when they ask for it.
+pub async fn give_up_with_the_database(context: State<Context>, request: Request, next: Next) -> Result<Response> {
+    let (pulse, answer) = (&context.app.pulse, next.run(request));
+    if pulse.is_away() { Ok(answer.await) } else { pulse.guard(answer).await }
 }
 
 /// Whether the process runs

@@ -15,6 +15,8 @@ pub mod oidc;
 mod openapi;
 mod policy;
 mod problem;
+mod room;
+pub mod server;
 pub mod tokens;
 mod unread;
 
@@ -40,7 +42,7 @@ use problem::Problem;
 pub struct Context {
     pub app: Arc<App>,
     pub tokens: Arc<tokens::Tokens>,
-    pub room: Arc<batches::Room>,
+    pub room: Arc<room::Room>,
 }
 
 type Routes = OpenApiRouter<Context>;
@@ -78,6 +80,7 @@ pub fn router(app: Arc<App>, tokens: tokens::Tokens) -> Router {
                 .layer(middleware::from_fn_with_state(context.clone(), observe::log_and_time))
                 .layer(CatchPanicLayer::custom(problem::after_panic))
                 .map_request(unread::drain_when_dropped)
+                .layer(middleware::from_fn_with_state(context.clone(), health::give_up_with_the_database))
                 .layer(middleware::from_fn_with_state(context.clone(), audit::record_reads)),
         )
         .with_state(context)

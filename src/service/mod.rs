@@ -15,6 +15,7 @@ pub mod metrics;
 pub mod movements;
 pub mod paging;
 pub mod policies;
+mod pulse;
 pub mod rates;
 mod records;
 pub mod rulings;
@@ -23,7 +24,10 @@ pub mod summary;
 mod tallies;
 mod writer;
 
-use std::sync::{Arc, RwLock};
+use std::{
+    sync::{Arc, RwLock},
+    time::Duration,
+};
 
 pub use error::{Error, Result};
 pub use inventory_batch::InventoryBatch;
@@ -35,9 +39,13 @@ use crate::{
     time::{Instant, ZoneRules},
 };
 
+/// The last resort, for a write whose own connection has gone silent while the database answers others.
+const WRITE_WITHIN: Duration = Duration::from_secs(120);
+
 pub struct App {
     pub db: Database,
     pub metrics: metrics::Metrics,
+    pub pulse: pulse::Pulse,
     /// Cancelled when the service starts to shut down.
     pub stopping: CancellationToken,
     tasks: TaskTracker,
@@ -52,6 +60,7 @@ impl App {
         let app = Arc::new(Self {
             db,
             metrics: metrics::Metrics::default(),
+            pulse: pulse::Pulse::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             signing_key,
@@ -60,6 +69,7 @@ impl App {
             recent_reads: audit_reads::RecentReads::default(),
         });
         app.read().await?;
+        tokio::spawn(pulse::keep_probing(app.clone()));
         app.tasks.spawn(tallies::keep_folding(app.clone()));
         Ok(app)
     }
@@ -75,6 +85,7 @@ impl App {
 
     /// A connection, the head that bounds what it reads, and the policy at that head.
     pub async fn read(&self) -> Result<View> {
+        self.pulse.require()?;
         let mut link = self.db.reader().await?;
         let head = store::log::head(&mut link).await?;
         let rulebook = self.rulebook_from(&mut link, head.policy_version).await?;
@@ -82,8 +93,19 @@ impl App {
     }
 
     /// Runs a write in a task of its own, so that a client who hangs up cannot cancel it halfway.
-    async fn detached<T: Send + 'static>(&self, write: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-        self.tasks.spawn(tracing::Instrument::in_current_span(write)).await.map_err(anyhow::Error::from)?
+    async fn detached<T: Send + 'static>(
+        self: &Arc<Self>,
+        write: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let app = self.clone();
+        let write = tracing::Instrument::in_current_span(async move { app.bounded(write).await });
+        self.tasks.spawn(write).await.map_err(anyhow::Error::from)?
+    }
+
+    /// For work that no client's patience limits: gives it up when the database goes, or after `WRITE_WITHIN`.
+    async fn bounded<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = tokio::time::timeout(WRITE_WITHIN, self.pulse.guard(work)).await;
+        outcome.unwrap_or_else(|_| Err(Error::Unavailable("no answer in time".into())))?
     }
 }
 

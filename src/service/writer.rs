@@ -10,9 +10,12 @@ use std::{
 };
 
 use sqlx::Connection;
-use tokio::sync::{Mutex, MutexGuard, Notify, oneshot};
+use tokio::{
+    sync::{Mutex, MutexGuard, Notify, oneshot},
+    time::timeout,
+};
 
-use super::{App, Error, Result, cache::Cache, now, policies::Rulebook};
+use super::{App, Error, Result, cache::Cache, now, policies::Rulebook, pulse::ANSWER_WITHIN};
 use crate::{
     audit::{Act, Action, Draft, Entry, Hash, Head},
     id::Id,
@@ -94,9 +97,9 @@ impl App {
 
     async fn next_turn(&self, is_shared: bool) -> Result<Turn<'_>> {
         let asked_at = Stopwatch::now();
-        self.writer.waiting.fetch_add(1, Ordering::SeqCst);
+        let in_line = InLine::join(&self.writer.waiting);
         let mut desk = self.writer.desk.lock().await;
-        self.writer.waiting.fetch_sub(1, Ordering::SeqCst);
+        drop(in_line);
         // Those who queued behind a failure would each wait out the same one.
         if desk.handed_on.is_none() && desk.failed_at.is_some_and(|failed_at| failed_at > asked_at) {
             return Err(Error::Unavailable("the write ahead of this one failed".into()));
@@ -105,6 +108,22 @@ impl App {
         let (mut link, group) = opened.inspect_err(|_| desk.failed_at = Some(Stopwatch::now()))?;
         let rulebook = self.rulebook_at(&mut link, group.head.policy_version).await?;
         Ok(Turn { app: self, desk, link, group, is_shared, rulebook })
+    }
+}
+
+/// Counts a turn as waiting, until it comes or is given up.
+struct InLine<'a>(&'a AtomicUsize);
+
+impl<'a> InLine<'a> {
+    fn join(waiting: &'a AtomicUsize) -> Self {
+        waiting.fetch_add(1, Ordering::SeqCst);
+        Self(waiting)
+    }
+}
+
+impl Drop for InLine<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::SeqCst);
     }
 }
 
@@ -119,7 +138,9 @@ impl Writer {
 impl Desk {
     async fn open(&mut self, app: &App, may_join: bool) -> Result<(Link, Group)> {
         let mut kept = self.link.take();
-        if let Some((mut link, group)) = self.handed_on.take() {
+        // A group that nobody waits for any more is from before an outage, and so is its connection.
+        let is_awaited = |(_, group): &(Link, Group)| group.waiters.iter().any(|waiter| !waiter.is_closed());
+        if let Some((mut link, group)) = self.handed_on.take().filter(is_awaited) {
             if may_join {
                 return Ok((link, group));
             }
@@ -127,10 +148,10 @@ impl Desk {
             kept = Some(link);
         }
         let begun = match &mut kept {
-            Some(link) => store::log::begin(link).await.ok(),
+            Some(link) => timeout(ANSWER_WITHIN, store::log::begin(link)).await.ok().and_then(Result::ok),
             None => None,
         };
-        // A kept connection may have died while it was idle.
+        // A kept connection may have died while it was idle, with or without a word.
         let (link, head) = match kept.zip(begun) {
             Some(begun) => begun,
             None => {
@@ -222,7 +243,7 @@ impl Turn<'_> {
             desk.link = Some(link);
             return Ok(());
         }
-        // Every turn is taken in a task that cannot be cancelled, so the one in line is sure to come.
+        // A turn is given up only when the database fails it, so the one in line comes, or this one is given up too.
         let (committed, outcome) = oneshot::channel();
         group.waiters.push(committed);
         desk.handed_on = Some((link, group));

@@ -11,7 +11,13 @@ use sqlx::{
 
 use super::{Link, Result};
 
-const CONNECT_WITHIN: Duration = Duration::from_secs(3);
+const CONNECT_WITHIN: Duration = Duration::from_secs(4);
+const PING_WITHIN: Duration = Duration::from_secs(1);
+
+/// A plan made while a table was still empty must not go on scanning it. The timeouts clear away the session of a
+/// replica that has vanished.
+const WRITER_SETTINGS: &str =
+    "SET enable_seqscan = off; SET idle_in_transaction_session_timeout = '120s'; SET lock_timeout = '60s'";
 
 pub struct Database {
     options: PgConnectOptions,
@@ -22,7 +28,8 @@ pub struct Database {
 impl Database {
     pub async fn migrate_and_open(url: &str) -> anyhow::Result<Self> {
         let options = options(url)?;
-        let mut owner = options.connect().await.context("cannot connect to the database")?;
+        let mut owner =
+            within(CONNECT_WITHIN * 5, options.connect()).await.context("cannot connect to the database")?;
         check_server(&mut owner).await?;
         sqlx::migrate!().run(&mut owner).await.context("cannot migrate the database")?;
         sqlx::raw_sql(include_str!("grants.sql"))
@@ -52,6 +59,11 @@ impl Database {
                 // Filters differ too much in what they select for one plan to serve them all.
                 Box::pin(async move { prepare(link, &role, "force_custom_plan").await })
             });
+        // The pool's own pings would wait for ever on a connection that has gone silent, and so use it up.
+        let pool = pool
+            .test_before_acquire(false)
+            .before_acquire(|link, _| Box::pin(is_alive(link)))
+            .after_release(|link, _| Box::pin(is_alive(link)));
         Self { readers: pool.connect_lazy_with(options.clone()), options, role }
     }
 
@@ -61,19 +73,35 @@ impl Database {
 
     /// The writer keeps one connection to itself, so that reads can never starve it.
     pub async fn writer(&self) -> Result<Link> {
-        let connecting = tokio::time::timeout(CONNECT_WITHIN, self.options.connect());
-        let mut link = connecting.await.or(Err(sqlx::Error::PoolTimedOut))??;
-        prepare(&mut link, &self.role, "force_generic_plan").await?;
-        // A plan made while a table was still empty must not go on scanning it.
-        sqlx::raw_sql("SET enable_seqscan = off; SET idle_in_transaction_session_timeout = '15s'")
-            .execute(&mut link)
-            .await?;
+        let mut link = self.owner().await?;
+        within(CONNECT_WITHIN, async {
+            prepare(&mut link, &self.role, "force_generic_plan").await?;
+            sqlx::raw_sql(WRITER_SETTINGS).execute(&mut link).await
+        })
+        .await?;
         Ok(link)
+    }
+
+    /// A connection as the user of the URL, not as the working role.
+    pub async fn owner(&self) -> Result<Link> {
+        within(CONNECT_WITHIN, self.options.connect()).await
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.readers.is_closed()
     }
 
     pub async fn close(&self) {
         self.readers.close().await;
     }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(limit, work).await.map_err(std::io::Error::from)?
+}
+
+async fn is_alive(link: &mut Link) -> Result<bool> {
+    within(PING_WITHIN, link.ping()).await.map(|()| true)
 }
 
 fn options(url: &str) -> anyhow::Result<PgConnectOptions> {

@@ -8,6 +8,7 @@ pub mod log;
 pub mod pages;
 pub mod policies;
 pub mod private;
+pub mod probe;
 pub mod rates;
 pub mod tallies;
 mod types;

@@ -1,5 +1,6 @@
 //! The real binary, over real HTTP, on real Postgres. `harness` starts all three.
 
+mod faults;
 #[allow(dead_code, unused_imports)]
 mod harness;
 mod oidc;

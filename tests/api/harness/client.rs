@@ -64,18 +64,23 @@ impl Client {
     /// Every item of a list, following its cursor. `path` may carry filters and a `limit`.
     #[track_caller]
     pub fn items(&self, path: &str) -> Vec<Value> {
+        self.walk(path).collect()
+    }
+
+    /// As `items`, with one page in memory at a time.
+    pub fn walk(&self, path: &str) -> impl Iterator<Item = Value> + use<'_> {
         let separator = if path.contains('?') { '&' } else { '?' };
         let first = if path.contains("limit=") { path.to_owned() } else { format!("{path}{separator}limit=5000") };
-        let (mut items, mut next) = (Vec::new(), first.clone());
-        loop {
-            let mut page = self.get(&next).ok();
-            items.append(page["items"].as_array_mut().expect("a list has items"));
-            if page["has_more"] == false {
-                return items;
+        let mut next = Some(first.clone());
+        let pages = std::iter::from_fn(move || {
+            let mut page = self.get(&next.take()?).ok();
+            if page["has_more"] != false {
+                let cursor = page["next_cursor"].as_str().expect("a list with more has a cursor");
+                next = Some(format!("{first}&{}", serde_urlencoded::to_string([("cursor", cursor)]).unwrap()));
             }
-            let cursor = page["next_cursor"].as_str().expect("a list with more has a cursor");
-            next = format!("{first}&{}", serde_urlencoded::to_string([("cursor", cursor)]).unwrap());
-        }
+            Some(std::mem::take(page["items"].as_array_mut().expect("a list has items")))
+        });
+        pages.flatten()
     }
 }
 

@@ -209,6 +209,12 @@ impl Server {
         eventually("the service to end", || self.process.try_wait().unwrap())
     }
 
+    /// The most memory that the process has held, on Linux.
+    pub fn peak_mib(&self) -> Option<usize> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).ok()?;
+        Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<usize>().ok()? / 1024)
+    }
+
     pub fn stdout(&self) -> String {
         fs::read_to_string(&self.stdout).unwrap()
     }

@@ -1,0 +1,111 @@
+//! Bounds the memory that batches take: their bodies in all, and how many are worked on at once.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::body::{Body, Bytes, HttpBody};
+use http_body_util::BodyExt;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, timeout},
+};
+
+use crate::{
+    intake::{MAX_BATCH_BYTES, MAX_RECORDS, Refusal},
+    service::{Error, Result},
+};
+
+const BODY_WITHIN: Duration = Duration::from_secs(120);
+const BRISK_WITHIN: Duration = Duration::from_secs(2);
+/// Bodies up to this size have room of their own, so that large ones cannot crowd them out.
+const SMALL_BODY_BYTES: usize = 128 << 10;
+const SMALL_GZIP_BYTES: usize = SMALL_BODY_BYTES / 32;
+/// One is parsed while the other is written. A huge one is worked on alone.
+const LARGE_BATCHES_AT_ONCE: usize = 2;
+const HUGE_BODY_BYTES: usize = 8 << 20;
+
+pub struct Room {
+    small_bodies: Arc<Semaphore>,
+    large_bodies: Arc<Semaphore>,
+    small_batch_records: Arc<Semaphore>,
+    large_batches: Arc<Semaphore>,
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        let permits = |count| Arc::new(Semaphore::new(count));
+        Self {
+            small_bodies: permits(128 * SMALL_BODY_BYTES),
+            large_bodies: permits(3 * MAX_BATCH_BYTES),
+            small_batch_records: permits(MAX_RECORDS),
+            large_batches: permits(LARGE_BATCHES_AT_ONCE),
+        }
+    }
+}
+
+/// A body and the room it takes, which is free again when the work on it ends, not when its sender hangs up.
+struct Admitted {
+    bytes: Vec<u8>,
+    _room: [OwnedSemaphorePermit; 2],
+}
+
+impl AsRef<[u8]> for Admitted {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Room {
+    /// Reads a body if there is room for it, and waits for its turn to be worked on.
+    pub async fn admit(&self, body: Body, gzipped: bool) -> Result<Bytes> {
+        let read = timeout(BODY_WITHIN, self.read(body)).await;
+        let (bytes, space) =
+            read.or(Err(Error::Malformed("the body took more than two minutes to arrive".into())))??;
+        let (queue, weight) = match bytes.len() {
+            ..=SMALL_GZIP_BYTES if gzipped => (&self.small_batch_records, MAX_RECORDS / 16),
+            ..=SMALL_BODY_BYTES if !gzipped => {
+                let most_records = 1 + memchr::memchr3_iter(b',', b'\n', b'\r', &bytes).count();
+                (&self.small_batch_records, most_records.min(MAX_RECORDS))
+            }
+            length if length * if gzipped { 8 } else { 1 } > HUGE_BODY_BYTES => {
+                (&self.large_batches, LARGE_BATCHES_AT_ONCE)
+            }
+            _ => (&self.large_batches, 1),
+        };
+        let turn = queue.clone().acquire_many_owned(weight as u32).await.or(Err(Error::Busy))?;
+        Ok(Bytes::from_owner(Admitted { bytes, _room: [space, turn] }))
+    }
+
+    /// A body that is arriving briskly gets room for all that it announced, so that the excess is refused at its
+    /// start and not halfway. Any other holds only what it has sent.
+    async fn read(&self, mut body: Body) -> Result<(Vec<u8>, OwnedSemaphorePermit)> {
+        let (announced, started) = (body.size_hint().lower() as usize, Instant::now());
+        drop(self.space_for(announced, announced)?);
+        let (mut bytes, mut space) = (Vec::new(), self.space_for(0, announced)?);
+        loop {
+            let data = match timeout(BRISK_WITHIN, body.frame()).await {
+                Ok(None) => return Ok((bytes, space)),
+                Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
+                Ok(Some(Err(_))) => return Err(Error::Malformed("the body was cut off".into())),
+                Err(_silent) => Bytes::new(),
+            };
+            let length = bytes.len() + data.len();
+            let is_brisk = length > SMALL_BODY_BYTES && started.elapsed() < BRISK_WITHIN;
+            let size = length.max(announced);
+            let held = if is_brisk { size } else { length };
+            if space.num_permits() != held {
+                drop(space);
+                space = self.space_for(held, size)?;
+            }
+            bytes.reserve(held - bytes.len());
+            bytes.extend_from_slice(&data);
+        }
+    }
+
+    fn space_for(&self, bytes: usize, body_size: usize) -> Result<OwnedSemaphorePermit> {
+        if body_size > MAX_BATCH_BYTES {
+            return Err(Refusal::too_many_bytes().into());
+        }
+        let bodies = if body_size <= SMALL_BODY_BYTES { &self.small_bodies } else { &self.large_bodies };
+        bodies.clone().try_acquire_many_owned(bytes as u32).or(Err(Error::Busy))
+    }
+}

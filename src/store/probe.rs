@@ -1,0 +1,15 @@
+//! The question that tells whether the database answers. It also frees the locks of a replica that has frozen.
+
+use super::{Link, Result};
+
+/// Postgres's own timeouts miss a session whose client stops halfway through sending or reading a message.
+const END_STUCK_SESSIONS: &str = "
+    SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
+    WHERE application_name = current_setting('application_name') AND datname = current_database()
+      AND usename = session_user AND wait_event_type = 'Client' AND state_change < now() - interval '10 s'
+      AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE wait_event_type = 'Lock')";
+
+/// Ends the service's sessions that make others wait while they wait for their own client, and counts them.
+pub async fn end_stuck_sessions(link: &mut Link) -> Result<i64> {
+    sqlx::query_scalar(END_STUCK_SESSIONS).fetch_one(link).await
+}
