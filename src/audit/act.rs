@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Entry, EntryKind, Status};
+use super::{Entry, EntryKind, RecordRef, Status};
 use crate::{
     Name,
     failure::quoted,
@@ -44,7 +44,7 @@ pub enum Action {
     Repair {
         repair_id: Id,
         override_closed: bool,
-        reports: Vec<(LineId, Vec<Id>)>,
+        reports: Vec<(LineId, Vec<RecordRef>)>,
     },
     /// Changes no record: a read, an export, a refusal, a proposal, the start or end of a repair.
     Note,

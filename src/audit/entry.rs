@@ -117,6 +117,11 @@ impl Entry {
         Self { kind, detail: Some(detail.into()), ..Self::default() }
     }
 
+    /// The entry that opens a step of a repair.
+    pub fn repair_step(repair_id: Id) -> Self {
+        Self::note(EntryKind::Repair, format!("a step of repair {repair_id}"))
+    }
+
     pub fn tolerance_field(tolerance: i64) -> Option<u32> {
         Some((tolerance / SECOND) as u32).filter(|seconds| *seconds != USUAL_TOLERANCE_S)
     }

@@ -21,14 +21,21 @@ use crate::{
         Result,
         audit_log::{self, AuditEntry, AuditFilter},
         audit_reads,
+        evidence::{self, Completeness, Explanation, Sample, SampleRequest, Subject},
         paging::{NoFilter, Page, Paging},
+        totals::Period,
     },
 };
 
 const EXPORT: &str = "/v1/audit/export";
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(search_audit)).routes(routes!(get_checkpoint))
+    Routes::new()
+        .routes(routes!(search_audit))
+        .routes(routes!(get_checkpoint))
+        .routes(routes!(explain))
+        .routes(routes!(report_completeness))
+        .routes(routes!(draw_sample))
 }
 
 /// Records each read before its answer leaves. An export records itself, since it must hold its own entry.
@@ -76,4 +83,43 @@ async fn search_audit(Allowed(caller): Allowed<AUDITOR>, listing: Listing<AuditF
 )]
 async fn get_checkpoint(context: State<Context>, _: Allowed<AUDITOR>, _: Params<NoFilter>) -> Result<Json<Checkpoint>> {
     audit_log::checkpoint(&context.app).await.map(Json)
+}
+
+/// Explain a movement, a line or a dead letter
+#[utoipa::path(get, path = "/v1/audit/explain", tag = "audit", security(("token" = ["auditor"])), params(Subject),
+    responses(
+        (status = 200, description = "The story in order, with each rule, policy version and actor", body = Explanation),
+        (status = 404, description = "The audit has nothing on that"),
+    ),
+)]
+async fn explain(
+    context: State<Context>,
+    Allowed(caller): Allowed<AUDITOR>,
+    Params(subject): Params<Subject>,
+) -> Result<Json<Explanation>> {
+    evidence::explain(&context.app, &caller, subject).await.map(Json)
+}
+
+/// Account for every record
+#[utoipa::path(get, path = "/v1/audit/completeness", tag = "audit", security(("token" = ["auditor"])), params(Period),
+    responses((status = 200, description = "What arrived on those UTC days, by source and status", body = Completeness)),
+)]
+async fn report_completeness(
+    context: State<Context>,
+    Allowed(caller): Allowed<AUDITOR>,
+    Params(period): Params<Period>,
+) -> Result<Json<Completeness>> {
+    evidence::completeness(&context.app, &caller, period).await.map(Json)
+}
+
+/// Draw a repeatable random sample of reports
+#[utoipa::path(get, path = "/v1/audit/sample", tag = "audit", security(("token" = ["auditor"])), params(SampleRequest),
+    responses((status = 200, description = "The sample", body = Sample)),
+)]
+async fn draw_sample(
+    context: State<Context>,
+    Allowed(caller): Allowed<AUDITOR>,
+    Params(request): Params<SampleRequest>,
+) -> Result<Json<Sample>> {
+    evidence::sample(&context.app, &caller, request).await.map(Json)
 }

@@ -76,3 +76,11 @@ fn holds_nul(json: &serde_json::Value) -> bool {
         _ => false,
     }
 }
+
+#[derive(Default, serde::Deserialize, utoipa::IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Trial {
+    /// Only show what it would do.
+    pub dry_run: bool,
+}

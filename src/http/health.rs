@@ -15,7 +15,7 @@ use super::{
     Context, Routes,
     auth::{Allowed, READERS},
 };
-use crate::service::{Error, Result};
+use crate::service::{Error, Result, signals};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(is_alive)).routes(routes!(is_ready)).routes(routes!(get_metrics))
@@ -52,6 +52,8 @@ async fn is_ready(context: State<Context>) -> Result<&'static str> {
 )]
 async fn get_metrics(context: State<Context>, Allowed(caller): Allowed<READERS>) -> Result<impl IntoResponse> {
     caller.require_unconfined("reading the metrics, which count all entities,")?;
-    let text = context.app.metrics.render(Registry::with_prefix("dateline"));
+    // The replica's own counters matter most when the database is away, so they are served without it too.
+    let gauges = signals::gauges(&context.app, &caller).await;
+    let text = context.app.metrics.render(gauges.unwrap_or_else(|_| Registry::with_prefix("dateline")));
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

@@ -1,23 +1,35 @@
 //! Reading the ledger.
 
-use axum::response::Response;
+use axum::{Json, extract::State, response::Response};
 use utoipa_axum::routes;
 
 use super::{
-    Routes,
+    Context, Routes,
     auth::{Allowed, READERS},
+    dlq::Triage,
+    extract::Params,
     lists::Listing,
 };
 use crate::service::{
     Result,
     changes::{self, ChangeFilter, FeedChange},
+    lines::{self, LineQuery, LineView, TransitFilter, TransitView},
     movements::{self, MovementFilter},
     paging::{Page, Paging},
     rates::PricedMovement,
+    signals::{self, Signals},
+    totals::{self, DayOutcome, Period, Total, TotalsFilter},
 };
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_movements)).routes(routes!(list_changes))
+    Routes::new()
+        .routes(routes!(list_movements))
+        .routes(routes!(list_changes))
+        .routes(routes!(list_totals))
+        .routes(routes!(list_in_transit))
+        .routes(routes!(list_outcomes))
+        .routes(routes!(get_line))
+        .routes(routes!(list_signals))
 }
 
 /// List booked movements
@@ -49,4 +61,70 @@ async fn list_movements(Allowed(caller): Allowed<READERS>, listing: Listing<Move
 )]
 async fn list_changes(Allowed(caller): Allowed<READERS>, listing: Listing<ChangeFilter>) -> Result<Response> {
     listing.answer(caller, changes::list).await
+}
+
+/// Sum the ledger
+///
+/// Different units and event types are never added, and levels are never summed.
+#[utoipa::path(get, path = "/v1/inventory/totals", tag = "inventory",
+    security(("token" = ["reader", "analyst", "auditor"])),
+    params(TotalsFilter, Paging),
+    responses((status = 200, description = "Totals, with what is in dispute beside them", body = Page<Total>)),
+)]
+async fn list_totals(Allowed(caller): Allowed<READERS>, listing: Listing<TotalsFilter>) -> Result<Response> {
+    listing.answer(caller, totals::list).await
+}
+
+/// List what is in transit
+#[utoipa::path(get, path = "/v1/inventory/in-transit", tag = "inventory",
+    security(("token" = ["reader", "analyst", "auditor"])),
+    params(TransitFilter, Paging),
+    responses(
+        (status = 200, description = "Lines with more dispatched than received", body = Page<TransitView>),
+        (status = 409, description = "The cursor is from another log"),
+    ),
+)]
+async fn list_in_transit(Allowed(caller): Allowed<READERS>, listing: Listing<TransitFilter>) -> Result<Response> {
+    listing.answer(caller, lines::transit).await
+}
+
+/// Count outcomes by fiscal day
+#[utoipa::path(get, path = "/v1/inventory/outcomes", tag = "inventory",
+    security(("token" = ["reader", "analyst", "auditor"])),
+    params(Period, Paging),
+    responses((status = 200, description = "Movements and dead letters of each day", body = Page<DayOutcome>)),
+)]
+async fn list_outcomes(Allowed(caller): Allowed<READERS>, listing: Listing<Period>) -> Result<Response> {
+    listing.answer(caller, totals::outcomes).await
+}
+
+/// Read a line's reports
+#[utoipa::path(get, path = "/v1/inventory/lines", tag = "triage", security(("token" = ["analyst", "auditor"])),
+    params(LineQuery),
+    responses(
+        (status = 200, description = "Each report, where it stands and why", body = LineView),
+        (status = 404, description = "There is no report on that line"),
+    ),
+)]
+async fn get_line(
+    context: State<Context>,
+    Allowed(caller): Triage,
+    Params(line): Params<LineQuery>,
+) -> Result<Json<LineView>> {
+    lines::history(&context.app, &caller, line).await.map(Json)
+}
+
+/// Check the signals
+///
+/// Without `from`, the window is the last 14 fiscal days that have data.
+#[utoipa::path(get, path = "/v1/signals", tag = "triage", security(("token" = ["reader", "analyst", "auditor"])),
+    params(Period),
+    responses((status = 200, description = "The six signals, by partner pair where that applies", body = Signals)),
+)]
+async fn list_signals(
+    context: State<Context>,
+    Allowed(caller): Allowed<READERS>,
+    Params(period): Params<Period>,
+) -> Result<Json<Signals>> {
+    signals::survey(&context.app, &caller, &period).await.map(Json)
 }

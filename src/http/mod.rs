@@ -15,6 +15,7 @@ pub mod oidc;
 mod openapi;
 mod policy;
 mod problem;
+mod repairs;
 mod room;
 pub mod server;
 pub mod tokens;
@@ -54,6 +55,7 @@ fn api() -> Routes {
         layouts::routes(),
         inventory::routes(),
         dlq::routes(),
+        repairs::routes(),
         policy::routes(),
         audit::routes(),
         health::routes(),

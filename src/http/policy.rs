@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::{
     Context, Routes,
     auth::{ADMIN, ANALYST, AUDITOR, Allowed},
-    extract::{JsonBody, Params, read_document},
+    extract::{JsonBody, Params, Trial, read_document},
     lists::Listing,
 };
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
     policy::Document,
     service::{
         Error, Result,
+        closing::{self, Closing, ClosingRequest},
         paging::{NoFilter, Page, Paging},
         policies::{self, PolicyVersion, Versioned},
         rates::{self, RateFilter, RateLoad, RatesLoaded},
@@ -29,6 +30,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(get_policy, put_policy))
         .routes(routes!(list_policy_versions))
+        .routes(routes!(close_period))
         .routes(routes!(list_fx_rates, load_fx_rates))
 }
 
@@ -122,4 +124,26 @@ async fn load_fx_rates(
     JsonBody(load): JsonBody<RateLoad>,
 ) -> Result<Json<RatesLoaded>> {
     rates::load(&context.app, caller, load).await.map(Json)
+}
+
+/// Preview or close a period
+///
+/// Sets the entity's `closed_through`. After it, no report adds, amends or withdraws a booking on those days.
+#[utoipa::path(post, path = "/v1/inventory/closings", tag = "policy", security(("token" = ["admin"])),
+    params(Trial), request_body = ClosingRequest,
+    responses(
+        (status = 200, description = "The disputes that are open on those days", body = Closing),
+        (status = 409, description = "The entity is closed through a later day"),
+    ),
+)]
+async fn close_period(
+    context: State<Context>,
+    Allowed(caller): Allowed<ADMIN>,
+    Params(trial): Params<Trial>,
+    JsonBody(request): JsonBody<ClosingRequest>,
+) -> Result<Json<Closing>> {
+    match trial.dry_run {
+        true => closing::preview(&context.app, &caller, &request).await.map(Json),
+        false => closing::close(&context.app, caller, request).await.map(Json),
+    }
 }

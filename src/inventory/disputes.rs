@@ -92,7 +92,7 @@ impl Posting<'_> {
             watermark: None,
             partner: rival.map(|rival| rival.claim.node.clone()).unwrap_or_default(),
             gap_s: rival.filter(|_| is_about_time).and_then(|rival| clock_gap(held, rival, tolerance)),
-            candidates: sides.map(|slot| candidate(line.at(slot), id)).collect(),
+            candidates: sides.map(|slot| line.at(slot).as_candidate(Some(id))).collect(),
         }
     }
 }
@@ -107,23 +107,25 @@ impl Line {
     }
 }
 
-fn candidate(report: &Report, dispute: Id) -> Candidate {
-    let (claim, moment) = (&report.claim, report.known_moment());
-    let passes = claim.moment.into_iter().chain(claim.rare().second_pass).map(|pass| pass.instant);
-    Candidate {
-        record: report.record,
-        source: claim.node.clone(),
-        entity: claim.entity.clone(),
-        is_held: report.standing.dispute == Some(dispute),
-        status: report.verdict().status(),
-        event_type: claim.event_type.clone(),
-        trust: claim.fault().is_none().then_some(claim.trust),
-        instant: moment.map(|moment| moment.instant),
-        possible_instants: if moment.is_none() { passes.collect() } else { Vec::new() },
-        offset_s: moment.and_then(|moment| moment.offset),
-        fiscal_day: report.fiscal_day(),
-        quantity: claim.quantity,
-        uom: claim.rare().uom.clone(),
+impl Report {
+    pub fn as_candidate(&self, dispute: Option<Id>) -> Candidate {
+        let (claim, moment) = (&self.claim, self.known_moment());
+        let passes = claim.moment.into_iter().chain(claim.rare().second_pass).map(|pass| pass.instant);
+        Candidate {
+            record: self.record,
+            source: claim.node.clone(),
+            entity: claim.entity.clone(),
+            is_held: dispute.is_some() && self.standing.dispute == dispute,
+            status: self.verdict().status(),
+            event_type: claim.event_type.clone(),
+            trust: claim.fault().is_none().then_some(claim.trust),
+            instant: moment.map(|moment| moment.instant),
+            possible_instants: if moment.is_none() { passes.collect() } else { Vec::new() },
+            offset_s: moment.and_then(|moment| moment.offset),
+            fiscal_day: self.fiscal_day(),
+            quantity: claim.quantity,
+            uom: claim.rare().uom.clone(),
+        }
     }
 }
 

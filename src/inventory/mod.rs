@@ -18,6 +18,8 @@ mod observe;
 mod posting;
 mod repair;
 mod ruling;
+pub mod signals;
+pub mod transit;
 
 pub use claim::{Action, Claim, LineId, Moment};
 pub use facts::{Facts, LineFacts};

@@ -23,6 +23,14 @@ pub struct RepairStep {
     pub reread: Reread,
 }
 
+impl RepairStep {
+    /// The lines that the reports are on, and then those that they move to.
+    pub fn lines(steps: &[Self]) -> Vec<LineId> {
+        let targets = steps.iter().map(|step| &step.reread.line);
+        steps.iter().map(|step| &step.line).chain(targets).unique().cloned().collect()
+    }
+}
+
 impl Posting<'_> {
     /// `lines` holds every line that the reports are on or move to. Returns how many were left as they were
     /// because their repair would disturb a closed period.

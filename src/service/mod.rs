@@ -6,11 +6,14 @@ pub mod audit_reads;
 pub mod batches;
 mod cache;
 pub mod changes;
+pub mod closing;
 pub mod dead_letters;
 mod error;
+pub mod evidence;
 pub mod ingest;
 mod inventory_batch;
 pub mod layouts;
+pub mod lines;
 pub mod metrics;
 pub mod movements;
 pub mod paging;
@@ -18,10 +21,13 @@ pub mod policies;
 mod pulse;
 pub mod rates;
 mod records;
+pub mod repairs;
 pub mod rulings;
 mod scan;
+pub mod signals;
 pub mod summary;
 mod tallies;
+pub mod totals;
 mod writer;
 
 use std::{
@@ -53,6 +59,7 @@ pub struct App {
     rulebook: RwLock<Arc<policies::Rulebook>>,
     writer: writer::Writer,
     recent_reads: audit_reads::RecentReads,
+    repair_started: tokio::sync::Notify,
 }
 
 impl App {
@@ -67,10 +74,12 @@ impl App {
             rulebook: RwLock::new(Arc::new(policies::Rulebook::empty(&zones))),
             writer: writer::Writer::default(),
             recent_reads: audit_reads::RecentReads::default(),
+            repair_started: tokio::sync::Notify::new(),
         });
         app.read().await?;
         tokio::spawn(pulse::keep_probing(app.clone()));
         app.tasks.spawn(tallies::keep_folding(app.clone()));
+        app.tasks.spawn(repairs::keep_working(app.clone()));
         Ok(app)
     }
 

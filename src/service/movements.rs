@@ -77,6 +77,20 @@ impl View {
         Ok(Position { seq: position.seq.min(self.head.seq), changes: position.changes.min(self.head.changes) })
     }
 
+    /// Where a listing of the ledger goes on, or starts.
+    pub(super) async fn resume(
+        &mut self,
+        paging: &Paging,
+        list: &str,
+        filter: &MovementFilter,
+    ) -> Result<(Position, Place)> {
+        match paging.key::<(Position, Place)>(list)? {
+            Some((position, _)) if position.seq > self.head.seq => Err(super::changes::ahead_of_the_log()),
+            Some(cursor) => Ok(cursor),
+            None => Ok((self.position(filter.as_of_seq, filter.as_of).await?, START)),
+        }
+    }
+
     /// The movement as it was first booked.
     pub(super) async fn first_booking(&mut self, id: Id) -> Result<Option<Movement>> {
         let mut scan = Scan::new(Shelf::Changes, id.0, id.0.min(self.head.changes));
@@ -190,11 +204,7 @@ pub async fn list(
     paging: Paging,
 ) -> Result<Page<PricedMovement>> {
     let (mut view, limit) = (app.read().await?, paging.limit());
-    let (position, after) = match paging.key::<(Position, Place)>("movements")? {
-        Some((position, _)) if position.seq > view.head.seq => return Err(super::changes::ahead_of_the_log()),
-        Some(cursor) => cursor,
-        None => (view.position(filter.as_of_seq, filter.as_of).await?, START),
-    };
+    let (position, after) = view.resume(&paging, "movements", &filter).await?;
     let (mut ledger, mut found) = (Ledger::new(&caller, filter, position, after), Vec::new());
     while found.len() <= limit
         && let Some(more) = ledger.step(&mut view, limit + 1 - found.len()).await?

@@ -207,6 +207,11 @@ impl Turn<'_> {
         }
     }
 
+    /// For lines that were changed without being taken out of the cache.
+    pub fn forget_lines(&mut self, ids: &[LineId]) {
+        ids.iter().for_each(|id| drop(self.desk.caches.lines.take(id)));
+    }
+
     /// From here until the commit, the caches are ahead of the database.
     fn caches_to_change(&mut self) -> &mut Caches {
         self.desk.caches.as_of = None;

@@ -171,3 +171,10 @@ pub async fn raw_pages_between(link: &mut Link, first: Id, last: Id) -> Result<V
     let query = "SELECT batch, page, records FROM raw_pages WHERE batch BETWEEN $1 AND $2 ORDER BY batch, page";
     sqlx::query_as(query).bind(first).bind(last).fetch_all(link).await
 }
+
+/// Each of these entries with the act that holds it.
+pub async fn places(link: &mut Link, seqs: &[u64]) -> Result<Vec<(u64, Id)>> {
+    let query = "SELECT seq, (SELECT max(act) FROM acts WHERE act <= seq) FROM unnest($1::int8[]) AS seq";
+    let rows: Vec<(i64, Id)> = sqlx::query_as(query).bind(column(seqs, |seq| *seq as i64)).fetch_all(link).await?;
+    Ok(rows.into_iter().map(|(seq, act)| (seq as u64, act)).collect())
+}

@@ -10,6 +10,7 @@ pub mod policies;
 pub mod private;
 pub mod probe;
 pub mod rates;
+pub mod repairs;
 pub mod tallies;
 mod types;
 

@@ -92,3 +92,10 @@ pub async fn superseded(link: &mut Link, changes: &[i64], until: u64) -> Result<
     let query = "SELECT change FROM superseded WHERE change = ANY($1) AND by_change <= $2 ORDER BY change";
     sqlx::query_scalar(query).bind(changes).bind(until as i64).fetch_all(link).await
 }
+
+/// The end of the last page of entries, among those that start by `until`, that has this tag. 0 if none has.
+pub async fn last_entry_tagged(link: &mut Link, tag: i32, until: u64) -> Result<u64> {
+    let query = "SELECT last FROM audit_pages WHERE tags @> ARRAY[$1] AND first <= $2 ORDER BY first DESC LIMIT 1";
+    let last: Option<i64> = sqlx::query_scalar(query).bind(tag).bind(until as i64).fetch_optional(link).await?;
+    Ok(last.unwrap_or(0) as u64)
+}

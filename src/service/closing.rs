@@ -1,0 +1,111 @@
+//! Closing an entity's fiscal days.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    App, Error, Result,
+    access::Caller,
+    dead_letters::DeadLetterFilter,
+    now, policies,
+    rulings::check_note,
+    summary::{self, ReasonCount, SummaryFilter},
+};
+use crate::{
+    audit::{DisputeStatus, Entry, EntryKind, Stream},
+    failure::quoted,
+    id::Id,
+    policy::Policy,
+    store,
+    time::Day,
+};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"entity": "us", "closed_through": "2025-12-31", "note": "year end"}))]
+pub struct ClosingRequest {
+    pub entity: String,
+    pub closed_through: Day,
+    /// Why. A preview needs none.
+    #[serde(default)]
+    pub note: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Closing {
+    pub entity: String,
+    pub closed_through: Day,
+    pub previously_closed_through: Option<Day>,
+    /// The policy version that closed it. Null in a preview.
+    pub policy_version: Option<u32>,
+    /// Open dead letters on the days that close. Afterwards, a ruling that changes a booking there needs an override.
+    pub open_disputes: i64,
+    pub by_reason: Vec<ReasonCount>,
+    /// The first 100 of them.
+    pub dlq_ids: Vec<Id>,
+}
+
+/// Returns the day that the entity is closed through now.
+fn check(request: &ClosingRequest, caller: &Caller, policy: &Policy) -> Result<Option<Day>> {
+    let entity = policy.entities.get(request.entity.as_str()).filter(|_| caller.sees(&request.entity));
+    let entity =
+        entity.ok_or_else(|| Error::Invalid(format!("entity: {} is not in the policy", quoted(&request.entity))))?;
+    if request.closed_through >= entity.zone.day_of(now()) {
+        return Err(Error::Invalid(format!("closed_through: that day has not ended in {}", entity.zone.name())));
+    }
+    match entity.closed_through {
+        Some(closed) if closed > request.closed_through => Err(Error::Conflict(format!(
+            "closed_through: it is closed through {closed}; to reopen days, change the policy"
+        ))),
+        closed => Ok(closed),
+    }
+}
+
+pub async fn preview(app: &App, caller: &Caller, request: &ClosingRequest) -> Result<Closing> {
+    let closed = check(request, caller, &app.read().await?.rulebook.policy)?;
+    let (stream, entity) = (Some(Stream::Inventory), Some(request.entity.clone()));
+    let (day_from, day_to) = (closed.map(|closed| closed + 1), Some(request.closed_through));
+    let counted = SummaryFilter { stream, entity: entity.clone(), day_from, day_to, ..SummaryFilter::default() };
+    let counted = summary::summarize(app, caller, &counted).await?;
+    let open = DeadLetterFilter {
+        status: Some(DisputeStatus::Open),
+        stream,
+        entity,
+        day_from,
+        day_to,
+        ..DeadLetterFilter::default()
+    };
+    let open = store::dead_letters::list(&mut app.read().await?.link, &open, None, Id(0), 100).await?;
+    Ok(Closing {
+        entity: request.entity.clone(),
+        closed_through: request.closed_through,
+        previously_closed_through: closed,
+        policy_version: None,
+        open_disputes: counted.total,
+        by_reason: counted.by_reason,
+        dlq_ids: open.iter().map(|letter| letter.dispute.id).collect(),
+    })
+}
+
+pub async fn close(app: &Arc<App>, caller: Caller, request: ClosingRequest) -> Result<Closing> {
+    check_note(&request.note)?;
+    let (closing, writer) = (preview(app, &caller, &request).await?, app.clone());
+    let write = async move {
+        let mut turn = writer.own_turn().await?;
+        check(&request, &caller, &turn.rulebook.policy)?;
+        let ClosingRequest { entity, closed_through, note } = request;
+        let mut document = turn.rulebook.policy.document.clone();
+        document.entities.entry(entity.clone()).and_modify(|entity| entity.closed_through = Some(closed_through));
+        let detail = format!(
+            "{entity} is closed through {closed_through}, with {} disputes open: {note}",
+            closing.open_disputes
+        );
+        let entry = Entry { entity: entity.into(), ..Entry::note(EntryKind::Policy, detail) };
+        let version = policies::append(&mut turn, &caller.sub, &document, false, Some(entry)).await?;
+        turn.commit().await?;
+        Ok(Closing { policy_version: Some(version), ..closing })
+    };
+    app.detached(write).await
+}

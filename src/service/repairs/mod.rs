@@ -1,0 +1,261 @@
+//! Repairs read stored records again under the current policy. A job goes in short steps, each its own commit,
+//! so that it lets ingest go on, can be cancelled, and carries on after a restart.
+
+mod effects;
+mod inventory;
+mod worker;
+
+use std::sync::Arc;
+
+pub use effects::Effects;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+pub(super) use worker::keep_working;
+
+use super::{
+    App, Error, Result,
+    access::Caller,
+    paging::{NoFilter, Page, Paging, cursor},
+    policies::Rulebook,
+    rulings::check_note,
+};
+use crate::{
+    audit::{Entry, EntryKind, Stream},
+    failure::Reason,
+    id::Id,
+    store,
+    time::{Day, Instant},
+};
+
+/// Which records to read again. Every condition must hold; none at all means every record.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RepairFilter {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<Stream>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_node: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sku_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asn_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receiving_entity: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch_id: Option<Id>,
+    /// Only records that are held for this reason. Those that were booked wrongly are then left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure_reason: Option<Reason>,
+    /// The fiscal day that the report has now. Inclusive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fiscal_day_from: Option<Day>,
+    /// Inclusive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fiscal_day_to: Option<Day>,
+    /// When its batch was committed. Inclusive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received_from: Option<Instant>,
+    /// Exclusive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received_before: Option<Instant>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"filter": {"source_node": "wms-osaka"}, "note": "its zone was wrong"}))]
+pub struct RepairRequest {
+    pub filter: RepairFilter,
+    /// Why. A preview needs none.
+    #[serde(default)]
+    pub note: String,
+    /// Allows it to change bookings in closed periods. Otherwise such lines are skipped and counted.
+    #[serde(default)]
+    pub override_closed: bool,
+    /// Binds the repair to the records and the policy of that preview.
+    pub preview_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum RepairStatus {
+    Running,
+    Done,
+    Cancelled,
+    Failed,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Repair {
+    pub repair_id: Id,
+    pub status: RepairStatus,
+    pub filter: RepairFilter,
+    pub note: String,
+    pub override_closed: bool,
+    pub actor: String,
+    pub started_at: Instant,
+    pub ended_at: Option<Instant>,
+    /// From 0 to 1.
+    pub progress: f64,
+    /// Why it failed. What it had done by then stays.
+    pub error: Option<String>,
+    #[serde(flatten)]
+    #[schema(inline)]
+    pub effects: Effects,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = RepairPreview)]
+pub struct Preview {
+    /// Send it with the same filter to repair exactly these records.
+    pub preview_id: String,
+    #[serde(flatten)]
+    #[schema(inline)]
+    pub effects: Effects,
+}
+
+/// What a repair selects, and how far it has come.
+#[derive(Clone, Serialize, Deserialize)]
+struct Sweep {
+    filter: RepairFilter,
+    override_closed: bool,
+    caller: Caller,
+    /// Records are selected as they stood after this audit entry.
+    as_of: u64,
+    /// The first audit entry that has not been looked at.
+    next: u64,
+}
+
+impl Sweep {
+    fn is_done(&self) -> bool {
+        self.next > self.as_of
+    }
+
+    /// What a preview's outcome rests on, besides the records.
+    fn basis(&self, rulebook: &Rulebook) -> String {
+        let policy = &rulebook.policy;
+        serde_json::json!([
+            self.filter,
+            self.override_closed,
+            self.caller.entities,
+            policy.version,
+            policy.zones.version()
+        ])
+        .to_string()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Job {
+    repair: Repair,
+    sweep: Sweep,
+    /// The policy version of the preview that it is bound to.
+    bound_to: Option<u32>,
+}
+
+impl Job {
+    /// A confined token sees only repairs that were confined at least as much.
+    fn is_visible_to(&self, caller: &Caller) -> bool {
+        let is_within = |entities: &[crate::Name]| entities.iter().all(|entity| caller.sees(entity));
+        caller.entities.is_none() || self.sweep.caller.scope().is_some_and(is_within)
+    }
+}
+
+impl RepairRequest {
+    fn sweep(&self, caller: &Caller, as_of: u64) -> Sweep {
+        Sweep {
+            filter: self.filter.clone(),
+            override_closed: self.override_closed,
+            caller: caller.clone(),
+            as_of,
+            next: 1,
+        }
+    }
+}
+
+/// Takes no lock, and stores nothing.
+pub async fn preview(app: &App, caller: &Caller, request: &RepairRequest) -> Result<Preview> {
+    let mut view = app.read().await?;
+    let (mut sweep, mut effects) = (request.sweep(caller, view.head.seq), Effects::default());
+    let preview_id = cursor(&sweep.basis(&view.rulebook), &sweep.as_of);
+    while !sweep.is_done() {
+        let step = inventory::Step::select(&mut view, &mut sweep).await?;
+        step.decide(&mut view.link, &view.head, &view.rulebook, &sweep, Id(0), &mut effects).await?;
+    }
+    Ok(Preview { preview_id, effects })
+}
+
+pub async fn start(app: &Arc<App>, caller: Caller, request: RepairRequest) -> Result<Repair> {
+    check_note(&request.note)?;
+    let writer = app.clone();
+    let write = async move {
+        let mut turn = writer.own_turn().await?;
+        let mut sweep = request.sweep(&caller, turn.head().seq);
+        let previewed =
+            Paging { cursor: request.preview_id.clone(), limit: None }.key::<u64>(&sweep.basis(&turn.rulebook));
+        let previewed = previewed.or(Err(Error::Conflict(
+            "preview_id: the policy, the zone rules or the request differ from that preview's; preview again".into(),
+        )))?;
+        sweep.as_of = previewed.unwrap_or(sweep.as_of).min(sweep.as_of);
+        let RepairRequest { filter, note, override_closed, .. } = request;
+        let overriding = if override_closed { ", overriding closed periods" } else { "" };
+        let detail = format!("repair of {}{overriding}: {note}", serde_json::json!(filter));
+        let act = turn.note(&caller.sub, Entry::note(EntryKind::Repair, detail));
+        let repair = Repair {
+            repair_id: act.act,
+            status: RepairStatus::Running,
+            filter,
+            note,
+            override_closed,
+            actor: caller.sub,
+            started_at: act.at,
+            ended_at: None,
+            progress: 0.0,
+            error: None,
+            effects: Effects::default(),
+        };
+        let job = Job { repair, sweep, bound_to: previewed.map(|_| act.policy_version) };
+        worker::save(&mut turn, &job).await?;
+        turn.commit().await?;
+        writer.repair_started.notify_one();
+        Ok(job.repair)
+    };
+    app.detached(write).await
+}
+
+async fn find(link: &mut store::Link, caller: &Caller, id: Id) -> Result<Job> {
+    let job = store::repairs::get::<Job>(link, id).await?.filter(|job| job.is_visible_to(caller));
+    job.ok_or_else(|| Error::NotFound(format!("there is no repair {id}")))
+}
+
+pub async fn get(app: &App, caller: &Caller, id: Id) -> Result<Repair> {
+    Ok(find(&mut app.read().await?.link, caller, id).await?.repair)
+}
+
+pub async fn list(app: Arc<App>, caller: Caller, _: NoFilter, paging: Paging) -> Result<Page<Repair>> {
+    let (mut view, limit) = (app.read().await?, paging.limit());
+    let (mut before, mut found) = (Some(paging.key("repairs")?.unwrap_or(Id(i64::MAX as u64))), Vec::new());
+    while let Some(id) = before.filter(|_| found.len() <= limit) {
+        let jobs: Vec<Job> = store::repairs::before(&mut view.link, id, limit + 1).await?;
+        before = jobs.get(limit).map(|last| last.repair.repair_id);
+        found.extend(jobs.into_iter().filter(|job| job.is_visible_to(&caller)).map(|job| job.repair));
+    }
+    Ok(Page::cut(found, limit, "repairs", |last| last.repair_id))
+}
+
+/// Stops it between two steps. What it has done stays, and every line is either repaired or untouched.
+pub async fn cancel(app: &Arc<App>, caller: Caller, id: Id) -> Result<Repair> {
+    let writer = app.clone();
+    let write = async move {
+        let mut turn = writer.own_turn().await?;
+        let mut job = find(&mut turn.link, &caller, id).await?;
+        match job.repair.status {
+            RepairStatus::Running => worker::end(&mut turn, &mut job, RepairStatus::Cancelled, &caller.sub).await?,
+            RepairStatus::Cancelled => {}
+            _ => return Err(Error::Conflict(format!("repair {id} has already ended"))),
+        }
+        turn.commit().await?;
+        Ok(job.repair)
+    };
+    app.detached(write).await
+}
