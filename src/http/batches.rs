@@ -101,7 +101,7 @@ pub async fn receive<S: StreamBatch>(context: &Context, caller: Caller, request:
 }
 
 /// A submission with all but its body.
-fn describe(headers: &HeaderMap, options: BatchOptions) -> Result<Submission> {
+pub fn describe(headers: &HeaderMap, options: BatchOptions) -> Result<Submission> {
     let text = |name: &str| {
         let value = headers.get(name).map(|value| value.to_str().map(str::trim));
         value.transpose().map_err(|_| Error::Malformed(format!("{name}: must be ASCII")))

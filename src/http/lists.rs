@@ -136,20 +136,32 @@ fn as_csv(items: &[impl Serialize], columns: &[String], with_header: bool) -> an
     Ok(file.into_inner()?)
 }
 
-/// Text that a spreadsheet would run as a formula gets a leading apostrophe. A negative number is left alone.
 fn cell(value: Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => without_formulas(text),
+        other => without_formulas(other.to_string()),
+    }
+}
+
+/// Text that a spreadsheet would run as a formula gets a leading apostrophe. A negative number is left alone.
+fn without_formulas(text: String) -> String {
+    // Where the list separator is not a comma, a spreadsheet also starts cells here, whatever we have quoted.
+    const CUTS: [char; 4] = [';', '\t', '\r', '\n'];
     let is_number = |text: &str| {
         text.strip_prefix('-').is_some_and(|digits| {
             digits.split('.').count() <= 2
                 && digits.split('.').all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit()))
         })
     };
-    let is_formula =
-        |text: &str| text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) if is_formula(&text) && !is_number(&text) => format!("'{text}"),
-        Value::String(text) => text,
-        other => other.to_string(),
+    let is_formula = |part: &str| {
+        let start = part.trim_start_matches(|c: char| c == '"' || c.is_whitespace());
+        start.starts_with(['=', '+', '-', '@']) && !is_number(part.trim_end_matches(CUTS))
+    };
+    let needs_guard = |(at, part): (usize, &str)| is_formula(part) || (at == 0 && part.starts_with(['\t', '\r', '\n']));
+    let parts = || text.split_inclusive(CUTS).enumerate();
+    if !parts().any(needs_guard) {
+        return text;
     }
+    parts().flat_map(|part| [if needs_guard(part) { "'" } else { "" }, part.1]).collect()
 }

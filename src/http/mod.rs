@@ -5,6 +5,7 @@ pub mod auth;
 mod batches;
 mod dlq;
 mod docs;
+mod epcis;
 mod extract;
 mod health;
 mod inventory;
@@ -53,6 +54,7 @@ fn api() -> Routes {
     [
         batches::routes(),
         layouts::routes(),
+        epcis::routes(),
         inventory::routes(),
         dlq::routes(),
         repairs::routes(),

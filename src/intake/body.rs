@@ -45,6 +45,15 @@ pub enum Format {
 }
 
 impl Format {
+    pub fn of(content_type: &str) -> Option<Self> {
+        match content_type.split(';').next()?.trim().to_ascii_lowercase().as_str() {
+            "application/json" | "application/ld+json" => Some(Self::Json),
+            "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Some(Self::Ndjson),
+            "text/csv" | "application/csv" | "text/tab-separated-values" => Some(Self::Csv),
+            _ => None,
+        }
+    }
+
     pub fn media_type(self) -> &'static str {
         match self {
             Self::Json => "application/json",
@@ -79,18 +88,11 @@ pub struct Body<'b> {
 
 impl<'b> Body<'b> {
     pub fn decode(bytes: &'b [u8], content_type: &str, gzipped: bool) -> Result<Self, Refusal> {
-        let mut parts = content_type.split(';').map(str::trim);
-        let format = match parts.next().unwrap_or_default().to_ascii_lowercase().as_str() {
-            "application/json" | "application/ld+json" => Format::Json,
-            "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Format::Ndjson,
-            "text/csv" | "application/csv" | "text/tab-separated-values" => Format::Csv,
-            other => {
-                return Err(Refusal::Unsupported(format!(
-                    "Content-Type is {}; set it to application/json, application/x-ndjson or text/csv",
-                    quoted(other)
-                )));
-            }
-        };
+        let format = Format::of(content_type).ok_or_else(|| {
+            let advice = "set it to application/json, application/x-ndjson or text/csv";
+            Refusal::Unsupported(format!("Content-Type is {}; {advice}", quoted(content_type)))
+        })?;
+        let parts = content_type.split(';').map(str::trim);
         let charset =
             parts.filter_map(|part| part.split_once('=')).find(|(key, _)| key.eq_ignore_ascii_case("charset"));
         let encoding = decoder_for(charset.map(|(_, label)| label.trim_matches('"')))?;

@@ -8,6 +8,7 @@ mod cache;
 pub mod changes;
 pub mod closing;
 pub mod dead_letters;
+pub mod epcis;
 mod error;
 pub mod evidence;
 pub mod ingest;

@@ -2,6 +2,7 @@
 
 pub mod connect;
 pub mod dead_letters;
+pub mod epcis;
 pub mod idempotency;
 pub mod lines;
 pub mod log;

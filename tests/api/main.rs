@@ -1,6 +1,8 @@
 //! The real binary, over real HTTP, on real Postgres. `harness` starts all three.
 
+mod epcis;
 mod faults;
+mod files;
 #[allow(dead_code, unused_imports)]
 mod harness;
 mod oidc;

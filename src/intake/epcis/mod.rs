@@ -43,8 +43,8 @@ pub struct Original<'t> {
 #[derive(Default)]
 pub struct Capture<'t> {
     pub events: usize,
-    /// One report a line.
-    pub ndjson: String,
+    /// A JSON array.
+    pub reports: String,
     /// For each report, the index of its event.
     pub origins: Vec<usize>,
     pub originals: Vec<Original<'t>>,
@@ -72,7 +72,7 @@ struct Report<'r> {
 
 pub fn read<'t>(document: &'t str, sender: &Sender) -> Result<Capture<'t>, Refusal> {
     let events = event_list(document)?;
-    let mut capture = Capture { events: events.len(), ..Capture::default() };
+    let mut capture = Capture { events: events.len(), reports: "[".into(), ..Capture::default() };
     let mut stated = HashMap::default();
     for (index, text) in events.into_iter().enumerate() {
         let note = |detail| EventNote { index, id: event::id_of(text), detail };
@@ -90,6 +90,7 @@ pub fn read<'t>(document: &'t str, sender: &Sender) -> Result<Capture<'t>, Refus
             }
         }
     }
+    capture.reports.push(']');
     Ok(capture)
 }
 
@@ -112,10 +113,10 @@ impl<'t> Capture<'t> {
                 sender,
                 epcis_event_sha256: &hash,
             };
-            self.ndjson += &serde_json::to_string(&report).expect("a report is plain text");
-            self.ndjson.push('\n');
+            self.reports += if self.origins.is_empty() { "" } else { "," };
+            self.reports += &serde_json::to_string(&report).expect("a report is plain text");
             self.origins.push(index);
-            if self.origins.len() > MAX_RECORDS || self.ndjson.len() > MAX_BATCH_BYTES {
+            if self.origins.len() > MAX_RECORDS || self.reports.len() >= MAX_BATCH_BYTES {
                 let limit = "the document gives more than 50,000 reports or 32 MiB of them; split it";
                 return Err(Refusal::TooLarge(limit.into()));
             }

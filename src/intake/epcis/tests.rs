@@ -28,10 +28,10 @@ fn document(events: &[Value]) -> String {
 fn outcome(events: &[Value], fields: &str) -> Vec<String> {
     let document = document(events);
     let capture = read(&document, &SENDER).unwrap();
-    let reports = capture.ndjson.lines().map(|line| {
-        let report: Value = serde_json::from_str(line).unwrap();
-        fields.split(' ').map(|field| report[field].as_str().unwrap_or("-")).join(" ")
-    });
+    let reports = serde_json::from_str::<Vec<Value>>(&capture.reports)
+        .unwrap()
+        .into_iter()
+        .map(|report| fields.split(' ').map(|field| report[field].as_str().unwrap_or("-")).join(" "));
     let skipped = capture.skipped.iter().map(|note| format!("skipped {}: {}", note.index, note.detail));
     reports.chain(skipped).chain(capture.errors.iter().map(|note| format!("error: {}", note.detail))).collect()
 }
