@@ -24,6 +24,7 @@ pub struct Policy {
     pub entities: HashMap<Name, Entity>,
     pub plants: HashMap<Name, Plant>,
     has_closed_days: bool,
+    unlisted_plant: Plant,
 }
 
 #[derive(Clone)]
@@ -87,6 +88,7 @@ impl Policy {
             entities: section("entities", &document.entities, |entity| check_entity(entity, zones))?,
             plants: section("plants", &document.plants, |plant| Plant::check(plant, zones))?,
             has_closed_days: document.entities.values().any(|entity| entity.closed_through.is_some()),
+            unlisted_plant: Plant::check(&PlantSection::default(), zones)?,
             zones: zones.clone(),
             document,
         })
@@ -98,6 +100,11 @@ impl Policy {
 
     pub fn has_closed_days(&self) -> bool {
         self.has_closed_days
+    }
+
+    /// A plant that the policy does not list has the defaults, and no zone.
+    pub fn plant(&self, name: &str) -> &Plant {
+        self.plants.get(name).unwrap_or(&self.unlisted_plant)
     }
 
     pub fn is_closed(&self, entity: &str, day: Day) -> bool {

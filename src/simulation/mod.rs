@@ -1,3 +1,4 @@
 //! Seeded simulations that know what really happened, for the demo, the tests and the benchmark.
 
+pub mod plants;
 pub mod supply_chain;

@@ -1,0 +1,138 @@
+//! Readings: the tail that commits append to, the segments that it is moved into, and the list of devices.
+
+use futures_util::TryStreamExt;
+use itertools::Itertools;
+use sqlx::Row;
+
+use super::{Link, Result, types::column};
+use crate::{
+    Name,
+    audit::Hash,
+    id::Id,
+    telemetry::{Device, Span},
+    time::{DAY, Instant},
+};
+
+/// The most that a segment's first and last instants lie apart. The queries below rely on it.
+pub const SEGMENT_SPAN: i64 = DAY;
+
+#[derive(Default)]
+pub struct TailRow {
+    pub devices: Vec<i32>,
+    pub lines: String,
+}
+
+pub struct Segment {
+    pub device_key: i64,
+    pub first_at: Instant,
+    pub last_at: Instant,
+    pub weight: usize,
+    pub lines: String,
+}
+
+/// Whether the tail still has the rows of this act of this very log.
+pub async fn tail_holds(link: &mut Link, (act, hash): (Id, Hash)) -> Result<bool> {
+    let query = "SELECT EXISTS (SELECT FROM telemetry_tail JOIN acts USING (act) WHERE act = $1 AND hash = $2)";
+    sqlx::query_scalar(query).bind(act).bind(hash).fetch_one(link).await
+}
+
+/// Calls `each` with the tail's rows after an act, in order.
+pub async fn each_tail_row(link: &mut Link, after: Id, mut each: impl FnMut((Id, Hash), &str) -> Result<()> + Send) -> Result<()> {
+    let query = "SELECT act, (SELECT hash FROM acts WHERE acts.act = tail.act), lines FROM telemetry_tail tail
+                 WHERE act > $1 ORDER BY act, part";
+    let mut rows = sqlx::query(query).bind(after).fetch(link);
+    while let Some(row) = rows.try_next().await? {
+        each((row.try_get(0)?, row.try_get(1)?), row.try_get(2)?)?;
+    }
+    Ok(())
+}
+
+/// Calls `each` with the tail's rows that may hold these devices, and returns the head at that very moment. They and
+/// the segments up to that head are a consistent whole, however long the reader takes.
+pub async fn tail_of(link: &mut Link, keys: &[i64], mut each: impl FnMut(&str) + Send) -> Result<u64> {
+    let query = "SELECT seq, lines FROM head LEFT JOIN telemetry_tail ON devices && $1 ORDER BY act, part";
+    let (mut rows, mut head) = (sqlx::query(query).bind(column(keys, |key| *key as i32)).fetch(link), 0);
+    while let Some(row) = rows.try_next().await? {
+        head = row.try_get::<i64, _>(0)? as u64;
+        each(row.try_get::<Option<&str>, _>(1)?.unwrap_or_default());
+    }
+    Ok(head)
+}
+
+pub async fn empty_tail(link: &mut Link) -> Result<()> {
+    sqlx::query("DELETE FROM telemetry_tail").execute(link).await.map(drop)
+}
+
+pub async fn insert_segments(link: &mut Link, act: Id, first_part: usize, segments: &[Segment]) -> Result<()> {
+    let query = "INSERT INTO telemetry_segments SELECT key, first_at, last_at, $1, $2 + place, weight, lines
+                 FROM unnest($3::int8[], $4::timestamptz[], $5::timestamptz[], $6::int4[], $7::text[])
+                     WITH ORDINALITY AS segment (key, first_at, last_at, weight, lines, place)";
+    let query = sqlx::query(query)
+        .bind(act)
+        .bind(first_part as i64)
+        .bind(column(segments, |it| it.device_key))
+        .bind(column(segments, |it| it.first_at))
+        .bind(column(segments, |it| it.last_at))
+        .bind(column(segments, |it| it.weight as i32))
+        .bind(column(segments, |it| it.lines.as_str()));
+    query.execute(link).await.map(drop)
+}
+
+/// The last instant in any segment under each key.
+pub async fn latest(link: &mut Link, keys: &[i64]) -> Result<Vec<Option<Instant>>> {
+    let query = "SELECT (SELECT max(last_at) FROM telemetry_segments WHERE device_key = key)
+                 FROM unnest($1::int8[]) WITH ORDINALITY AS wanted (key, place) ORDER BY place";
+    sqlx::query_scalar(query).bind(keys).fetch_all(link).await
+}
+
+/// Calls `each` with the segments up to `head` that reach into these spans, in the order in which they were written.
+pub async fn each_segment(
+    link: &mut Link,
+    wanted: &[(i64, &Span)],
+    head: u64,
+    mut each: impl FnMut(i64, &str) -> Result<()> + Send,
+) -> Result<()> {
+    let query = "SELECT DISTINCT ON (act, part) key, lines
+                 FROM unnest($1::int8[], $2::timestamptz[], $3::timestamptz[]) AS wanted (key, start, stop), LATERAL (
+                     SELECT act, part, lines FROM telemetry_segments
+                     WHERE device_key = key AND last_at >= start AND last_at < stop + interval '24 hours'
+                         AND first_at < stop AND act <= $4
+                     OFFSET 0) AS segment
+                 ORDER BY act, part";
+    let query = sqlx::query(query)
+        .bind(column(wanted, |(key, _)| *key))
+        .bind(column(wanted, |(_, span)| span.start))
+        .bind(column(wanted, |(_, span)| span.end))
+        .bind(head as i64);
+    let mut rows = query.fetch(link);
+    while let Some(row) = rows.try_next().await? {
+        each(row.try_get(0)?, row.try_get(1)?)?;
+    }
+    Ok(())
+}
+
+/// The last instants and weights of the nearest segments that end at or after `at`, or else before it.
+pub async fn segments_beside(link: &mut Link, key: i64, at: Instant, is_forward: bool, limit: usize) -> Result<Vec<(Instant, i32)>> {
+    let query = match is_forward {
+        true => "SELECT last_at, weight FROM telemetry_segments WHERE device_key = $1 AND last_at >= $2 ORDER BY 1 LIMIT $3",
+        false => "SELECT last_at, weight FROM telemetry_segments WHERE device_key = $1 AND last_at < $2 ORDER BY 1 DESC LIMIT $3",
+    };
+    sqlx::query_as(query).bind(key).bind(at).bind(limit as i64).fetch_all(link).await
+}
+
+pub async fn add_devices(link: &mut Link, devices: &[&Device]) -> Result<()> {
+    let query = "INSERT INTO telemetry_devices SELECT unnest($1::text[]), unnest($2::text[]) ON CONFLICT DO NOTHING";
+    let query = sqlx::query(query).bind(column(devices, |it| it.plant.as_str())).bind(column(devices, |it| it.id.as_str()));
+    query.execute(link).await.map(drop)
+}
+
+/// Devices after `after` in order, of these plants or of all.
+pub async fn devices(link: &mut Link, plants: Option<&[Name]>, after: &Device, limit: usize) -> Result<Vec<Device>> {
+    let query = "SELECT plant_id, device_id FROM telemetry_devices
+                 WHERE (plant_id, device_id) > ($1, $2) AND ($3::text[] IS NULL OR plant_id = ANY($3))
+                 ORDER BY 1, 2 LIMIT $4";
+    let query = sqlx::query_as(query).bind(after.plant.as_str()).bind(after.id.as_str());
+    let query = query.bind(plants.map(|plants| column(plants, Name::as_str))).bind(limit as i64);
+    let rows: Vec<(String, String)> = query.fetch_all(link).await?;
+    Ok(rows.into_iter().map(|(plant, id)| Device { plant: plant.into(), id: id.into() }).collect_vec())
+}

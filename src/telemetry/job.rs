@@ -1,0 +1,316 @@
+//! One act's work on one device. It stops wherever it needs stored readings that are not at hand, and goes on from
+//! there once they are, so the caller can load for many devices at a time.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use super::{
+    Device, Fold, Held, Incoming, Reading, Span, Standing, Timeline, Unknown,
+    once::{Placement, keep_each_cycle_once},
+    passes::{self, Shortcut},
+    timeline::joined,
+};
+use crate::{
+    audit::{RecordRef, Status},
+    id::Id,
+    policy::Plant,
+    time::{Instant, MINUTE},
+};
+
+#[derive(Clone, Debug)]
+pub(super) enum Step {
+    /// A record of the batch that is being written.
+    Arrive(Incoming),
+    /// An older record that was read again.
+    Refile(Incoming),
+    /// Takes out the stored reading of a record, from the first of these places that has it.
+    Withdraw { record: RecordRef, places: Vec<Span>, unless_like: Option<Box<Reading>> },
+    /// Finds the reading that a dead letter holds, and the others of its cycle.
+    Inspect { at: Instant, dlq_id: Id },
+    /// A person's change to a stored reading.
+    Amend { old: Box<Reading>, new: Option<Box<Reading>> },
+}
+
+/// What became of one record of a batch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    pub index: u32,
+    pub status: Status,
+    pub at: Instant,
+    pub assumed: bool,
+    pub held: Option<Box<Held>>,
+}
+
+/// A reading's last written version, and its present one.
+#[derive(Debug)]
+pub(super) struct Change {
+    pub before: Option<Reading>,
+    pub after: Option<Reading>,
+}
+
+pub(super) struct Job {
+    pub device: Device,
+    pub(super) prefix: String,
+    pub(super) steps: VecDeque<Step>,
+    unsettled_cycles: BTreeSet<(Instant, Option<u64>)>,
+    unsettled_folds: Vec<Fold>,
+    /// The readings that went in without touching any other.
+    pub(super) lines: Vec<u8>,
+    pub(super) outcomes: Vec<Outcome>,
+    pub(super) changes: BTreeMap<(RecordRef, bool), Change>,
+    /// What `Withdraw` and `Inspect` found, as it was.
+    pub(super) found: Vec<Reading>,
+}
+
+impl Outcome {
+    pub(super) fn of(reading: &Reading) -> Self {
+        let status = reading.standing.status().unwrap_or(Status::Duplicate);
+        let held = reading.held().cloned().map(Box::new);
+        Self { index: reading.record.index, status, at: reading.at, assumed: reading.is_assumed(), held }
+    }
+}
+
+impl Job {
+    pub fn new(device: Device) -> Self {
+        Self {
+            prefix: device.prefix(),
+            device,
+            steps: VecDeque::new(),
+            unsettled_cycles: BTreeSet::new(),
+            unsettled_folds: Vec::new(),
+            lines: Vec::new(),
+            outcomes: Vec::new(),
+            changes: BTreeMap::new(),
+            found: Vec::new(),
+        }
+    }
+
+    /// Does all it can. What it returns has to be loaded before it is run again; nothing means that it is done.
+    pub(super) fn run(&mut self, timeline: &mut Timeline, plant: &Plant) -> Vec<Span> {
+        let Err(Unknown(needed)) = self.advance(timeline, plant) else { return Vec::new() };
+        let places = self.steps.iter().flat_map(|step| match step {
+            Step::Arrive(new) | Step::Refile(new) => Some(new.reading.at..new.reading.at + 1),
+            Step::Withdraw { places, .. } => places.first().cloned(),
+            Step::Inspect { .. } | Step::Amend { .. } => None,
+        });
+        let wanted = places.filter_map(|place| timeline.require(place).err()).map(|Unknown(span)| span);
+        joined(wanted.chain([needed]).collect(), MINUTE)
+    }
+
+    fn advance(&mut self, timeline: &mut Timeline, plant: &Plant) -> Result<(), Unknown> {
+        while let Some(step) = self.steps.pop_front() {
+            // A step looks first and changes afterwards, so one that is interrupted has changed nothing.
+            let mut step = Some(step);
+            self.take(&mut step, timeline, plant).inspect_err(|_| step.into_iter().for_each(|it| self.steps.push_front(it)))?;
+        }
+        while let Some(&(at, counter)) = self.unsettled_cycles.first() {
+            let readings: Vec<_> = timeline.cycle(at, counter)?.collect();
+            let mut placements: Vec<_> = readings.iter().copied().map(Placement::of).collect();
+            keep_each_cycle_once(&readings, &mut placements);
+            self.replace_all(differences(&readings, &placements), timeline);
+            self.unsettled_cycles.pop_first();
+        }
+        while let Some(&fold) = self.unsettled_folds.last() {
+            self.settle(fold, timeline, plant)?;
+            self.unsettled_folds.pop();
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, step: &mut Option<Step>, timeline: &mut Timeline, plant: &Plant) -> Result<(), Unknown> {
+        match step {
+            Some(Step::Arrive(new)) => {
+                let fate = self.fate(new, timeline, plant)?;
+                if let Some(Step::Arrive(new)) = step.take() {
+                    self.arrive(new, fate, timeline);
+                }
+            }
+            Some(Step::Refile(new)) => self.refile(new, timeline, plant)?,
+            Some(Step::Withdraw { record, places, unless_like }) => {
+                let Some(old) = find(timeline, *record, places)?.cloned() else { return Ok(()) };
+                if old.standing != Standing::Replaced && unless_like.as_ref().is_none_or(|new| !old.reads_like(new)) {
+                    self.unsettle(&old);
+                    self.replace(Some(old.clone()), None, timeline);
+                }
+                self.found.push(old);
+            }
+            Some(Step::Inspect { at, dlq_id }) => {
+                let is_held = |reading: &&Reading| reading.held().is_some_and(|held| held.dlq_id == *dlq_id);
+                if let Some(held) = timeline.within(*at..*at + 1)?.find(is_held) {
+                    let others = timeline.cycle(*at, held.counter)?.filter(|other| !is_held(other));
+                    self.found.extend([held].into_iter().chain(others).cloned());
+                }
+            }
+            Some(Step::Amend { old, new }) => {
+                timeline.require(old.at..old.at + 1)?;
+                self.unsettle(old);
+                self.replace(Some((**old).clone()), new.as_deref().cloned(), timeline);
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn fate(&self, incoming: &Incoming, timeline: &Timeline, plant: &Plant) -> Result<Fate, Unknown> {
+        let new = &incoming.reading;
+        if let Some(fold) = new.fold() {
+            return self.fate_in_fold(new, fold, timeline, plant);
+        }
+        if let Some(old) = timeline.copies(new.at, new)?.next() {
+            let came_earlier = new.arrival.is_some_and(|new| old.arrival.is_none_or(|old| new < old));
+            let amended = (came_earlier && old.is_kept()).then(|| old.clone().into());
+            return Ok(Fate::Repeat { at: old.at, assumed: old.is_assumed(), amended });
+        }
+        let is_taken = || timeline.cycle(new.at, new.counter).is_ok_and(|mut old| old.next().is_some_and(Reading::is_kept));
+        if !new.is_kept() || (new.counter.is_some() && timeline.reaches(new.at) && is_taken()) {
+            return Ok(Fate::Held);
+        }
+        Ok(Fate::Store { at: new.at, standing: Standing::Kept, unsettles: self.unsettled_by(incoming, timeline, plant)? })
+    }
+
+    fn fate_in_fold(&self, new: &Reading, fold: Fold, timeline: &Timeline, plant: &Plant) -> Result<Fate, Unknown> {
+        let is_settled = !self.unsettled_folds.contains(&fold);
+        match if is_settled { passes::shortcut(timeline, plant, fold, new)? } else { None } {
+            Some(Shortcut::Place(at)) => return Ok(Fate::Store { at, standing: Standing::Kept, unsettles: None }),
+            Some(Shortcut::Repeat { at, is_evidence: false }) => return Ok(Fate::Repeat { at, assumed: false, amended: None }),
+            Some(Shortcut::Repeat { at, .. }) => return Ok(Fate::Store { at, standing: Standing::Copy, unsettles: None }),
+            None => {}
+        }
+        let is_same_delivery = |old: &&Reading| match new.arrival {
+            Some(_) => old.arrival == new.arrival,
+            None => old.upload_and_row() == new.upload_and_row(),
+        };
+        let mut copies = timeline.copies(new.at, new)?.chain(timeline.copies(new.at + fold.length, new)?);
+        Ok(copies.find(is_same_delivery).map_or(Fate::Undecided, |old| Fate::Repeat {
+            at: old.at,
+            assumed: old.is_assumed(),
+            amended: None,
+        }))
+    }
+
+    fn unsettled_by(&self, new: &Incoming, timeline: &Timeline, plant: &Plant) -> Result<Option<Fold>, Unknown> {
+        let Some(fold) = new.near.filter(|fold| !self.unsettled_folds.contains(fold)) else { return Ok(None) };
+        Ok(passes::unsettles(timeline, plant, fold, &new.reading)?.then_some(fold))
+    }
+
+    fn arrive(&mut self, Incoming { reading: mut new, .. }: Incoming, fate: Fate, timeline: &mut Timeline) {
+        match fate {
+            Fate::Repeat { at, assumed, amended } => {
+                self.outcomes.push(Outcome { index: new.record.index, status: Status::Duplicate, at, assumed, held: None });
+                if let Some(old) = amended {
+                    let amended = Reading { arrival: new.arrival, ..(*old).clone() };
+                    self.replace(Some(*old), Some(amended), timeline);
+                }
+            }
+            Fate::Store { at, standing, unsettles } => {
+                (new.at, new.standing) = (at, standing);
+                self.unsettled_folds.extend(unsettles);
+                self.outcomes.push(Outcome::of(&new));
+                new.write(&self.prefix, &mut self.lines);
+                timeline.insert(new);
+            }
+            Fate::Held => {
+                new.standing = if new.is_kept() { Standing::Disputed } else { new.standing };
+                self.replace(None, Some(new), timeline);
+            }
+            Fate::Undecided => {
+                self.unsettle(&new);
+                self.replace(None, Some(Reading { standing: Standing::Copy, ..new }), timeline);
+            }
+        }
+    }
+
+    /// It goes in as a copy, and rule 2 finds out whether it is one.
+    fn refile(&mut self, incoming: &Incoming, timeline: &mut Timeline, plant: &Plant) -> Result<(), Unknown> {
+        let mut new = incoming.reading.clone();
+        let is_known = timeline.copies(new.at, &new)?.next().is_some();
+        if new.standing == Standing::Refused && is_known {
+            return Ok(());
+        }
+        if new.fold().is_none() {
+            self.unsettled_folds.extend(self.unsettled_by(incoming, timeline, plant)?);
+        }
+        new.standing = if new.is_kept() { Standing::Copy } else { new.standing };
+        self.unsettle(&new);
+        self.replace(None, Some(new), timeline);
+        Ok(())
+    }
+
+    fn unsettle(&mut self, reading: &Reading) {
+        match reading.fold() {
+            Some(fold) if !self.unsettled_folds.contains(&fold) => self.unsettled_folds.push(fold),
+            None if reading.at >= super::MEASURED_FROM => drop(self.unsettled_cycles.insert(reading.tick())),
+            _ => {}
+        }
+    }
+
+    fn settle(&mut self, fold: Fold, timeline: &mut Timeline, plant: &Plant) -> Result<(), Unknown> {
+        let readings: Vec<_> = timeline.within(fold.span())?.collect();
+        let neighbours = (timeline.before(fold.span().start)?, timeline.after(fold.span().end)?);
+        let placements = passes::settle(fold, plant, (&neighbours.0, &neighbours.1), &readings);
+        let differences = differences(&readings, &placements);
+        drop(neighbours);
+        if differences.is_empty() || differences.iter().all(|(old, new)| self.is_mere_resend(old) && self.is_mere_resend(new)) {
+            let resent = readings.iter().zip(&placements).filter(|(reading, _)| self.is_mere_resend(reading));
+            for (reading, placed) in resent.map(|(reading, placed)| ((*reading).clone(), *placed)).collect::<Vec<_>>() {
+                self.outcomes.push(Outcome::of(&placed.apply(&reading)));
+                self.changes.remove(&reading.identity());
+                timeline.remove(&reading);
+            }
+        } else {
+            self.replace_all(differences, timeline);
+        }
+        Ok(())
+    }
+
+    /// A new copy that no later batch can give another meaning. If it changed nothing, it need not be stored.
+    fn is_mere_resend(&self, reading: &Reading) -> bool {
+        let is_new = || self.changes.get(&reading.identity()).is_some_and(|change| change.before.is_none());
+        let is_bare = reading.arrival.is_none() && reading.file_row().is_none() && !reading.identity().1;
+        reading.standing == Standing::Copy && is_bare && is_new()
+    }
+
+    fn replace_all(&mut self, differences: Vec<(Reading, Reading)>, timeline: &mut Timeline) {
+        differences.into_iter().for_each(|(old, new)| self.replace(Some(old), Some(new), timeline));
+    }
+
+    fn replace(&mut self, old: Option<Reading>, new: Option<Reading>, timeline: &mut Timeline) {
+        let Some(identity) = old.as_ref().or(new.as_ref()).map(Reading::identity) else { return };
+        old.iter().for_each(|old| timeline.remove(old));
+        new.iter().for_each(|new| timeline.insert(new.clone()));
+        self.changes.entry(identity).or_insert(Change { before: old, after: None }).after = new;
+    }
+}
+
+enum Fate {
+    /// It is not stored. `amended` is the stored reading, if this one reached the broker before it.
+    Repeat { at: Instant, assumed: bool, amended: Option<Box<Reading>> },
+    Store { at: Instant, standing: Standing, unsettles: Option<Fold> },
+    Held,
+    /// It waits for its fold to be settled.
+    Undecided,
+}
+
+fn differences(readings: &[&Reading], placements: &[Placement]) -> Vec<(Reading, Reading)> {
+    let changed = readings.iter().zip(placements).filter(|(reading, placed)| Placement::of(reading) != **placed);
+    changed.map(|(reading, placed)| ((*reading).clone(), placed.apply(reading))).collect()
+}
+
+fn find<'t>(timeline: &'t Timeline, record: RecordRef, places: &[Span]) -> Result<Option<&'t Reading>, Unknown> {
+    for place in places {
+        if let Some(found) = timeline.within(place.clone())?.filter(|it| it.record == record).min_by_key(|it| it.identity()) {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
+}
+
+impl Reading {
+    /// Whether both are the same reading of one record, whatever the rules have since made of it.
+    pub(super) fn reads_like(&self, other: &Self) -> bool {
+        let stamp = |reading: &Self| reading.fold().map_or(reading.at, |fold| fold.first(reading.at));
+        let refusal = |it: &Self| it.held().filter(|_| it.standing == Standing::Refused).map(|held| held.failure.clone());
+        (stamp(self), self.fold(), self.counter) == (stamp(other), other.fold(), other.counter)
+            && (&self.signals, &self.local_ts) == (&other.signals, &other.local_ts)
+            && (self.standing == Standing::Discarded || refusal(self) == refusal(other))
+    }
+}

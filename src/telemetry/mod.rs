@@ -1,0 +1,35 @@
+//! Plant telemetry: true instants, each cycle once, gaps and drift. `docs/telemetry.md` numbers the rules.
+//!
+//! A [`Normalizer`] turns records into readings. A [`Posting`] takes them into their devices' timelines, which
+//! settles passes and repeats, and writes down the difference. The [`reports`] derive the rest as they read.
+
+mod job;
+mod normalize;
+mod once;
+mod pace;
+mod passes;
+mod posting;
+mod reading;
+pub mod reports;
+mod repair;
+mod ruling;
+mod signals;
+mod timeline;
+mod timelines;
+
+pub use job::Outcome;
+pub use normalize::{Incoming, Normalizer};
+pub use posting::{Arrivals, Posting};
+pub use reading::{
+    Device, Fold, Held, MEASURED_FROM, Rare, Reading, Span, Standing, Versions, device_of, lines_of, refused_at,
+};
+pub use repair::{RepairStep, Rereader};
+pub use ruling::{Filed, reread};
+use timeline::{Timeline, Unknown};
+pub use timelines::{Archive, Timelines, is_within};
+
+/// Readings this close to a repeated hour can be evidence for its passes.
+const CONTEXT: i64 = 2 * crate::time::HOUR;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,61 @@
+//! Rule 2, among readings that are stored: of those that tell the same cycle, one is kept.
+
+use itertools::Itertools;
+
+use super::{Reading, Standing};
+use crate::time::Instant;
+
+/// What the rules can change about a stored reading.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Placement {
+    pub at: Instant,
+    pub assumed: bool,
+    pub standing: Standing,
+    pub arrival: Option<Instant>,
+}
+
+impl Placement {
+    pub fn of(reading: &Reading) -> Self {
+        Self { at: reading.at, assumed: reading.is_assumed(), standing: reading.standing, arrival: reading.arrival }
+    }
+
+    pub fn apply(self, reading: &Reading) -> Reading {
+        let mut placed = Reading { at: self.at, standing: self.standing, arrival: self.arrival, ..reading.clone() };
+        if self.assumed != reading.is_assumed() {
+            placed.rare_mut().assumed = self.assumed;
+        }
+        placed
+    }
+}
+
+/// Of differing signals for one cycle the first that was sent stands. Of copies the first is kept, with the earliest
+/// of their arrival times.
+pub(super) fn keep_each_cycle_once(readings: &[&Reading], placements: &mut [Placement]) {
+    let cycles: Vec<_> = placements.iter().zip(readings).map(|(placed, reading)| (placed.at, reading.counter)).collect();
+    let signals = |at: &usize| &readings[*at].signals;
+    let rank = |at: &usize| (readings[*at].fold().is_some(), readings[*at].record);
+    let order = (0..readings.len()).sorted_by_key(|at| (cycles[*at], signals(at), rank(at))).collect_vec();
+    for cycle in order.chunk_by(|one, other| cycles[*one] == cycles[*other]) {
+        let versions = || cycle.chunk_by(|one, other| signals(one) == signals(other));
+        let is_ruled_out = |copies: &[usize]| copies.iter().any(|at| readings[*at].standing.is_ruled_out());
+        let first_sent = versions().filter(|it| !is_ruled_out(it)).min_by_key(|copies| readings[copies[0]].record);
+        for copies in versions() {
+            for &at in copies.iter().filter(|at| !readings[**at].standing.is_ruled_out()) {
+                placements[at].standing = Standing::Copy;
+            }
+            if is_ruled_out(copies) {
+                continue;
+            }
+            let first = readings[copies[0]];
+            let is_separate = first.counter.is_none() || first.rare.as_ref().is_some_and(|rare| rare.separate);
+            let stands = is_separate || first_sent == Some(copies);
+            placements[copies[0]].standing = if stands { Standing::Kept } else { Standing::Disputed };
+            // The two trade arrival times, since the later one may yet turn out to be of the other pass.
+            let earliest = copies.iter().filter_map(|at| Some((readings[*at].arrival?, *at))).min();
+            if let Some((arrival, holder)) = earliest {
+                placements[holder].arrival = first.arrival;
+                placements[copies[0]].arrival = Some(arrival);
+            }
+        }
+    }
+}

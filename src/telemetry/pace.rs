@@ -1,0 +1,121 @@
+//! How often a device reports and how fast it counts, and so what the step from one reading to the next looks like.
+
+use itertools::Itertools;
+use smallvec::SmallVec;
+
+use super::Reading;
+use crate::time::{Instant, SECOND};
+
+/// An instant and the counter's value at it.
+pub(super) type Tick = (Instant, Option<u64>);
+
+impl Reading {
+    pub(super) fn tick(&self) -> Tick {
+        (self.at, self.counter)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Pace {
+    pub period: i64,
+    /// Counts in one period.
+    pub step: u64,
+    /// The most readings seen under one stamp.
+    pub per_stamp: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(super) enum Link {
+    Steady,
+    /// Readings are missing, and the counter shows as many as fit into the time.
+    Counted,
+    /// Too much time has passed, or none at all.
+    Odd,
+    /// The counter went on by more than the time allows.
+    Jump,
+    /// The counter starts again.
+    Restart,
+    /// The counter went back, but not to its start.
+    Fall,
+}
+
+/// Counts from one value to the next. `None` if the counter went back and has no modulus.
+pub(super) fn advance(from: u64, to: u64, modulus: Option<u64>) -> Option<u64> {
+    match modulus {
+        Some(modulus) if to < from && from < modulus => Some(modulus - from + to),
+        _ => to.checked_sub(from),
+    }
+}
+
+pub(super) fn median<T: Copy + PartialOrd>(values: &mut [T]) -> Option<T> {
+    let middle = values.len().checked_sub(1)? / 2;
+    Some(*values.select_nth_unstable_by(middle, |a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal)).1)
+}
+
+impl Pace {
+    /// From readings in order of time. It takes three stamps.
+    pub fn of(ticks: impl Iterator<Item = Tick>, modulus: Option<u64>) -> Option<Self> {
+        let mut per_stamp = 1;
+        let stamps = ticks.dedup_by_with_count(|one, other| one.0 == other.0).map(|(count, tick)| {
+            per_stamp = per_stamp.max(count);
+            tick
+        });
+        let pace = Self::between(stamps.tuple_windows(), modulus)?;
+        Some(Self { per_stamp, ..pace })
+    }
+
+    /// From pairs of readings that follow each other.
+    pub fn between(pairs: impl Iterator<Item = (Tick, Tick)>, modulus: Option<u64>) -> Option<Self> {
+        let (mut periods, mut steps) = (SmallVec::<[i64; 8]>::new(), SmallVec::<[u64; 8]>::new());
+        for (from, to) in pairs {
+            periods.push(to.0 - from.0);
+            steps.extend(from.1.zip(to.1).and_then(|(from, to)| advance(from, to, modulus)).filter(|step| *step > 0));
+        }
+        let period = median(&mut periods).filter(|_| periods.len() >= 2)?;
+        Some(Self { period, step: median(&mut steps).unwrap_or(1), per_stamp: 1 })
+    }
+
+    /// The longest interval from which no reading is missing.
+    pub fn longest_interval(self) -> i64 {
+        (self.period + self.period * 3 / 4).max(self.period + SECOND)
+    }
+
+    fn counts_in(self, interval: i64) -> f64 {
+        self.step as f64 * interval as f64 / self.period as f64
+    }
+
+    /// Whether the counter comes round to the same value after `interval`, and so cannot tell its two ends apart.
+    pub fn is_blind_over(self, interval: i64, modulus: Option<u64>) -> bool {
+        modulus.is_some_and(|modulus| (self.counts_in(interval).round() as u64).is_multiple_of(modulus))
+    }
+}
+
+/// With no known pace, only the counter's direction and a repeated stamp say anything.
+pub(super) fn link(from: Tick, to: Tick, pace: Option<Pace>, modulus: Option<u64>) -> Link {
+    let interval = to.0 - from.0;
+    let by_time = match pace {
+        _ if interval == 0 && pace.is_none_or(|pace| pace.per_stamp == 1) => Link::Odd,
+        Some(pace) if interval > pace.longest_interval() => Link::Odd,
+        _ => Link::Steady,
+    };
+    let (Some(old), Some(new)) = (from.1, to.1) else { return by_time };
+    let most = match pace {
+        Some(pace) => 3.0 * (pace.counts_in(interval) + pace.step.max(pace.per_stamp as u64) as f64),
+        None => modulus.map_or(f64::MAX, |modulus| modulus as f64 / 2.0),
+    };
+    // Under one stamp the order of the readings is not known.
+    let backwards = advance(new, old, modulus).filter(|_| interval == 0 && by_time == Link::Steady);
+    let counts = advance(old, new, modulus).into_iter().chain(backwards).min();
+    match (counts.filter(|counts| *counts as f64 <= most), pace) {
+        (Some(counts), Some(pace)) if by_time == Link::Odd && interval > 0 => {
+            let expected = pace.counts_in(interval);
+            let miss = (counts as f64 - expected).abs();
+            let miss = modulus.map(|modulus| modulus as f64).map_or(miss, |all| (miss % all).min(all - miss % all));
+            if miss <= pace.step as f64 / 2.0 + expected / 10.0 { Link::Counted } else { Link::Odd }
+        }
+        (Some(_), _) => by_time,
+        (None, _) if new > old => Link::Jump,
+        (None, _) if new <= old / 2 && pace.is_none_or(|_| new as f64 <= most) => Link::Restart,
+        (None, _) => Link::Fall,
+    }
+}

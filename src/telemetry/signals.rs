@@ -1,0 +1,81 @@
+//! A record's signals as one canonical JSON object.
+
+use std::borrow::Cow;
+
+use smallvec::SmallVec;
+
+use crate::{
+    Name,
+    failure::{Failure, invalid, quoted},
+    intake::{Numbers, Record, Value},
+    quantity::Quantity,
+};
+
+/// Signals with no value are left out. `json` is scratch space.
+pub(super) fn canonical(record: &Record, json: &mut Vec<u8>) -> Result<Box<str>, Failure> {
+    let is_given = |value: &Value| matches!(value, Value::Text(_)) || !value.is_blank();
+    let mut signals: SmallVec<[&(Name, Value); 16]> = record.signals.iter().filter(|it| is_given(&it.1)).collect();
+    signals.sort_by(|one, other| one.0.cmp(&other.0));
+    signals.dedup();
+    if let Some(twice) = signals.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        return Err(invalid(format!("signal {} is given twice", quoted(&twice[0].0))));
+    }
+    json.clear();
+    json.push(b'{');
+    for (name, value) in signals {
+        if json.len() > 1 {
+            json.push(b',');
+        }
+        write_text(name, json);
+        json.push(b':');
+        write_value(value, &record.numbers, json).map_err(|cause| {
+            invalid(format!("signal {} {} {cause}", quoted(name), quoted(value.text().unwrap_or_default())))
+        })?;
+    }
+    json.push(b'}');
+    Ok(str::from_utf8(json).expect("only text was written").into())
+}
+
+fn write_text(text: &str, json: &mut Vec<u8>) {
+    serde_json::to_writer(json, text).expect("text is JSON");
+}
+
+fn write_value(value: &Value, numbers: &Numbers, json: &mut Vec<u8>) -> Result<(), &'static str> {
+    match value {
+        Value::Missing => {}
+        Value::Text(text) => write_text(text, json),
+        Value::Number(digits) => json.extend_from_slice(one_spelling(digits)?.as_bytes()),
+        Value::Cell(cell) if cell.eq_ignore_ascii_case("true") => json.extend_from_slice(b"true"),
+        Value::Cell(cell) if cell.eq_ignore_ascii_case("false") => json.extend_from_slice(b"false"),
+        Value::Cell(cell) => match numbers.read(cell)? {
+            Some(digits) if !has_leading_zero(&digits) => json.extend_from_slice(one_spelling(&digits)?.as_bytes()),
+            _ => write_text(cell, json),
+        },
+        Value::Json(text) => {
+            let mut nested: serde_json::Value =
+                serde_json::from_str(text).or(Err("holds a lone surrogate or a number out of range"))?;
+            if text.contains("\\u0000") {
+                return Err("holds a NUL character");
+            }
+            nested.sort_all_objects();
+            serde_json::to_writer(json, &nested).expect("it was JSON");
+        }
+    }
+    Ok(())
+}
+
+/// `007` is a code, not a measurement.
+fn has_leading_zero(digits: &str) -> bool {
+    matches!(digits.trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..])
+}
+
+/// Keeps every digit that matters, so 64-bit totals survive.
+fn one_spelling(digits: &str) -> Result<Cow<'_, str>, &'static str> {
+    let has_exponent = digits.bytes().any(|byte| byte | 0x20 == b'e');
+    if has_exponent || digits.len() > 40 {
+        let number = digits.parse::<f64>().ok().filter(|number| number.is_finite()).ok_or("is out of range")?;
+        return Ok(Quantity::parse(digits).map_or_else(|| format!("{number:e}"), |exact| exact.to_string()).into());
+    }
+    let trimmed = if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { digits };
+    Ok(if trimmed == "-0" { "0" } else { trimmed }.into())
+}
