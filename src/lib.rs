@@ -14,6 +14,7 @@ pub mod secrets;
 pub mod service;
 pub mod simulation;
 pub mod store;
+pub mod telemetry;
 pub mod time;
 
 /// Ids and names are short, and this keeps up to 24 bytes without allocating.

@@ -13,6 +13,7 @@ use crate::{
     inventory::{Corrections, LineId},
     policy::Document,
     quantity::Quantity,
+    telemetry::Filed,
     time::Instant,
 };
 
@@ -38,6 +39,10 @@ pub enum Action {
     Rates(Vec<FxRate>),
     Ruling {
         line: LineId,
+        ruling: Ruling,
+    },
+    ReadingRuling {
+        filed: Filed,
         ruling: Ruling,
     },
     /// One step of an inventory repair: the reports that it read again, line by line.

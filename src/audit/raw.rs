@@ -6,7 +6,7 @@ use anyhow::Context;
 use aws_lc_rs::digest;
 use serde::{Deserialize, Serialize};
 
-use super::PAGE_LINES;
+use super::{PAGE_LINES, Stream};
 use crate::id::Id;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -19,6 +19,14 @@ impl RecordRef {
     /// For an inventory report, the `seq` of the entry it got on arrival.
     pub fn id(self) -> Id {
         Id(self.batch.0 + u64::from(self.index))
+    }
+
+    /// Readings have no entries of their own, so theirs is made of the batch and the place in it.
+    pub fn id_in(self, stream: Stream) -> Id {
+        match stream {
+            Stream::Inventory => self.id(),
+            Stream::Telemetry => Id(self.batch.0 * 100_000 + u64::from(self.index)),
+        }
     }
 
     pub fn page(self) -> u32 {

@@ -10,14 +10,17 @@ use crate::{
     audit::Counts,
     policy::Document,
     service::{
-        App, InventoryBatch,
+        App, InventoryBatch, TelemetryBatch,
         access::{Caller, Role},
         batches::BatchAnswer,
         ingest::{self, StreamBatch, Submission},
         policies,
         summary::{self, SummaryFilter},
     },
-    simulation::supply_chain::{Scenario, SupplyChain},
+    simulation::{
+        plants,
+        supply_chain::{Scenario, SupplyChain},
+    },
 };
 
 const MISPLACED_NODE: &str = "wms-osaka";
@@ -47,6 +50,7 @@ pub fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
         println!("\nConsole:   http://{address}/console#token={token}");
         println!("API docs:  http://{address}/docs");
         println!("\ncurl -H 'Authorization: Bearer {token}' 'http://{address}/v1/inventory/movements?limit=3'");
+        println!("\nAlso try /v1/telemetry/shifts?plant_id=berlin&device_id=press-1 and /v1/telemetry/drift.");
         println!("\nThe token has every role. Ctrl-C stops the demo and deletes its data.");
         Ok(())
     })
@@ -55,11 +59,15 @@ pub fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
 async fn load(app: &Arc<App>, reports: usize) -> anyhow::Result<()> {
     let mut policy = SupplyChain::policy();
     policy["nodes"][MISPLACED_NODE]["timezone"] = WRONG_ZONE.into();
+    policy["plants"] = plants::policy();
     policies::load_file(app, serde_json::from_value::<Document>(policy)?).await?;
 
     let start = "2025-10-11T00:00:00Z".parse().map_err(anyhow::Error::msg)?;
     let world = SupplyChain::simulate(Scenario { start, days: 14, fault_rate: 0.004, ..Scenario::new(reports, 1) });
-    send::<InventoryBatch>(app, "inventory reports", world.batches(5000)).await
+    send::<InventoryBatch>(app, "inventory reports", world.batches(5000)).await?;
+    let readings = plants::deliver(&plants::showcase(), 1);
+    let batches = readings.chunks(5000).map(serde_json::to_vec).collect::<Result<Vec<_>, _>>()?;
+    send::<TelemetryBatch>(app, "plant readings", batches.into_iter()).await
 }
 
 async fn send<S: StreamBatch>(

@@ -19,6 +19,7 @@ mod problem;
 mod repairs;
 mod room;
 pub mod server;
+mod telemetry;
 pub mod tokens;
 mod unread;
 
@@ -56,6 +57,7 @@ fn api() -> Routes {
         layouts::routes(),
         epcis::routes(),
         inventory::routes(),
+        telemetry::routes(),
         dlq::routes(),
         repairs::routes(),
         policy::routes(),

@@ -296,7 +296,7 @@ fn show(entry: Entry, act: &Act, raw: Option<String>, arrived_at: Option<Instant
         Action::Repair { repair_id, override_closed, .. } => {
             Some(format!("repair {repair_id}{}", if *override_closed { ", overriding closed periods" } else { "" }))
         }
-        Action::Ruling { ruling, .. } => Some(ruling.in_words()),
+        Action::Ruling { ruling, .. } | Action::ReadingRuling { ruling, .. } => Some(ruling.in_words()),
         _ => None,
     };
     AuditEntry {

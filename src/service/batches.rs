@@ -46,6 +46,9 @@ pub struct RecordResult {
     /// A reading's instant.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub utc_ts: Option<Instant>,
+    /// Set if nothing tells a reading's pass of a repeated hour yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pass_assumed: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub precision: Option<Precision>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,6 +77,7 @@ impl RecordResult {
             resolve_status: entry.resolve_status?,
             event_ts: entry.event_ts.filter(|_| is_report),
             utc_ts: entry.event_ts.filter(|_| !is_report),
+            pass_assumed: None,
             precision: (is_report && entry.event_ts.is_some() && entry.offset_s.is_none()).then_some(Precision::Day),
             fiscal_day: entry.fiscal_day,
             movement_id: entry.movement_id,

@@ -163,7 +163,7 @@ impl View {
             );
         }
         for act in store::log::acts(&mut self.link, &ruled).await? {
-            if let Action::Ruling { ruling, .. } = act.action {
+            if let Action::Ruling { ruling, .. } | Action::ReadingRuling { ruling, .. } = act.action {
                 rulings.insert((ruling.dlq_id, act.act), RulingView::new(act.act, ruling, Some(act.actor)));
             }
         }
@@ -218,11 +218,11 @@ impl View {
             let stamp = batch.stream.shape().fields.iter().position(|field| matches!(*field, "event_ts" | "local_ts"));
             let stamp = stamp.and_then(|at| read.named[at].text()).map(|stamp| budget.spend(stamp));
             let columns = batch.layout.csv.as_ref().map(|csv| csv.columns.clone());
-            Ok((budget.spend(raw.text), raw.line, stamp, columns))
+            Ok((budget.spend(raw.text), raw.line, stamp, columns, record.id_in(batch.stream)))
         });
         let sent = sent.await?;
         let shown = sides.iter().map(|side| {
-            let Some((raw, line, raw_ts, raw_columns)) =
+            let Some((raw, line, raw_ts, raw_columns, id)) =
                 sent.get(&side.record).filter(|_| caller.sees(&side.entity)).cloned()
             else {
                 return CandidateView { redacted: true, ..CandidateView::default() };
@@ -230,7 +230,7 @@ impl View {
             let RecordRef { batch, index } = side.record;
             CandidateView {
                 redacted: false,
-                report_id: Some(side.record.id()),
+                report_id: Some(id),
                 batch_id: Some(batch),
                 index: Some(index),
                 line: Some(line).filter(|line| *line > 0),

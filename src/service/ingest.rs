@@ -65,8 +65,8 @@ pub trait StreamBatch: Sized + Send + 'static {
     const STREAM: Stream;
     type Read;
 
-    /// Runs outside the lock, once for each record.
-    fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) -> Self::Read;
+    /// What it gives runs outside the lock, once for each record and its raw text.
+    fn normalizer(policy: &Policy, arrival: Instant) -> impl FnMut(&Record, &str) -> Self::Read;
 
     /// The source that the record names, and its entity or plant.
     fn origin(read: &Self::Read) -> (&str, &str);
@@ -177,7 +177,11 @@ fn prepare<S: StreamBatch>(
     let body = Body::decode(&submission.body, &submission.content_type, submission.gzipped)?;
     let mut batch = body.split(shape, feed, options.first_line.unwrap_or(1))?;
     batch.layout.decimal_marks = options.decimal_marks.unwrap_or_default();
-    let records = batch.read(shape, feed, |record, raw| S::normalize(record, raw, policy, arrival));
+    let records = batch.read(shape, feed, S::normalizer(policy, arrival));
+    // In a JSON array that is part of a file, the records count as its lines.
+    if let Some(first) = options.first_line.filter(|_| batch.lines.is_empty()) {
+        batch.lines = (first..).take(records.len()).collect();
+    }
     records.iter().map(S::origin).try_for_each(|(source, entity)| caller.require_may_post(source, entity))?;
 
     let raw = RawRecords::pack(&batch.records, &batch.lines);

@@ -15,8 +15,8 @@ impl StreamBatch for InventoryBatch {
     const STREAM: Stream = Stream::Inventory;
     type Read = (LineId, Claim);
 
-    fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) -> Self::Read {
-        inventory::normalize(record, raw, policy, arrival)
+    fn normalizer(policy: &Policy, arrival: Instant) -> impl FnMut(&Record, &str) -> Self::Read {
+        move |record, raw| inventory::normalize(record, raw, policy, arrival)
     }
 
     fn origin((_, claim): &Self::Read) -> (&str, &str) {

@@ -28,6 +28,10 @@ mod scan;
 pub mod signals;
 pub mod summary;
 mod tallies;
+mod telemetry_batch;
+pub mod telemetry_reads;
+mod telemetry_scan;
+mod telemetry_tail;
 pub mod totals;
 mod writer;
 
@@ -38,6 +42,7 @@ use std::{
 
 pub use error::{Error, Result};
 pub use inventory_batch::InventoryBatch;
+pub use telemetry_batch::TelemetryBatch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{

@@ -170,7 +170,7 @@ impl SelectionRequest {
         let of_node = self.winner_node.as_ref().filter(|_| selected.report_id.is_none()).map(|node| {
             let side = dispute.candidates.iter().filter(|side| side.source == node).exactly_one();
             let unclear = format!("winner_node: dead letter {} has not exactly one candidate of that node", dispute.id);
-            side.map(|side| side.record.id()).or(Err(Error::Invalid(unclear)))
+            side.map(|side| side.record.id_in(dispute.stream)).or(Err(Error::Invalid(unclear)))
         });
         Ok(Ruling {
             dlq_id: dispute.id,
@@ -230,7 +230,9 @@ async fn apply(
     ruling: &Ruling,
     is_trial: bool,
 ) -> Result<(), Refused> {
-    let id = dispute.line.clone().ok_or_else(|| Objection::Invalid("this entry is on no inventory line".into()))?;
+    let Some(id) = dispute.line.clone() else {
+        return super::telemetry_batch::apply_ruling(turn, caller, dispute, ruling, is_trial).await;
+    };
     let stored = turn.lines(vec![&id]).await?;
     let outcome = decide_line(turn, caller, stored.clone(), ruling).await;
     match outcome {

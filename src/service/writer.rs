@@ -15,12 +15,20 @@ use tokio::{
     time::timeout,
 };
 
-use super::{App, Error, Result, cache::Cache, now, policies::Rulebook, pulse::ANSWER_WITHIN};
+use super::{
+    App, Error, Result,
+    cache::Cache,
+    now,
+    policies::Rulebook,
+    pulse::ANSWER_WITHIN,
+    telemetry_tail::{Stored, Telemetry},
+};
 use crate::{
     audit::{Act, Action, Draft, Entry, Hash, Head},
     id::Id,
     inventory::{Line, LineId},
     store::{self, Link, log::Appendix},
+    telemetry::Timelines,
 };
 
 const LINE_CACHE_BYTES: usize = 128 << 20;
@@ -47,11 +55,12 @@ struct Desk {
 pub struct Caches {
     as_of: Option<Hash>,
     lines: Cache<LineId, Line>,
+    telemetry: Telemetry,
 }
 
 impl Default for Caches {
     fn default() -> Self {
-        Self { as_of: None, lines: Cache::new(LINE_CACHE_BYTES) }
+        Self { as_of: None, lines: Cache::new(LINE_CACHE_BYTES), telemetry: Telemetry::default() }
     }
 }
 
@@ -62,6 +71,7 @@ impl Caches {
 
     fn clear(&mut self) {
         self.lines.clear();
+        self.telemetry.doubt();
     }
 }
 
@@ -167,7 +177,10 @@ impl Desk {
         Ok((link, Group { head, appendix: Appendix::default(), records: 0, waiters: Vec::new() }))
     }
 
-    async fn finish(&mut self, link: &mut Link, group: Group, app: &App) -> Result<()> {
+    async fn finish(&mut self, link: &mut Link, mut group: Group, app: &App) -> Result<()> {
+        if let Some(last) = group.appendix.acts.last() {
+            group.appendix.readings = self.caches.telemetry.tail.store(link, last.act.act, last.head.hash).await?;
+        }
         store::log::append(link, &group.appendix).await?;
         store::log::commit(link).await?;
         self.caches.as_of = Some(group.head.hash);
@@ -210,6 +223,20 @@ impl Turn<'_> {
     /// For lines that were changed without being taken out of the cache.
     pub fn forget_lines(&mut self, ids: &[LineId]) {
         ids.iter().for_each(|id| drop(self.desk.caches.lines.take(id)));
+    }
+
+    /// What a telemetry posting works on. With timelines of its own it is a trial, and leaves nothing behind.
+    pub async fn readings<'t>(
+        &'t mut self,
+        trial: Option<&'t mut Timelines>,
+    ) -> Result<(&'t mut Timelines, Stored<'t>)> {
+        self.desk.caches.telemetry.catch_up(&mut self.link).await?;
+        let is_trial = trial.is_some();
+        if !is_trial {
+            self.caches_to_change();
+        }
+        let Telemetry { timelines, tail } = &mut self.desk.caches.telemetry;
+        Ok((trial.unwrap_or(timelines), Stored { link: &mut self.link, tail, is_trial }))
     }
 
     /// From here until the commit, the caches are ahead of the database.

@@ -144,7 +144,10 @@ pub fn deliver(machines: &[Machine], seed: u64) -> Vec<Reading> {
             // With no counter, only a repeat that comes soon can be told from the other pass.
             if rng.f64() < REDELIVERY_SHARE && (machine.counter.is_some() || machine.sends_arrival) {
                 let delay = rng.i64(SECOND..4 * MINUTE);
-                queue.push((due + delay, Reading { arrival_ts: reading.arrival_ts.map(|at| at + delay), ..reading.clone() }));
+                queue.push((
+                    due + delay,
+                    Reading { arrival_ts: reading.arrival_ts.map(|at| at + delay), ..reading.clone() },
+                ));
             }
             queue.push((due, reading));
         }
@@ -164,11 +167,18 @@ pub fn showcase() -> Vec<Machine> {
     vec![
         machine(berlin, "press-1", back),
         Machine { counter: Some(9000), ..machine(berlin, "press-1", forward) },
-        Machine { reboots: vec![back + 20 * MINUTE], stops: during(back - 3 * HOUR, HOUR), ..machine(berlin, "press-2", back) },
+        Machine {
+            reboots: vec![back + 20 * MINUTE],
+            stops: during(back - 3 * HOUR, HOUR),
+            ..machine(berlin, "press-2", back)
+        },
         Machine { counter: None, ..brokered(berlin, "oven", back) },
         Machine { counter: None, losses: during(forward - 10 * MINUTE, HOUR), ..brokered(berlin, "oven", forward) },
         machine(chicago, "mill-1", CHICAGO_FALL_BACK),
-        Machine { outages: during(CHICAGO_SPRING_FORWARD - HOUR, 2 * HOUR), ..machine(chicago, "mill-2", CHICAGO_SPRING_FORWARD) },
+        Machine {
+            outages: during(CHICAGO_SPRING_FORWARD - HOUR, 2 * HOUR),
+            ..machine(chicago, "mill-2", CHICAGO_SPRING_FORWARD)
+        },
         Machine { gain_ppm: 50.0, ..brokered(nagoya, "lathe-1", back) },
         Machine { clock_steps: vec![(back, 30 * SECOND)], ..brokered(nagoya, "lathe-2", back) },
         Machine { clock_steps: vec![(Instant::MIN, -HOUR)], ..brokered(nagoya, "lathe-3", back) },

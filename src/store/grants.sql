@@ -3,7 +3,7 @@
 DO $$
 DECLARE
     worker   text := 'dateline_' || left(md5(current_database() || '/' || session_user), 16);
-    mutable  text[] := ARRAY['head', 'dead_letters', 'proposals', 'repairs', 'tallies', 'tally_tail'];
+    mutable  text[] := ARRAY['head', 'dead_letters', 'proposals', 'repairs', 'tallies', 'tally_tail', 'telemetry_tail'];
     relation record;
     has_role boolean := true;
 BEGIN

@@ -7,7 +7,7 @@ use sqlx::{
     query::Query,
 };
 
-use super::{Link, Result, damaged, dead_letters, from_json, types::column};
+use super::{Link, Result, damaged, dead_letters, from_json, telemetry::TailRow, types::column};
 use crate::{
     audit::{Act, Hash, Head, Page, Sealed, Tallies},
     id::Id,
@@ -20,6 +20,7 @@ pub struct Appendix {
     pub acts: Vec<Sealed>,
     pub raw_pages: Vec<(Id, i32, Vec<u8>)>,
     pub tallies: Tallies,
+    pub readings: Vec<TailRow>,
 }
 
 fn head_from(row: &PgRow) -> Result<Head> {
@@ -70,13 +71,16 @@ const APPEND: &str = "
         INSERT INTO raw_pages SELECT unnest($23::int8[]), unnest($24::int4[]), unnest($25::bytea[])
     ), new_facts AS (
         INSERT INTO line_facts SELECT unnest($26::int8[]), unnest($27::int8[]), unnest($28::int4[]), unnest($29::bytea[])
+    ), new_readings AS (
+        INSERT INTO telemetry_tail SELECT $1[cardinality($1)], part, devices::int4[], lines
+        FROM unnest($37::text[], $38::text[]) WITH ORDINALITY AS tail (devices, lines, part)
     ), counted AS (
         INSERT INTO tally_tail SELECT $30::bytea WHERE $30 IS NOT NULL
     )
     UPDATE head SET seq = $31, hash = $32, changes = $33, disputes = $34, policy_version = $35, at = $36";
 
 pub async fn append(link: &mut Link, appendix: &Appendix) -> Result<()> {
-    let Appendix { acts, raw_pages, tallies } = appendix;
+    let Appendix { acts, raw_pages, tallies, readings } = appendix;
     let Some(Sealed { head, .. }) = acts.last() else { return Ok(()) };
     let superseded = || acts.iter().flat_map(|sealed| &sealed.superseded);
     let facts = acts.iter().flat_map(|sealed| sealed.facts.iter().map(|facts| (sealed.act.act, facts))).collect_vec();
@@ -104,7 +108,9 @@ pub async fn append(link: &mut Link, appendix: &Appendix) -> Result<()> {
         .bind(head.changes as i64)
         .bind(head.disputes as i64)
         .bind(head.policy_version as i32)
-        .bind(head.at);
+        .bind(head.at)
+        .bind(column(readings, |row| format!("{{{}}}", row.devices.iter().format(","))))
+        .bind(column(readings, |row| row.lines.as_str()));
     query.execute(&mut *link).await?;
     dead_letters::put(link, acts).await
 }

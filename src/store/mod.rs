@@ -13,6 +13,7 @@ pub mod probe;
 pub mod rates;
 pub mod repairs;
 pub mod tallies;
+pub mod telemetry;
 mod types;
 
 pub use sqlx::{Error, PgConnection as Link, Result};

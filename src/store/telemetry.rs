@@ -37,7 +37,11 @@ pub async fn tail_holds(link: &mut Link, (act, hash): (Id, Hash)) -> Result<bool
 }
 
 /// Calls `each` with the tail's rows after an act, in order.
-pub async fn each_tail_row(link: &mut Link, after: Id, mut each: impl FnMut((Id, Hash), &str) -> Result<()> + Send) -> Result<()> {
+pub async fn each_tail_row(
+    link: &mut Link,
+    after: Id,
+    mut each: impl FnMut((Id, Hash), &str) -> Result<()> + Send,
+) -> Result<()> {
     let query = "SELECT act, (SELECT hash FROM acts WHERE acts.act = tail.act), lines FROM telemetry_tail tail
                  WHERE act > $1 ORDER BY act, part";
     let mut rows = sqlx::query(query).bind(after).fetch(link);
@@ -112,17 +116,28 @@ pub async fn each_segment(
 }
 
 /// The last instants and weights of the nearest segments that end at or after `at`, or else before it.
-pub async fn segments_beside(link: &mut Link, key: i64, at: Instant, is_forward: bool, limit: usize) -> Result<Vec<(Instant, i32)>> {
+pub async fn segments_beside(
+    link: &mut Link,
+    key: i64,
+    at: Instant,
+    is_forward: bool,
+    limit: usize,
+) -> Result<Vec<(Instant, i32)>> {
     let query = match is_forward {
-        true => "SELECT last_at, weight FROM telemetry_segments WHERE device_key = $1 AND last_at >= $2 ORDER BY 1 LIMIT $3",
-        false => "SELECT last_at, weight FROM telemetry_segments WHERE device_key = $1 AND last_at < $2 ORDER BY 1 DESC LIMIT $3",
+        true => {
+            "SELECT last_at, weight FROM telemetry_segments WHERE device_key = $1 AND last_at >= $2 ORDER BY 1 LIMIT $3"
+        }
+        false => {
+            "SELECT last_at, weight FROM telemetry_segments WHERE device_key = $1 AND last_at < $2 ORDER BY 1 DESC LIMIT $3"
+        }
     };
     sqlx::query_as(query).bind(key).bind(at).bind(limit as i64).fetch_all(link).await
 }
 
 pub async fn add_devices(link: &mut Link, devices: &[&Device]) -> Result<()> {
     let query = "INSERT INTO telemetry_devices SELECT unnest($1::text[]), unnest($2::text[]) ON CONFLICT DO NOTHING";
-    let query = sqlx::query(query).bind(column(devices, |it| it.plant.as_str())).bind(column(devices, |it| it.id.as_str()));
+    let query =
+        sqlx::query(query).bind(column(devices, |it| it.plant.as_str())).bind(column(devices, |it| it.id.as_str()));
     query.execute(link).await.map(drop)
 }
 

@@ -100,7 +100,8 @@ impl Job {
         while let Some(step) = self.steps.pop_front() {
             // A step looks first and changes afterwards, so one that is interrupted has changed nothing.
             let mut step = Some(step);
-            self.take(&mut step, timeline, plant).inspect_err(|_| step.into_iter().for_each(|it| self.steps.push_front(it)))?;
+            self.take(&mut step, timeline, plant)
+                .inspect_err(|_| step.into_iter().for_each(|it| self.steps.push_front(it)))?;
         }
         while let Some(&(at, counter)) = self.unsettled_cycles.first() {
             let readings: Vec<_> = timeline.cycle(at, counter)?.collect();
@@ -160,19 +161,28 @@ impl Job {
             let amended = (came_earlier && old.is_kept()).then(|| old.clone().into());
             return Ok(Fate::Repeat { at: old.at, assumed: old.is_assumed(), amended });
         }
-        let is_taken = || timeline.cycle(new.at, new.counter).is_ok_and(|mut old| old.next().is_some_and(Reading::is_kept));
+        let is_taken =
+            || timeline.cycle(new.at, new.counter).is_ok_and(|mut old| old.next().is_some_and(Reading::is_kept));
         if !new.is_kept() || (new.counter.is_some() && timeline.reaches(new.at) && is_taken()) {
             return Ok(Fate::Held);
         }
-        Ok(Fate::Store { at: new.at, standing: Standing::Kept, unsettles: self.unsettled_by(incoming, timeline, plant)? })
+        Ok(Fate::Store {
+            at: new.at,
+            standing: Standing::Kept,
+            unsettles: self.unsettled_by(incoming, timeline, plant)?,
+        })
     }
 
     fn fate_in_fold(&self, new: &Reading, fold: Fold, timeline: &Timeline, plant: &Plant) -> Result<Fate, Unknown> {
         let is_settled = !self.unsettled_folds.contains(&fold);
         match if is_settled { passes::shortcut(timeline, plant, fold, new)? } else { None } {
             Some(Shortcut::Place(at)) => return Ok(Fate::Store { at, standing: Standing::Kept, unsettles: None }),
-            Some(Shortcut::Repeat { at, is_evidence: false }) => return Ok(Fate::Repeat { at, assumed: false, amended: None }),
-            Some(Shortcut::Repeat { at, .. }) => return Ok(Fate::Store { at, standing: Standing::Copy, unsettles: None }),
+            Some(Shortcut::Repeat { at, is_evidence: false }) => {
+                return Ok(Fate::Repeat { at, assumed: false, amended: None });
+            }
+            Some(Shortcut::Repeat { at, .. }) => {
+                return Ok(Fate::Store { at, standing: Standing::Copy, unsettles: None });
+            }
             None => {}
         }
         let is_same_delivery = |old: &&Reading| match new.arrival {
@@ -195,7 +205,13 @@ impl Job {
     fn arrive(&mut self, Incoming { reading: mut new, .. }: Incoming, fate: Fate, timeline: &mut Timeline) {
         match fate {
             Fate::Repeat { at, assumed, amended } => {
-                self.outcomes.push(Outcome { index: new.record.index, status: Status::Duplicate, at, assumed, held: None });
+                self.outcomes.push(Outcome {
+                    index: new.record.index,
+                    status: Status::Duplicate,
+                    at,
+                    assumed,
+                    held: None,
+                });
                 if let Some(old) = amended {
                     let amended = Reading { arrival: new.arrival, ..(*old).clone() };
                     self.replace(Some(*old), Some(amended), timeline);
@@ -249,7 +265,9 @@ impl Job {
         let placements = passes::settle(fold, plant, (&neighbours.0, &neighbours.1), &readings);
         let differences = differences(&readings, &placements);
         drop(neighbours);
-        if differences.is_empty() || differences.iter().all(|(old, new)| self.is_mere_resend(old) && self.is_mere_resend(new)) {
+        if differences.is_empty()
+            || differences.iter().all(|(old, new)| self.is_mere_resend(old) && self.is_mere_resend(new))
+        {
             let resent = readings.iter().zip(&placements).filter(|(reading, _)| self.is_mere_resend(reading));
             for (reading, placed) in resent.map(|(reading, placed)| ((*reading).clone(), *placed)).collect::<Vec<_>>() {
                 self.outcomes.push(Outcome::of(&placed.apply(&reading)));
@@ -283,8 +301,16 @@ impl Job {
 
 enum Fate {
     /// It is not stored. `amended` is the stored reading, if this one reached the broker before it.
-    Repeat { at: Instant, assumed: bool, amended: Option<Box<Reading>> },
-    Store { at: Instant, standing: Standing, unsettles: Option<Fold> },
+    Repeat {
+        at: Instant,
+        assumed: bool,
+        amended: Option<Box<Reading>>,
+    },
+    Store {
+        at: Instant,
+        standing: Standing,
+        unsettles: Option<Fold>,
+    },
     Held,
     /// It waits for its fold to be settled.
     Undecided,
@@ -297,7 +323,9 @@ fn differences(readings: &[&Reading], placements: &[Placement]) -> Vec<(Reading,
 
 fn find<'t>(timeline: &'t Timeline, record: RecordRef, places: &[Span]) -> Result<Option<&'t Reading>, Unknown> {
     for place in places {
-        if let Some(found) = timeline.within(place.clone())?.filter(|it| it.record == record).min_by_key(|it| it.identity()) {
+        if let Some(found) =
+            timeline.within(place.clone())?.filter(|it| it.record == record).min_by_key(|it| it.identity())
+        {
             return Ok(Some(found));
         }
     }
@@ -308,7 +336,8 @@ impl Reading {
     /// Whether both are the same reading of one record, whatever the rules have since made of it.
     pub(super) fn reads_like(&self, other: &Self) -> bool {
         let stamp = |reading: &Self| reading.fold().map_or(reading.at, |fold| fold.first(reading.at));
-        let refusal = |it: &Self| it.held().filter(|_| it.standing == Standing::Refused).map(|held| held.failure.clone());
+        let refusal =
+            |it: &Self| it.held().filter(|_| it.standing == Standing::Refused).map(|held| held.failure.clone());
         (stamp(self), self.fold(), self.counter) == (stamp(other), other.fold(), other.counter)
             && (&self.signals, &self.local_ts) == (&other.signals, &other.local_ts)
             && (self.standing == Standing::Discarded || refusal(self) == refusal(other))

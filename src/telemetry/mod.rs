@@ -10,8 +10,8 @@ mod pace;
 mod passes;
 mod posting;
 mod reading;
-pub mod reports;
 mod repair;
+pub mod reports;
 mod ruling;
 mod signals;
 mod timeline;
@@ -23,7 +23,7 @@ pub use posting::{Arrivals, Posting};
 pub use reading::{
     Device, Fold, Held, MEASURED_FROM, Rare, Reading, Span, Standing, Versions, device_of, lines_of, refused_at,
 };
-pub use repair::{RepairStep, Rereader};
+pub use repair::{RepairStep, Repaired, Rereader};
 pub use ruling::{Filed, reread};
 use timeline::{Timeline, Unknown};
 pub use timelines::{Archive, Timelines, is_within};

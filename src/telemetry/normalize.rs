@@ -6,8 +6,8 @@ use super::{CONTEXT, Device, Fold, Held, Rare, Reading, Span, Standing, refused_
 use crate::{
     Name,
     audit::RecordRef,
-    id::Id,
     failure::{Failure, invalid, quoted},
+    id::Id,
     intake::{Field, Numbers, Record},
     policy::Policy,
     time::{Clock, DAY, Day, Instant, Placed, Zone, place},
@@ -25,7 +25,13 @@ impl Incoming {
     fn refused(failure: Failure, raw: &str) -> Self {
         let held = Held { dlq_id: Id::default(), failure, rival: None };
         let rare = Some(Rare { held: Some(held.into()), ..Rare::default() }.into());
-        let reading = Reading { at: refused_at(raw), standing: Standing::Refused, signals: "{}".into(), rare, ..Reading::default() };
+        let reading = Reading {
+            at: refused_at(raw),
+            standing: Standing::Refused,
+            signals: "{}".into(),
+            rare,
+            ..Reading::default()
+        };
         Self { reading, near: None }
     }
 

@@ -31,7 +31,8 @@ impl Placement {
 /// Of differing signals for one cycle the first that was sent stands. Of copies the first is kept, with the earliest
 /// of their arrival times.
 pub(super) fn keep_each_cycle_once(readings: &[&Reading], placements: &mut [Placement]) {
-    let cycles: Vec<_> = placements.iter().zip(readings).map(|(placed, reading)| (placed.at, reading.counter)).collect();
+    let cycles: Vec<_> =
+        placements.iter().zip(readings).map(|(placed, reading)| (placed.at, reading.counter)).collect();
     let signals = |at: &usize| &readings[*at].signals;
     let rank = |at: &usize| (readings[*at].fold().is_some(), readings[*at].record);
     let order = (0..readings.len()).sorted_by_key(|at| (cycles[*at], signals(at), rank(at))).collect_vec();

@@ -13,7 +13,8 @@ use super::{
 use crate::{
     Name,
     audit::{
-        BatchInfo, Candidate, Counter, Counts, Dispute, DisputeStatus, Draft, Entry, EntryKind, RecordRef, Status, Stream,
+        BatchInfo, Candidate, Counter, Counts, Dispute, DisputeStatus, Draft, Entry, EntryKind, RecordRef, Status,
+        Stream,
     },
     failure::{Reason, quoted},
     id::Id,
@@ -76,7 +77,12 @@ impl<'a, A: Archive> Posting<'a, A> {
     }
 
     /// Takes in a batch, and returns what became of each record. `lines` are their places in their file.
-    pub async fn receive(mut self, batch: &mut BatchInfo, arrivals: Arrivals, lines: &[u64]) -> Result<Vec<Outcome>, A::Error> {
+    pub async fn receive(
+        mut self,
+        batch: &mut BatchInfo,
+        arrivals: Arrivals,
+        lines: &[u64],
+    ) -> Result<Vec<Outcome>, A::Error> {
         let mut jobs = arrivals.0;
         let (upload, received) = (batch.upload_key(&self.draft.actor), batch.arrived_at.utc_day());
         let line_of = |index: u32| lines.get(index as usize).copied().unwrap_or(0);
@@ -141,7 +147,8 @@ impl<'a, A: Archive> Posting<'a, A> {
                 job.outcomes.extend(after.as_ref().map(Outcome::of));
                 continue;
             }
-            let side = |it: Option<Reading>| Some((job.device.clone(), it.filter(|it| it.standing.status().is_some())?));
+            let side =
+                |it: Option<Reading>| Some((job.device.clone(), it.filter(|it| it.standing.status().is_some())?));
             let moved = self.moves.entry(record).or_default();
             (moved.before, moved.after) = (moved.before.take().or(side(before)), moved.after.take().or(side(after)));
         }
@@ -175,7 +182,8 @@ impl<'a, A: Archive> Posting<'a, A> {
             }
         }
         if let Some(earlier) = earlier.filter(|_| !goes_on) {
-            let status = if self.ruled_on == Some(earlier.id) { DisputeStatus::Resolved } else { DisputeStatus::Cleared };
+            let status =
+                if self.ruled_on == Some(earlier.id) { DisputeStatus::Resolved } else { DisputeStatus::Cleared };
             self.draft.put_dispute(Some(&earlier), Dispute { status, ..earlier.clone() });
         }
     }
@@ -184,12 +192,15 @@ impl<'a, A: Archive> Posting<'a, A> {
     pub(super) fn post_plants(&mut self, kind: EntryKind, day: Day) {
         for (plant, PlantTotals { statuses, lines }) in std::mem::take(&mut self.plants) {
             let Counts { received, resolved, duplicate, dead_lettered, .. } = statuses.into_iter().collect();
-            let counts = [(Status::Resolved, resolved), (Status::Duplicate, duplicate), (Status::DeadLettered, dead_lettered)];
+            let counts =
+                [(Status::Resolved, resolved), (Status::Duplicate, duplicate), (Status::DeadLettered, dead_lettered)];
             for (status, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
                 self.count(day, &plant, status, count as i64);
             }
             let summary = match kind {
-                EntryKind::Batch => format!("{received} readings: {resolved} kept, {duplicate} duplicate, {dead_lettered} dead-lettered"),
+                EntryKind::Batch => format!(
+                    "{received} readings: {resolved} kept, {duplicate} duplicate, {dead_lettered} dead-lettered"
+                ),
                 _ => "readings were changed".into(),
             };
             let detail = format!("{summary}; stored as sha256 {}", hex::encode(lines.finish()));
@@ -206,7 +217,8 @@ impl<'a, A: Archive> Posting<'a, A> {
     pub(super) fn post_moves(&mut self, each_instant: bool) {
         for (record, Move { before, after }) in std::mem::take(&mut self.moves) {
             let (was, is) = (status_of(&before), status_of(&after));
-            let (Some((old_device, old)), Some((device, new))) = (before.as_ref().or(after.as_ref()), after.as_ref().or(before.as_ref()))
+            let (Some((old_device, old)), Some((device, new))) =
+                (before.as_ref().or(after.as_ref()), after.as_ref().or(before.as_ref()))
             else {
                 continue;
             };
@@ -223,7 +235,11 @@ impl<'a, A: Archive> Posting<'a, A> {
             if has_moved && old.fold().is_some() && old.fold() == new.fold() {
                 let pass = if new.at > old.at { "second" } else { "first" };
                 entry.rule = Name::const_new("pass_corrected");
-                entry.detail = Some(format!("later evidence puts {} in the {pass} pass; it was at {}", quoted(&new.local_ts), old.at));
+                entry.detail = Some(format!(
+                    "later evidence puts {} in the {pass} pass; it was at {}",
+                    quoted(&new.local_ts),
+                    old.at
+                ));
             }
             self.draft.add_entry(entry);
         }
@@ -248,7 +264,8 @@ fn entry(device: &Device, record: RecordRef, outcome: &Outcome) -> Entry {
 fn divergence(reading: &Reading, timeline: &Timeline) -> Held {
     let rival = timeline.cycle(reading.at, reading.counter).ok().and_then(|mut cycle| cycle.next());
     let (counter, stamp) = (reading.counter.unwrap_or_default(), quoted(&reading.local_ts));
-    let failure = Reason::DupPayloadDivergent.because(format!("cycle {counter} at {stamp} came again with other signals"));
+    let failure =
+        Reason::DupPayloadDivergent.because(format!("cycle {counter} at {stamp} came again with other signals"));
     Held { dlq_id: Id::default(), failure, rival: rival.filter(|rival| rival.is_kept()).map(|rival| rival.record) }
 }
 

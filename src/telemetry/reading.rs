@@ -10,8 +10,8 @@ use crate::{
     Name,
     audit::{RecordRef, Status},
     failure::Failure,
-    inventory::Corrections,
     id::Id,
+    inventory::Corrections,
     time::{Day, Instant, SECOND, Transition},
 };
 

@@ -37,17 +37,25 @@ pub struct Rereader<'p> {
 }
 
 impl<'p> Rereader<'p> {
-    pub fn new(batch: &BatchInfo, policies: impl Iterator<Item = (&'p Policy, Option<&'p Feed>)>, has_other_rules: bool) -> Self {
-        let reading = |(policy, feed)| (Reader::new(&TELEMETRY, &batch.layout, feed), Normalizer::new(policy, batch.arrived_at));
+    pub fn new(
+        batch: &BatchInfo,
+        policies: impl Iterator<Item = (&'p Policy, Option<&'p Feed>)>,
+        has_other_rules: bool,
+    ) -> Self {
+        let reading =
+            |(policy, feed)| (Reader::new(&TELEMETRY, &batch.layout, feed), Normalizer::new(policy, batch.arrived_at));
         Self { readings: policies.map(reading).collect(), has_other_rules }
     }
 
     /// `None` if it has always been read the same way.
     pub fn step(&mut self, record: RecordRef, raw: RawRecord) -> Option<RepairStep> {
-        let reads = self.readings.iter_mut().map(|(reader, normalizer)| normalizer.read(reader.read(raw.text), raw.text));
+        let reads =
+            self.readings.iter_mut().map(|(reader, normalizer)| normalizer.read(reader.read(raw.text), raw.text));
         let reads = reads.collect_vec();
         let (device, now) = reads.last()?;
-        if !self.has_other_rules && reads.iter().all(|(other, then)| other == device && then.reading.reads_like(&now.reading)) {
+        if !self.has_other_rules
+            && reads.iter().all(|(other, then)| other == device && then.reading.reads_like(&now.reading))
+        {
             return None;
         }
         let places = reads.iter().flat_map(|(device, Incoming { reading, .. })| {
@@ -69,8 +77,13 @@ pub struct Repaired {
 
 impl<A: Archive> Posting<'_, A> {
     /// Each step comes with its record as it reads now. People's rulings stay with their records.
-    pub async fn repair(mut self, steps: &[RepairStep], reread: Vec<(Device, Incoming)>) -> Result<Vec<Repaired>, A::Error> {
-        let devices = steps.iter().flat_map(|step| &step.places).map(|(device, _)| device).chain(reread.iter().map(|it| &it.0));
+    pub async fn repair(
+        mut self,
+        steps: &[RepairStep],
+        reread: Vec<(Device, Incoming)>,
+    ) -> Result<Vec<Repaired>, A::Error> {
+        let devices =
+            steps.iter().flat_map(|step| &step.places).map(|(device, _)| device).chain(reread.iter().map(|it| &it.0));
         let devices = devices.unique().cloned().collect_vec();
         let place_of: HashMap<_, _> = devices.iter().cloned().zip(0..).collect();
         let mut works = self.timelines.begin(devices.into_iter().map(Job::new).collect(), self.archive).await?;
@@ -85,14 +98,17 @@ impl<A: Archive> Posting<'_, A> {
 
         let mut found = HashMap::default();
         for job in works.iter_mut().map(|work| &mut work.job) {
-            let is_withdrawn = |old: &super::Reading| job.changes.get(&old.identity()).is_some_and(|it| it.after.is_none());
+            let is_withdrawn =
+                |old: &super::Reading| job.changes.get(&old.identity()).is_some_and(|it| it.after.is_none());
             found.extend(std::mem::take(&mut job.found).into_iter().map(|old| (old.record, (is_withdrawn(&old), old))));
         }
         for (device, mut new) in reread {
             match found.get(&new.reading.record) {
                 Some((false, _)) => continue,
                 Some((_, old)) if old.standing == Standing::Discarded => new.reading.standing = Standing::Discarded,
-                Some((_, old)) if old.rare.as_ref().is_some_and(|it| it.separate) => new.reading.rare_mut().separate = true,
+                Some((_, old)) if old.rare.as_ref().is_some_and(|it| it.separate) => {
+                    new.reading.rare_mut().separate = true
+                }
                 _ => {}
             }
             works[place_of[&device]].job.steps.push_back(Step::Refile(new));
@@ -117,7 +133,8 @@ impl RepairStep {
 
 impl Repaired {
     fn of(Move { before, after }: &Move) -> Self {
-        let instant = |side: &Option<(Device, super::Reading)>| side.as_ref().filter(|it| it.1.is_kept()).map(|it| it.1.at);
+        let instant =
+            |side: &Option<(Device, super::Reading)>| side.as_ref().filter(|it| it.1.is_kept()).map(|it| it.1.at);
         Self { was: status_of(before), is: status_of(after), from: instant(before), to: instant(after) }
     }
 }

@@ -59,7 +59,8 @@ impl<A: Archive> Posting<'_, A> {
         run_all(&mut works, self.policy, self.archive).await?;
         let corrected = works.iter().filter_map(|work| work.job.changes.get(&(filed.record, true))?.after.as_ref());
         if corrected.into_iter().any(|reading| reading.standing == Standing::Disputed) {
-            let cause = "fields: the corrected record would have another reading's counter and stamp, with other signals";
+            let cause =
+                "fields: the corrected record would have another reading's counter and stamp, with other signals";
             return Ok(Err(Objection::Invalid(cause.into())));
         }
         let Device { plant, id } = filed.device.clone();
@@ -112,7 +113,10 @@ fn plan(works: &mut [Work], ruling: &Ruling, corrected: Option<(Device, Incoming
         (Decision::Correct, None) => return invalid("correct needs fields"),
         (Decision::Correct, Some((_, incoming))) => {
             if let Some(failure) = incoming.reading.held().map(|held| &held.failure) {
-                return invalid(&format!("fields: the corrected record would be {}: {}", failure.reason, failure.detail));
+                return invalid(&format!(
+                    "fields: the corrected record would be {}: {}",
+                    failure.reason, failure.detail
+                ));
             }
             amend(held, with(held, Standing::Replaced).filter(|_| !held.identity().1));
             works[works.len() - 1].job.steps.push_back(Step::Refile(incoming));

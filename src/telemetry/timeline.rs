@@ -122,7 +122,8 @@ impl Timeline {
     pub(super) fn cycle(&self, at: Instant, counter: Option<u64>) -> Result<impl Iterator<Item = &Reading>, Unknown> {
         self.require(at..at + 1)?;
         let start = Key { at, counter, ..Key::default() };
-        let same = self.readings.range(start..).take_while(move |(key, _)| (key.at, key.counter) == (at, start.counter));
+        let same =
+            self.readings.range(start..).take_while(move |(key, _)| (key.at, key.counter) == (at, start.counter));
         Ok(same.map(|(_, reading)| &**reading))
     }
 

@@ -13,10 +13,14 @@ pub trait Archive: Send {
     type Error;
 
     /// For each device, an instant that none of its readings lies after. `None` if it has none.
-    fn latest(&mut self, devices: &[&Device]) -> impl Future<Output = Result<Vec<Option<Instant>>, Self::Error>> + Send;
+    fn latest(&mut self, devices: &[&Device])
+    -> impl Future<Output = Result<Vec<Option<Instant>>, Self::Error>> + Send;
 
     /// For each device, its readings in these rising spans.
-    fn load(&mut self, wanted: &[(&Device, &[Span])]) -> impl Future<Output = Result<Vec<Versions>, Self::Error>> + Send;
+    fn load(
+        &mut self,
+        wanted: &[(&Device, &[Span])],
+    ) -> impl Future<Output = Result<Vec<Versions>, Self::Error>> + Send;
 
     /// Later loads see these lines.
     fn append(&mut self, device: &Device, lines: &str);
@@ -90,7 +94,11 @@ impl Timelines {
 }
 
 /// Runs the first jobs to their end, as many as one round of loads serves, and returns their number.
-pub(super) async fn run_some<A: Archive>(works: &mut [Work], policy: &Policy, archive: &mut A) -> Result<usize, A::Error> {
+pub(super) async fn run_some<A: Archive>(
+    works: &mut [Work],
+    policy: &Policy,
+    archive: &mut A,
+) -> Result<usize, A::Error> {
     let run = |work: &mut Work| work.needs = work.job.run(&mut work.timeline, policy.plant(&work.job.device.plant));
     let (mut waiting, mut started) = (Vec::new(), 0);
     for work in works {

@@ -8,3 +8,5 @@ mod harness;
 mod oidc;
 mod private_postgres;
 mod submit;
+mod telemetry;
+mod telemetry_triage;

@@ -115,7 +115,8 @@ pub(super) fn bounds(setting: &Setting, groups: &[Vec<usize>]) -> Vec<Option<Pas
             let stamp = setting.cycles[cycle].stamp;
             let (fits_first, fits_second) = stretches.fits(place, stamp);
             // A device that never has two readings under one stamp has none at the edges of a stop either.
-            let is_strict = earliest == latest && fits_first && fits_second && setting.pace.is_none_or(|pace| pace.per_stamp == 1);
+            let is_strict =
+                earliest == latest && fits_first && fits_second && setting.pace.is_none_or(|pace| pace.per_stamp == 1);
             let (fits_first, fits_second) = match is_strict {
                 true => (stretches.fits(place, stamp - 1).0, stretches.fits(place, stamp + 1).1),
                 false => (fits_first, fits_second),

@@ -80,7 +80,8 @@ pub(super) fn settle(
     let counter_of = |reading: &Reading| reading.counter.filter(|_| !is_blind);
 
     let mut order: Vec<_> = (0..readings.len()).collect();
-    let cycle_of = |at: &usize| (counter_of(readings[*at]).is_some(), fold.first(readings[*at].at), counter_of(readings[*at]));
+    let cycle_of =
+        |at: &usize| (counter_of(readings[*at]).is_some(), fold.first(readings[*at].at), counter_of(readings[*at]));
     let within_cycle = |at: &usize| (&readings[*at].signals, readings[*at].seniority());
     order.sort_by(|a, b| cycle_of(a).cmp(&cycle_of(b)).then_with(|| within_cycle(a).cmp(&within_cycle(b))));
     for part in order.chunk_by(|one, other| cycle_of(one).0 == cycle_of(other).0) {
@@ -126,7 +127,9 @@ impl Setting<'_> {
         let (fold, mut start) = (self.fold, 0);
         self.cycles.clear();
         let cycle_of = |reading: &Reading| (fold.first(reading.at), counter_of(reading));
-        for members in self.readings.chunk_by(|a, b| cycle_of(a) == cycle_of(b) && (!by_signals || a.signals == b.signals)) {
+        for members in
+            self.readings.chunk_by(|a, b| cycle_of(a) == cycle_of(b) && (!by_signals || a.signals == b.signals))
+        {
             let (stamp, counter) = cycle_of(members[0]);
             let hint = members.iter().min_by_key(|it| it.seniority()).map_or(Hint::None, |it| Hint::of(it, fold));
             self.cycles.push(Cycle { stamp, counter, members: start..start + members.len(), hint });
@@ -147,7 +150,8 @@ impl Setting<'_> {
         let (before, after) = (self.before.iter().rev().tuple_windows(), self.after.iter().tuple_windows());
         let outside = before.chain(after).map(|(from, to): (&&Reading, &&Reading)| (from.tick(), to.tick()));
         let pace = Pace::between(pairs.chain(outside.filter(|(from, to)| from.0 < to.0)), modulus)?;
-        let per_stamp = self.cycles.iter().dedup_by_with_count(|a, b| a.stamp == b.stamp).map(|(count, _)| count).max()?;
+        let per_stamp =
+            self.cycles.iter().dedup_by_with_count(|a, b| a.stamp == b.stamp).map(|(count, _)| count).max()?;
         Some(Pace { per_stamp: if per_stamp > 2 { per_stamp } else { 1 }, ..pace })
     }
 
@@ -201,7 +205,9 @@ impl Setting<'_> {
     fn may_lie_in_both_passes(&self, group: &[usize]) -> bool {
         let counter = self.cycles[group[0]].counter;
         let mut neighbours = self.last_before().into_iter().chain(self.first_after());
-        counter.is_none() || !group.iter().map(|at| self.cycles[*at].stamp).all_equal() || neighbours.any(|(_, neighbour)| neighbour == counter)
+        counter.is_none()
+            || !group.iter().map(|at| self.cycles[*at].stamp).all_equal()
+            || neighbours.any(|(_, neighbour)| neighbour == counter)
     }
 
     /// The counter gives the order, so one arrival speaks for all before it or all after it.
@@ -210,7 +216,9 @@ impl Setting<'_> {
         let open: Vec<_> = open.map(|at| &self.cycles[*at]).collect();
         let firsts = open.iter().rposition(|cycle| cycle.hint == Hint::First).map_or(0, |last| last + 1);
         let seconds = open[firsts..].iter().skip_while(|cycle| cycle.hint == Hint::None);
-        for (cycle, pass) in open[..firsts].iter().map(|it| (it, Pass::First)).chain(seconds.map(|it| (it, Pass::Second))) {
+        for (cycle, pass) in
+            open[..firsts].iter().map(|it| (it, Pass::First)).chain(seconds.map(|it| (it, Pass::Second)))
+        {
             passes[cycle.members.clone()].fill(Some((pass, true)));
         }
     }

@@ -11,7 +11,10 @@ use crate::{
 pub(in crate::telemetry) enum Shortcut {
     Place(Instant),
     /// It repeats the reading at this instant. It is worth storing if it could yet prove to be the other pass.
-    Repeat { at: Instant, is_evidence: bool },
+    Repeat {
+        at: Instant,
+        is_evidence: bool,
+    },
 }
 
 /// What becomes of a reading in a fold, if that is plain without looking at all the others.
@@ -88,7 +91,8 @@ fn continues(timeline: &Timeline, plant: &Plant, fold: Fold, new: &Reading, at: 
     }
     let after = timeline.after(at + 1)?;
     // Among few readings, a counter that wraps fits many places, so a late reading reopens the question.
-    let is_in_doubt = |next: &&Reading| modulus.is_some() || next.counter == new.counter || !fits(next, tick, next.tick());
+    let is_in_doubt =
+        |next: &&Reading| modulus.is_some() || next.counter == new.counter || !fits(next, tick, next.tick());
     if after.first().is_some_and(is_in_doubt) {
         return Ok(false);
     }

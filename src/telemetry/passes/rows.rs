@@ -27,11 +27,10 @@ pub(super) fn tell(setting: &Setting, group: &[usize], holds_change: bool, passe
         let signals = |at: &usize| &setting.readings[*at].signals;
         let places: Vec<_> = cycle.members.clone().collect();
         for copies in places.chunk_by(|one, other| signals(one) == signals(other)) {
-            let twin = twin_among(setting, copies, is_stop);
+            let (firsts, seconds) = twins_among(setting, copies, is_stop);
             let row = |places, twin| Row { places, stamp: cycle.stamp, twin, told: None };
-            let others = copies.iter().copied().filter(|at| Some(*at) != twin).collect();
-            rows.push(row(others, twin.map(|_| Pass::First)));
-            rows.extend(twin.map(|twin| row(vec![twin], Some(Pass::Second))));
+            rows.push(row(firsts, (!seconds.is_empty()).then_some(Pass::First)));
+            rows.extend((!seconds.is_empty()).then(|| row(seconds, Some(Pass::Second))));
         }
     }
     // A stop may have been delivered out of order. Its rows count only once it is seen to lie in both passes.
@@ -62,18 +61,19 @@ pub(super) fn tell(setting: &Setting, group: &[usize], holds_change: bool, passe
     }
 }
 
-/// The copy that is the second pass of the same stamp and signals, if any is. `copies` are by seniority.
-fn twin_among(setting: &Setting, copies: &[usize], is_stop: bool) -> Option<usize> {
+/// Parts the copies of one stamp and signals, given by seniority, into those of one reading and those of a second.
+fn twins_among(setting: &Setting, copies: &[usize], is_stop: bool) -> (Vec<usize>, Vec<usize>) {
     let reading = |at: &usize| setting.readings[*at];
     let Some(earliest) = reading(&copies[0]).arrival else {
+        let mut uploads = HashSet::default();
         let by_row = copies.iter().sorted_by_key(|at| reading(at).upload_and_row());
-        let upload = |at| reading(at).upload_and_row().0;
-        return by_row.tuple_windows().find(|(one, other)| upload(one) == upload(other)).map(|(_, other)| *other);
+        return by_row.partition(|at| uploads.insert(reading(at).upload_and_row().0));
     };
-    let is_apart = |at: &&usize| reading(at).arrival.is_some_and(|it| it - earliest > setting.plant.dedup_window);
-    let mut apart = copies.iter().filter(is_apart);
-    let in_second_pass = apart.clone().find(|at| Hint::of(reading(at), setting.fold) == Hint::Second);
-    in_second_pass.or(apart.next().filter(|_| !is_stop)).copied()
+    let arrivals = copies.iter().filter_map(|at| Some((reading(at).arrival?, Hint::of(reading(at), setting.fold))));
+    let mut apart = arrivals.filter(|(arrival, _)| *arrival - earliest > setting.plant.dedup_window).peekable();
+    let any = apart.peek().copied().filter(|_| !is_stop);
+    let second = apart.find(|(_, hint)| *hint == Hint::Second).or(any).map(|(arrival, _)| arrival);
+    copies.iter().partition(|at| second.is_none() || reading(at).arrival < second)
 }
 
 /// `rows` are by stamp.
@@ -114,7 +114,8 @@ fn put_in_order(setting: &Setting, rows: &mut [Row]) {
 fn runs_newest_first(setting: &Setting, rows: &[Row]) -> bool {
     let inside = rows.iter().tuple_windows().map(|(one, next)| next.stamp.cmp(&one.stamp) as i32);
     let outside = setting.before.iter().rev().chain(setting.after).map(|it: &&Reading| it.upload_and_row());
-    let outside = outside.tuple_windows().filter(|(one, next)| one.0 == next.0).map(|(one, next)| next.cmp(&one) as i32);
+    let outside =
+        outside.tuple_windows().filter(|(one, next)| one.0 == next.0).map(|(one, next)| next.cmp(&one) as i32);
     // A single step back is the change itself.
     inside.sum::<i32>() + 2 * outside.sum::<i32>() <= -2
 }
@@ -123,7 +124,8 @@ fn runs_newest_first(setting: &Setting, rows: &[Row]) -> bool {
 fn steps_back(setting: &Setting, rows: &[Row]) -> Vec<(i64, usize)> {
     let steps = (1..rows.len()).filter_map(|at| {
         let length = rows[at - 1].stamp - rows[at].stamp;
-        let is_straggler = rows[at].twin.is_some() && rows.get(at + 1).is_some_and(|next| next.stamp > rows[at - 1].stamp);
+        let is_straggler =
+            rows[at].twin.is_some() && rows.get(at + 1).is_some_and(|next| next.stamp > rows[at - 1].stamp);
         (length >= setting.fold.length / 12 && !is_straggler).then_some((length, at))
     });
     steps.sorted_by_key(|step| Reverse(*step)).collect()

@@ -37,7 +37,8 @@ pub(super) fn order(setting: &Setting) -> Vec<usize> {
         let best = dealt[0].0.cost;
         beam.clear();
         for (dealing, pass) in dealt.iter().take_while(|(dealing, _)| dealing.cost <= best + HOPELESS) {
-            let is_alike = |kept: &Dealing| (kept.last, kept.first_of_second) == (dealing.last, dealing.first_of_second);
+            let is_alike =
+                |kept: &Dealing| (kept.last, kept.first_of_second) == (dealing.last, dealing.first_of_second);
             if beam.len() < BEAM && !beam.iter().any(is_alike) {
                 trails.push((dealing.trail, *pass));
                 beam.push(Dealing { trail: trails.len() - 1, ..*dealing });

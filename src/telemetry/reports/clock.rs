@@ -91,7 +91,8 @@ impl Samples {
         });
         let stretches = stretches.collect_vec();
         let rate = common_slope(&stretches);
-        let at_the_end = |(time, lead): &(f64, f64)| lead + rate.map_or(0.0, |(rate, _)| rate) * (seconds(end - origin) - time);
+        let at_the_end =
+            |(time, lead): &(f64, f64)| lead + rate.map_or(0.0, |(rate, _)| rate) * (seconds(end - origin) - time);
         let latest = stretches.last()?.iter().rev().take(16 * LEVEL).map(at_the_end);
         Some(Fit {
             offset: median(&mut latest.collect_vec()).unwrap_or(seconds(at - arrival)),

@@ -197,7 +197,11 @@ impl Report for Drift {
             findings.push((Finding::SuspectIntervals, detail));
         }
         let (findings, details): (Vec<_>, Vec<_>) = findings.into_iter().unzip();
-        let healthy = if fit.is_some() { "the clock keeps time" } else { "the intervals are steady; offset and rate need arrival_ts" };
+        let healthy = if fit.is_some() {
+            "the clock keeps time"
+        } else {
+            "the intervals are steady; offset and rate need arrival_ts"
+        };
         let rate = fit.as_ref().and_then(|fit| fit.rate);
         let steps = fit.iter().flat_map(|fit| &fit.steps).take(MOST_LISTED);
         let report = DriftReport {

@@ -42,7 +42,9 @@ impl<T: Default> OpenPeriods<T> {
     fn reach(&mut self, span: Span) -> impl Iterator<Item = &mut (Period, T)> {
         if span.end > self.next_start && self.next_start < self.range.end {
             let from = self.next_start;
-            for period in self.calendar.ending_after(span.start.max(self.range.start)).filter(|it| it.span.start >= from) {
+            for period in
+                self.calendar.ending_after(span.start.max(self.range.start)).filter(|it| it.span.start >= from)
+            {
                 self.next_start = period.span.start;
                 if period.span.start >= span.end.min(self.range.end) {
                     break;

@@ -7,8 +7,11 @@ use std::collections::VecDeque;
 use itertools::Itertools;
 
 use crate::{
-    telemetry::{Reading, pace::{Link, Pace, advance, link, median}},
     policy::{DriftMethod, Plant},
+    telemetry::{
+        Reading,
+        pace::{Link, Pace, advance, link, median},
+    },
     time::{Instant, MINUTE, SECOND, Zone, ZoneRules},
 };
 
@@ -137,7 +140,9 @@ impl Trace {
     fn judge_interval(&self, reading: &Reading) -> (i64, Option<Hole>, bool) {
         let interval = self.interval_before(self.next);
         let alike = |stamp: usize| self.interval_before(stamp) == interval;
-        if let Some(interval) = interval.filter(|_| alike(self.next - 1) && alike(self.next + 1) && alike(self.next + 2)) {
+        if let Some(interval) =
+            interval.filter(|_| alike(self.next - 1) && alike(self.next + 1) && alike(self.next + 2))
+        {
             return (interval, None, false);
         }
         let intervals = self.intervals();
@@ -177,7 +182,9 @@ impl Trace {
         match before.zip(delays(&mut self.stamps.range(self.next..))) {
             Some((before, after)) => {
                 let lost_time = interval - period;
-                is_complete != Some(false) && (before - after - lost_time).abs() <= lost_time / 4 && lost_time < 15 * MINUTE
+                is_complete != Some(false)
+                    && (before - after - lost_time).abs() <= lost_time / 4
+                    && lost_time < 15 * MINUTE
             }
             None => is_complete == Some(true) && interval - period <= MINUTE,
         }

@@ -25,7 +25,8 @@ fn play(mut bench: Bench, batches: &str) -> String {
         bench.send(&batch.split_whitespace().map(row).collect_vec());
     }
     let readings = bench.readings().into_iter().map(|reading| {
-        let level = serde_json::from_str::<Value>(reading.signals.get()).unwrap()["level"].as_str().map(|it| format!("={it}"));
+        let level =
+            serde_json::from_str::<Value>(reading.signals.get()).unwrap()["level"].as_str().map(|it| format!("={it}"));
         let mark = if reading.pass_assumed { "?" } else { "" };
         format!("{}{mark}{}", &reading.utc_ts.to_string()[11..16], level.unwrap_or_default())
     });
@@ -185,7 +186,8 @@ fn ten_readings_a_second_under_whole_second_stamps_keep_their_passes() {
     for modulus in [None, Some(256)] {
         let machine = Machine::new(("p", "Europe/Berlin"), "d", span.clone());
         let machine = Machine { period: SECOND / 10, counter: Some(3), modulus, ..machine };
-        let readings = machine.run(1).into_iter().map(|it| Reading { local_ts: it.local_ts[..19].into(), ..it }).collect_vec();
+        let readings =
+            machine.run(1).into_iter().map(|it| Reading { local_ts: it.local_ts[..19].into(), ..it }).collect_vec();
         let (bench, _) = answer(&machine, &readings, 25, 1 << 30);
         let found = bench.readings().into_iter().map(|it| (it.utc_ts, it.sequence_id, it.reset)).collect_vec();
         let truth = readings.iter().map(|it| (it.true_ts.floor(SECOND), it.sequence_id, false)).collect_vec();

@@ -41,7 +41,10 @@ fn equal_signals_are_equal_however_they_are_written() {
     let csv = "plant_id;device_id;sequence_id;local_ts;code;gone;heat;on;total\np;d;7;01.05.2026 08:00;007;NA;60,10;TRUE;18446744073709551615";
     assert_eq!(bench.send_text(json, "application/json", None).resolved, 1);
     assert_eq!(bench.send_text(csv, "text/csv", None).duplicate, 1);
-    assert_eq!(bench.readings()[0].signals.get(), r#"{"code":"007","heat":60.1,"on":true,"total":18446744073709551615}"#);
+    assert_eq!(
+        bench.readings()[0].signals.get(),
+        r#"{"code":"007","heat":60.1,"on":true,"total":18446744073709551615}"#
+    );
     let huge = json.replace("6.0100e1", "1e999999");
     assert_eq!(bench.send_text(&huge, "application/json", None).dead_lettered, 1);
 }
@@ -60,15 +63,16 @@ fn each_cycle_counts_once() {
     assert_eq!((counts.resolved, counts.duplicate, counts.dead_lettered), (3, 2, 1));
     assert_eq!(bench.open(), ["DUP_PAYLOAD_DIVERGENT"]);
     let readings = bench.readings();
-    assert_eq!((readings[0].arrival_ts, readings[0].signals.get()), (Some(at("2026-05-01T06:00:01Z")), r#"{"heat":1}"#));
+    assert_eq!(
+        (readings[0].arrival_ts, readings[0].signals.get()),
+        (Some(at("2026-05-01T06:00:01Z")), r#"{"heat":1}"#)
+    );
     assert_eq!(readings.iter().map(|reading| reading.reset).collect::<Vec<_>>(), [false, false, true]);
 }
 
 #[test]
 fn telegraf_metrics_are_read_as_they_come() {
-    let metric = |name: &str| {
-        json!({"name": name, "tags": {"plant_id": "p", "device_id": "d"}, "fields": {"value": 3}, "timestamp": 1761442200})
-    };
+    let metric = |name: &str| json!({"name": name, "tags": {"plant_id": "p", "device_id": "d"}, "fields": {"value": 3}, "timestamp": 1761442200});
     let mut bench = Bench::berlin();
     bench.send_text(&json!({"metrics": [metric("heat"), metric("load")]}).to_string(), "application/json", None);
     let readings: Vec<_> = bench.readings().iter().map(|it| (it.utc_ts, it.signals.to_string())).collect();

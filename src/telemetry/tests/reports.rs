@@ -56,7 +56,10 @@ fn real_outages_across_a_change_stay_downtime() {
         let bench = Bench::berlin().with(Machine { outages: during(start, minutes), ..machine(change) });
         let (night, outages) = (bench.night(), bench.points(PointKind::Outage));
         assert_eq!((night.outage_s, night.running_s), (minutes as f64 * 60.0, night.length_s - night.outage_s));
-        assert_eq!(outages.iter().map(|it| (it.utc_ts, it.until)).collect_vec(), [(start, Some(start + minutes * MINUTE))]);
+        assert_eq!(
+            outages.iter().map(|it| (it.utc_ts, it.until)).collect_vec(),
+            [(start, Some(start + minutes * MINUTE))]
+        );
         assert!(bench.points(PointKind::Bridged).is_empty());
         assert_eq!(bench.drift().findings, []);
     }
@@ -66,7 +69,13 @@ fn real_outages_across_a_change_stay_downtime() {
 fn only_a_hole_that_matches_a_spring_forward_is_bridged() {
     let lord_howe = ("Australia/Lord_Howe", at("2025-10-04T15:30:00Z"));
     let berlin = ("Europe/Berlin", SPRING_FORWARD);
-    let table = [(berlin, -5, 60, 60), (berlin, 5, 60, 0), (berlin, -5, 65, 0), (lord_howe, -5, 30, 30), (lord_howe, -5, 60, 0)];
+    let table = [
+        (berlin, -5, 60, 60),
+        (berlin, 5, 60, 0),
+        (berlin, -5, 65, 0),
+        (lord_howe, -5, 30, 30),
+        (lord_howe, -5, 60, 0),
+    ];
     for ((zone, change), start, minutes, bridged) in table {
         let machine = Machine { zone, losses: during(change + start * MINUTE, minutes), ..machine(change) };
         let bench = Bench::new(zone, json!({})).with(machine);
@@ -85,7 +94,9 @@ fn bridging_holds_states_and_interpolates_the_rest() {
     });
     bench.send(&rows);
     let bridged = bench.points(PointKind::Bridged).into_iter().map(|it| (it.utc_ts, it.signals.unwrap().to_string()));
-    let point = |time: &str, heat| (at(&format!("2026-03-29T{time}:00Z")), format!(r#"{{"code":0,"heat":{heat}.0,"machine_state":"RUN"}}"#));
+    let point = |time: &str, heat| {
+        (at(&format!("2026-03-29T{time}:00Z")), format!(r#"{{"code":0,"heat":{heat}.0,"machine_state":"RUN"}}"#))
+    };
     assert_eq!(bridged.collect_vec(), [point("01:10", 10), point("01:30", 20)]);
 }
 
@@ -99,7 +110,10 @@ fn stops_wraps_and_reboots_leave_the_cycle_count_exact() {
         ..machine(FALL_BACK)
     };
     let night = Bench::new("Europe/Berlin", json!({"sequence_modulus": 256})).with(machine).night();
-    assert_eq!((night.readings, night.cycles, night.cycles_unseen, night.resets, night.stopped_s), (540, 510, 0, 1, 1800.0));
+    assert_eq!(
+        (night.readings, night.cycles, night.cycles_unseen, night.resets, night.stopped_s),
+        (540, 510, 0, 1, 1800.0)
+    );
 }
 
 #[test]
@@ -107,7 +121,8 @@ fn resampling_follows_local_days() {
     let span = FALL_BACK - 3 * HOUR..FALL_BACK + 23 * HOUR;
     let bench = Bench::berlin().with(Machine { period: 10 * MINUTE, span, ..machine(FALL_BACK) });
     let counts = |every: &str| {
-        let points = bench.report(Resampled::new(Bench::device(), bench.policy.plant("p"), ALWAYS, every.parse().unwrap()));
+        let points =
+            bench.report(Resampled::new(Bench::device(), bench.policy.plant("p"), ALWAYS, every.parse().unwrap()));
         points.into_iter().filter_map(|point| point.readings).collect_vec()
     };
     assert_eq!(counts("day"), [150, 6]);
@@ -137,7 +152,11 @@ fn failing_clocks_are_found_and_told_apart() {
 #[test]
 fn a_step_is_suspect_by_either_method_and_is_no_outage() {
     for method in ["iqr", "zscore"] {
-        let machine = Machine { period: 10 * SECOND, clock_steps: vec![(SPRING_FORWARD - HOUR, 30 * SECOND)], ..machine(SPRING_FORWARD) };
+        let machine = Machine {
+            period: 10 * SECOND,
+            clock_steps: vec![(SPRING_FORWARD - HOUR, 30 * SECOND)],
+            ..machine(SPRING_FORWARD)
+        };
         let bench = Bench::new("Europe/Berlin", json!({"drift_method": method})).with(machine);
         assert_eq!(bench.drift().suspects.iter().map(|it| it.interval_s).collect_vec(), [Some(40.0)]);
         assert_eq!(bench.night().availability, 1.0);

@@ -1,0 +1,103 @@
+//! The telemetry stream's part of ingest and of rulings.
+
+use super::{
+    Result, access::Caller, batches::RecordResult, ingest::StreamBatch, records::recall_each, rulings::Refused,
+    writer::Turn,
+};
+use crate::{
+    audit::{Action, BatchInfo, Decision, Dispute, Draft, Recall, Ruling, Stream},
+    intake::Record,
+    policy::Policy,
+    telemetry::{
+        Arrivals, Device, Filed, Incoming, MEASURED_FROM, Normalizer, Outcome, Posting, Timelines, refused_at, reread,
+    },
+    time::Instant,
+};
+
+pub struct TelemetryBatch(Arrivals);
+
+impl StreamBatch for TelemetryBatch {
+    const STREAM: Stream = Stream::Telemetry;
+    type Read = (Device, Incoming);
+
+    fn normalizer(policy: &Policy, arrival: Instant) -> impl FnMut(&Record, &str) -> Self::Read {
+        let mut normalizer = Normalizer::new(policy, arrival);
+        move |record, raw| normalizer.read(record, raw)
+    }
+
+    fn origin((device, _): &Self::Read) -> (&str, &str) {
+        (&device.plant, &device.plant)
+    }
+
+    fn gather(records: Vec<Self::Read>) -> Self {
+        Self(records.into_iter().collect())
+    }
+
+    async fn decide(
+        self,
+        turn: &mut Turn<'_>,
+        draft: &mut Draft,
+        info: &mut BatchInfo,
+        lines: &[u64],
+        dry_run: bool,
+    ) -> Result<Vec<RecordResult>> {
+        let (rulebook, mut scratch) = (turn.rulebook.clone(), Timelines::default());
+        let (timelines, mut stored) = turn.readings(dry_run.then_some(&mut scratch)).await?;
+        let outcomes =
+            Posting::new(draft, &rulebook.policy, timelines, &mut stored).receive(info, self.0, lines).await?;
+        let mut results: Vec<_> = outcomes.iter().map(result_of).collect();
+        for held in draft.entries.iter().filter_map(|entry| RecordResult::of(entry, draft.act)) {
+            let index = held.index as usize;
+            results[index] = held;
+        }
+        Ok(results)
+    }
+}
+
+fn result_of(outcome: &Outcome) -> RecordResult {
+    RecordResult {
+        index: outcome.index,
+        resolve_status: outcome.status,
+        event_ts: None,
+        utc_ts: Some(outcome.at).filter(|at| *at >= MEASURED_FROM),
+        pass_assumed: outcome.assumed.then_some(true),
+        precision: None,
+        fiscal_day: None,
+        movement_id: None,
+        failure_reason: None,
+        detail: None,
+        dlq_id: None,
+        line: None,
+    }
+}
+
+/// A trial only finds out whether the ruling could be applied.
+pub(super) async fn apply_ruling(
+    turn: &mut Turn<'_>,
+    caller: &Caller,
+    dispute: &Dispute,
+    ruling: &Ruling,
+    is_trial: bool,
+) -> Result<(), Refused> {
+    let (rulebook, held) = (turn.rulebook.clone(), dispute.held());
+    let read = |recall: &mut Recall, record| {
+        let at = held.instant.map_or_else(|| recall.raw(record).map(|raw| refused_at(raw.text)), Ok)?;
+        let corrected = (ruling.action == Decision::Correct)
+            .then(|| reread(recall, record, &ruling.fields, &rulebook.policy, &rulebook.history));
+        Ok((at, corrected.transpose()?))
+    };
+    let found = recall_each(&mut turn.link, vec![held.record], read).await?.remove(&held.record);
+    let (at, corrected) = found.expect("each record is recalled");
+    if corrected.as_ref().is_some_and(|(device, _)| !caller.sees(&device.plant)) {
+        return Err(Refused::OutOfReach);
+    }
+    let device = Device { plant: dispute.plant_id.clone(), id: dispute.device_id.clone() };
+    let filed = Filed { device, at, record: held.record };
+    let (mut draft, mut scratch) = (turn.draft(&caller.sub), Timelines::default());
+    let (timelines, mut stored) = turn.readings(is_trial.then_some(&mut scratch)).await?;
+    Posting::new(&mut draft, &rulebook.policy, timelines, &mut stored).rule(&filed, ruling, corrected).await??;
+    if !is_trial {
+        turn.append(&mut draft, Action::ReadingRuling { filed, ruling: ruling.clone() });
+    }
+    Ok(())
+}

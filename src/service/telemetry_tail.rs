@@ -1,0 +1,212 @@
+//! The writer's copy of the telemetry tail, and the archive that it forms with the segments.
+//!
+//! A batch usually holds a few readings of each of many devices. Rows by device would then be a row a reading, so a
+//! commit stores its lines as they come, and they are sorted into segments once enough have gathered.
+
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use super::{Error, Result};
+use crate::{
+    audit::Hash,
+    id::Id,
+    store::{
+        self, Link,
+        telemetry::{SEGMENT_SPAN, Segment, TailRow},
+    },
+    telemetry::{Archive, Device, Span, Timelines, Versions, device_of, is_within, lines_of},
+    time::Instant,
+};
+
+/// Every read looks at each row of the tail, and the writer holds all of it in memory.
+const MOST_ROWS: usize = 2048;
+const MOST_BYTES: usize = 24 << 20;
+/// Compressed, such a row still fits a page.
+const ROW_BYTES: usize = 14 << 10;
+const SEGMENT_WEIGHT: usize = 512;
+const BYTES_A_STATEMENT: usize = 2 << 20;
+
+#[derive(Default)]
+pub struct Tail {
+    devices: HashMap<Device, String>,
+    rows: usize,
+    bytes: usize,
+    /// The act of its newest stored row.
+    last: Option<(Id, Hash)>,
+    unstored: Vec<TailRow>,
+    is_current: bool,
+}
+
+/// All that the writer keeps of the telemetry.
+#[derive(Default)]
+pub struct Telemetry {
+    pub timelines: Timelines,
+    pub tail: Tail,
+}
+
+pub fn weight_of(line: &str) -> usize {
+    1 + line.len() / 512
+}
+
+impl Telemetry {
+    /// Somebody else has written, or a write of ours has failed.
+    pub fn doubt(&mut self) {
+        self.tail.is_current = false;
+    }
+
+    /// Reads only what other replicas have added, if the rest is still there.
+    pub async fn catch_up(&mut self, link: &mut Link) -> Result<()> {
+        if self.tail.is_current {
+            return Ok(());
+        }
+        let known = self.tail.last.take().filter(|_| self.tail.unstored.is_empty());
+        let after = match known {
+            Some(last) if store::telemetry::tail_holds(link, last).await? => Some(last),
+            _ => None,
+        };
+        if after.is_none() {
+            *self = Self::default();
+        }
+        let mut last = after;
+        store::telemetry::each_tail_row(link, after.map_or(Id(0), |(act, _)| act), |act, mut lines| {
+            while !lines.is_empty() {
+                let device = device_of(lines).map_err(|error| store::Error::Decode(error.into()))?;
+                let prefix = device.prefix();
+                let own = lines.split_inclusive('\n').take_while(|line| line.starts_with(&prefix)).map(str::len).sum();
+                let (own, rest) = lines.split_at(if own == 0 { lines.len() } else { own });
+                self.timelines.forget(&device);
+                self.tail.add(&device, own);
+                lines = rest;
+            }
+            (last, self.tail.rows) = (Some(act), self.tail.rows + 1);
+            Ok(())
+        })
+        .await?;
+        (self.tail.last, self.tail.is_current) = (last, true);
+        Ok(())
+    }
+}
+
+impl Tail {
+    fn add(&mut self, device: &Device, lines: &str) {
+        self.bytes += lines.len();
+        match self.devices.get_mut(device) {
+            Some(known) => known.push_str(lines),
+            None => drop(self.devices.insert(device.clone(), lines.into())),
+        }
+    }
+
+    fn lines(&self, device: &Device) -> &str {
+        self.devices.get(device).map_or("", String::as_str)
+    }
+
+    /// Gives the rows that the commit ending in `act` has to append. A full tail is moved into segments instead.
+    pub async fn store(&mut self, link: &mut Link, act: Id, hash: Hash) -> Result<Vec<TailRow>> {
+        // Lines that are left over from a failed write are not this commit's.
+        if self.unstored.is_empty() || !self.is_current {
+            return Ok(Vec::new());
+        }
+        (self.rows, self.last) = (self.rows + self.unstored.len(), Some((act, hash)));
+        if self.rows < MOST_ROWS && self.bytes < MOST_BYTES {
+            return Ok(std::mem::take(&mut self.unstored));
+        }
+        let full = std::mem::replace(self, Self { is_current: true, ..Self::default() });
+        let devices = full.devices.into_iter().sorted_by_cached_key(|(device, _)| device.key());
+        let mut segments = devices.flat_map(|(device, lines)| segments_of(&device, &lines)).peekable();
+        let mut stored = 0;
+        while segments.peek().is_some() {
+            let mut bytes = 0;
+            let has_room = |segment: &Segment| {
+                bytes += segment.lines.len();
+                bytes < BYTES_A_STATEMENT
+            };
+            let some = segments.by_ref().take_while_inclusive(has_room).collect_vec();
+            store::telemetry::insert_segments(link, act, stored, &some).await?;
+            stored += some.len();
+        }
+        store::telemetry::empty_tail(link).await?;
+        Ok(Vec::new())
+    }
+}
+
+/// The sort is stable, so a reading's versions stay in order.
+fn segments_of(device: &Device, lines: &str) -> Vec<Segment> {
+    let (mut segments, device_key): (Vec<Segment>, _) = (Vec::new(), device.key());
+    for (at, line) in lines_of(&device.prefix(), lines).sorted_by_key(|(at, _)| *at) {
+        if segments.last().is_none_or(|open| open.weight >= SEGMENT_WEIGHT || at - open.first_at > SEGMENT_SPAN) {
+            segments.push(Segment { device_key, first_at: at, last_at: at, weight: 0, lines: String::new() });
+        }
+        if let Some(open) = segments.last_mut() {
+            (open.last_at, open.weight) = (at, open.weight + weight_of(line));
+            open.lines.push_str(line);
+        }
+    }
+    segments
+}
+
+/// The readings as the writer sees them. A trial stores nothing.
+pub struct Stored<'a> {
+    pub link: &'a mut Link,
+    pub tail: &'a mut Tail,
+    pub is_trial: bool,
+}
+
+impl Archive for Stored<'_> {
+    type Error = Error;
+
+    async fn latest(&mut self, devices: &[&Device]) -> Result<Vec<Option<Instant>>> {
+        let mut latest = store::telemetry::latest(self.link, &devices.iter().map(|it| it.key()).collect_vec()).await?;
+        for (latest, device) in latest.iter_mut().zip(devices) {
+            *latest = lines_of(&device.prefix(), self.tail.lines(device)).map(|(at, _)| at).max().max(*latest);
+        }
+        let new = devices.iter().zip(&latest).filter(|(_, latest)| latest.is_none()).map(|(device, _)| *device);
+        let new = new.filter(|device| !device.plant.is_empty() && !device.id.is_empty()).collect_vec();
+        if !new.is_empty() && !self.is_trial {
+            store::telemetry::add_devices(self.link, &new).await?;
+        }
+        Ok(latest)
+    }
+
+    async fn load(&mut self, wanted: &[(&Device, &[Span])]) -> Result<Vec<Versions>> {
+        let mut loads = wanted
+            .iter()
+            .map(|(device, spans)| (device.key(), device.prefix(), *spans, Versions::default()))
+            .collect_vec();
+        let spans =
+            wanted.iter().flat_map(|(device, spans)| spans.iter().map(|span| (device.key(), span))).collect_vec();
+        store::telemetry::each_segment(self.link, &spans, i64::MAX as u64, |key, lines| {
+            for (_, prefix, spans, versions) in loads.iter_mut().filter(|load| load.0 == key) {
+                versions
+                    .add(prefix, lines, |at| is_within(spans, at))
+                    .map_err(|error| store::Error::Decode(error.into()))?;
+            }
+            Ok(())
+        })
+        .await?;
+        let loads = loads.into_iter().zip(wanted).map(|((_, prefix, spans, mut versions), (device, _))| {
+            versions.add(&prefix, self.tail.lines(device), |at| is_within(spans, at))?;
+            Ok(versions)
+        });
+        loads.collect()
+    }
+
+    fn append(&mut self, device: &Device, mut lines: &str) {
+        if self.is_trial {
+            return;
+        }
+        self.tail.add(device, lines);
+        while !lines.is_empty() {
+            if self.tail.unstored.last().is_none_or(|row| row.lines.len() >= ROW_BYTES) {
+                self.tail
+                    .unstored
+                    .push(TailRow { lines: String::with_capacity(ROW_BYTES + 512), ..TailRow::default() });
+            }
+            let Some(row) = self.tail.unstored.last_mut() else { return };
+            let room = (ROW_BYTES - row.lines.len()).min(lines.len() - 1);
+            let end = memchr::memchr(b'\n', &lines.as_bytes()[room..]).map_or(lines.len(), |at| room + at + 1);
+            row.devices.push(device.key() as i32);
+            row.lines.push_str(&lines[..end]);
+            lines = &lines[end..];
+        }
+    }
+}
