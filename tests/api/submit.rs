@@ -59,6 +59,7 @@ fn the_example_reports_are_the_same_in_every_format() {
         ("again.csv", text("reports.csv").into_bytes(), ""),
         ("a.json", text("reports.json").into_bytes(), "--batch-size 2"),
         ("lines.json", text("reports.ndjson").into_bytes(), "--batch-size 2"),
+        ("array.ndjson", format!("[{}]", text("reports.ndjson").lines().join(",")).into_bytes(), ""),
         ("a.csv.gz", gzip(text("reports.csv")), ""),
         ("a.txt", utf16("reports.csv"), ""),
         ("unnamed", gzip(utf16("reports.json")), ""),

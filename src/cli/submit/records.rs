@@ -25,9 +25,10 @@ pub fn format_of(path: &Path, head: &str) -> Format {
     let mut values = serde_json::Deserializer::from_str(head).into_iter::<IgnoredAny>();
     match (name.trim_end_matches(".gz").rsplit('.').next(), head.trim_start().chars().next()) {
         (Some("csv" | "tsv"), _) => Format::Csv,
+        (_, Some('[')) => Format::Json,
         (Some("ndjson" | "jsonl"), _) => Format::Ndjson,
         (_, Some('{')) if values.next().is_some_and(|first| first.is_ok()) && values.next().is_some() => Format::Ndjson,
-        (Some("json"), _) | (_, Some('{' | '[')) => Format::Json,
+        (Some("json"), _) | (_, Some('{')) => Format::Json,
         _ => Format::Csv,
     }
 }

@@ -53,8 +53,6 @@ pub(super) struct Item {
 struct Event<'t> {
     #[serde(rename = "type")]
     kind: String,
-    #[serde(rename = "eventID")]
-    id: Option<String>,
     event_time: String,
     event_time_zone_offset: String,
     action: String,
@@ -87,15 +85,15 @@ struct Amount<'t> {
     uom: Option<String>,
 }
 
-/// The `eventID` for a note, even of an event that is otherwise unreadable.
+/// The `eventID`, even of an event that is otherwise unreadable. Of two, the last counts, as in most JSON readers.
 pub(super) fn id_of(text: &str) -> Option<String> {
     let mut id: Option<String> = None;
     let _ = json_file::members(text, |key, json| {
-        if key == "eventID" && json.len() <= MAX_ID_BYTES {
+        if key == "eventID" {
             id = serde_json::from_str(json).ok();
         }
     });
-    id
+    id.filter(|id| !id.trim().is_empty())
 }
 
 pub(super) fn read(text: &str) -> Result<Meaning, String> {
@@ -117,10 +115,10 @@ pub(super) fn read(text: &str) -> Result<Meaning, String> {
     if items.is_empty() {
         return Ok(Meaning::Other("it lists no items".into()));
     }
-    let id = match &event.id {
+    let id = match id_of(text) {
         Some(id) if id.len() > MAX_EVENT_ID_BYTES => format!("epcis:{:032x}", xxh3_128(id.as_bytes())),
-        Some(id) if !id.trim().is_empty() => id.clone(),
-        _ => format!("epcis:{:032x}", content_hash(text, instant)?),
+        Some(id) => id,
+        None => format!("epcis:{:032x}", content_hash(text, instant)?),
     };
     let asn = event.asn(&id)?;
     let is_withdrawn = event.error_declaration.is_some();

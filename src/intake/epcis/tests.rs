@@ -109,6 +109,14 @@ fn an_event_without_an_id_is_named_by_its_content() {
 }
 
 #[test]
+fn a_repeated_id_is_put_up_with_but_a_repeated_list_is_not() {
+    let with_first =
+        |member: &str| document(&[event(json!({}))]).replace("[{\"action", &format!("[{{{member},\"action"));
+    assert!(read(&with_first("\"eventID\":\"old\""), &SENDER).unwrap().reports.contains("\"urn:uuid:1\""));
+    assert!(read(&with_first("\"epcList\":[]"), &SENDER).unwrap().errors[0].detail.contains("duplicate field"));
+}
+
+#[test]
 fn what_gives_no_report_is_named_with_the_cause() {
     for (changes, start) in [
         (json!({"bizStep": "packing"}), "skipped 0: type \"ObjectEvent\" with bizStep \"packing\""),
