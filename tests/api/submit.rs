@@ -216,3 +216,47 @@ fn a_lost_answer_is_asked_for_again_and_adds_nothing() {
     assert_eq!((&counts["received"], &counts["duplicate"]), (&json!(5), &json!(0)));
     assert_eq!(app.movements().len(), 4);
 }
+
+fn readings(app: &App, device: &str) -> Vec<String> {
+    let listed = app.by("reader").items(&format!("/v1/telemetry/readings?plant_id=berlin&device_id={device}"));
+    listed.iter().map(|reading| format!("{} {}", reading["utc_ts"].as_str().unwrap(), reading["signals"])).collect()
+}
+
+#[test]
+fn the_example_readings_are_the_same_in_every_format() {
+    let app = app_for_examples();
+    assert_eq!(summary(&app, &example("readings.csv"), "--batch-size 2")["counts"]["resolved"], 6);
+    for name in ["readings.json", "readings.ndjson"] {
+        assert_eq!(summary(&app, &example(name), "")["counts"]["duplicate"], 6, "{name}");
+    }
+    assert_eq!(readings(&app, "press-1")[3], r#"2025-10-26T01:00:00Z {"machine_state":"IDLE","temperature":58.75}"#);
+}
+
+#[test]
+fn neither_a_cut_nor_a_rerun_changes_the_pass_of_a_repeated_hour() {
+    // There is no counter, and 02:30 stands twice with the same value, so the order of the rows is all the evidence.
+    let rows = [("01:30", 1), ("02:00", 2), ("02:30", 3), ("02:00", 4), ("02:30", 3), ("03:00", 6)];
+    let instants = ["25T23:30", "26T00:00", "26T00:30", "26T01:00", "26T01:30", "26T02:00"];
+    let expected = instants.iter().zip(rows).map(|(at, (_, kwh))| format!("2025-10-{at}:00Z {{\"kwh\":{kwh}}}"));
+    let (app, expected) = (app_for_examples(), expected.collect_vec());
+    for (format, batch_size) in ["csv", "json", "ndjson"].into_iter().cartesian_product([1, 2, 4, 6]) {
+        let device = format!("{format}{batch_size}");
+        let row = |(time, kwh)| match format {
+            "csv" => format!("berlin,{device},2025-10-26 {time},{kwh}"),
+            _ => {
+                json!({"plant_id": "berlin", "device_id": device, "local_ts": format!("2025-10-26 {time}"), "kwh": kwh})
+                    .to_string()
+            }
+        };
+        let text = match format {
+            "csv" => format!("plant_id,device_id,local_ts,kwh\n{}", rows.map(row).join("\n")),
+            "json" => format!("[{}]", rows.map(row).join(",")),
+            _ => rows.map(row).join("\n"),
+        };
+        let file = app.launch.file("meter", text);
+        submit(&app, &file, &format!("--batch-size {batch_size}")).ok();
+        assert_eq!(readings(&app, &device), expected, "{device}");
+        assert_eq!(summary(&app, &file, "--batch-size 3")["counts"]["duplicate"], 6, "{device}");
+        assert_eq!(readings(&app, &device), expected, "{device}");
+    }
+}
