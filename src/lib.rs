@@ -16,6 +16,7 @@ pub mod simulation;
 pub mod store;
 pub mod telemetry;
 pub mod time;
+pub mod verify;
 
 /// Ids and names are short, and this keeps up to 24 bytes without allocating.
 pub type Name = compact_str::CompactString;

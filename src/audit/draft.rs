@@ -49,6 +49,7 @@ pub struct Draft {
     pub disputes: Vec<Dispute>,
     pub facts: Vec<LineFacts>,
     pub tallies: Tallies,
+    pub rules_version: u32,
     head: Head,
 }
 
@@ -78,6 +79,7 @@ impl Draft {
             disputes: Vec::new(),
             facts: Vec::new(),
             tallies: Tallies::default(),
+            rules_version: RULES_VERSION,
             // Replicas' clocks differ, and the log's time must not run backwards.
             head: Head { at: now.max(head.at), ..*head },
         }
@@ -149,7 +151,7 @@ impl Draft {
             actor: self.actor.clone(),
             policy_version: head.policy_version,
             tzdb_version: tzdb_version.into(),
-            rules_version: RULES_VERSION,
+            rules_version: self.rules_version,
             action,
         };
         let header = serde_json::to_string(&act).expect("acts always serialize") + "\n";

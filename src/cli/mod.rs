@@ -5,6 +5,7 @@ mod serve;
 mod settings;
 mod submit;
 mod token;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -30,6 +31,15 @@ enum Command {
     Submit(submit::Args),
     /// Print a token
     Token(token::Args),
+    /// Check the audit
+    #[command(subcommand)]
+    Audit(Audit),
+}
+
+#[derive(Subcommand)]
+enum Audit {
+    /// Check the chain against a checkpoint, and decide everything again from the raw records
+    Verify(verify::Args),
 }
 
 pub fn run() -> anyhow::Result<ExitCode> {
@@ -38,6 +48,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Demo(args) => demo::run(args, settings),
         Command::Serve(args) => serve::run(args, &settings),
         Command::Submit(args) => submit::run(args, &settings),
+        Command::Audit(Audit::Verify(args)) => verify::run(args, &settings),
         Command::Token(args) => token::run(args, &settings),
     }
 }

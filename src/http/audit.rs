@@ -2,9 +2,11 @@
 
 use axum::{
     Json,
+    body::Body,
     extract::{Request, State},
+    http::header,
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use itertools::Itertools;
 use utoipa_axum::routes;
@@ -22,6 +24,7 @@ use crate::{
         audit_log::{self, AuditEntry, AuditFilter},
         audit_reads,
         evidence::{self, Completeness, Explanation, Sample, SampleRequest, Subject},
+        export,
         paging::{NoFilter, Page, Paging},
         totals::Period,
     },
@@ -33,6 +36,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(search_audit))
         .routes(routes!(get_checkpoint))
+        .routes(routes!(export_log))
         .routes(routes!(explain))
         .routes(routes!(report_completeness))
         .routes(routes!(draw_sample))
@@ -122,4 +126,20 @@ async fn draw_sample(
     Params(request): Params<SampleRequest>,
 ) -> Result<Json<Sample>> {
     evidence::sample(&context.app, &caller, request).await.map(Json)
+}
+
+/// Export the whole log
+///
+/// NDJSON with all that `dateline audit verify` needs. Only for a token without an `entities` claim.
+#[utoipa::path(get, path = "/v1/audit/export", tag = "audit", security(("token" = ["auditor"])),
+    responses((status = 200, description = "Each act with its raw records, entries, changes and hash", body = String,
+        content_type = "application/x-ndjson")),
+)]
+async fn export_log(
+    context: State<Context>,
+    Allowed(caller): Allowed<AUDITOR>,
+    _: Params<NoFilter>,
+) -> Result<Response> {
+    let lines = export::export(context.app.clone(), caller).await?;
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }

@@ -30,12 +30,15 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         self.young.insert(key, (value, bytes));
     }
 
-    pub fn trim(&mut self) {
+    /// Returns what it forgets.
+    pub fn trim(&mut self) -> impl Iterator<Item = (K, V)> + use<K, V> {
+        let mut forgotten = HashMap::default();
         if self.young_bytes > self.max_bytes / 2 {
-            self.old.clear();
-            std::mem::swap(&mut self.old, &mut self.young);
+            let next = HashMap::with_capacity_and_hasher(self.young.len(), Default::default());
+            forgotten = std::mem::replace(&mut self.old, std::mem::replace(&mut self.young, next));
             self.young_bytes = 0;
         }
+        forgotten.into_iter().map(|(key, (value, _))| (key, value))
     }
 
     pub fn clear(&mut self) {

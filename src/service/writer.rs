@@ -66,7 +66,7 @@ impl Default for Caches {
 
 impl Caches {
     fn trim(&mut self) {
-        self.lines.trim();
+        drop(self.lines.trim());
     }
 
     fn clear(&mut self) {

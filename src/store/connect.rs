@@ -47,8 +47,8 @@ impl Database {
     }
 
     /// For an auditor, who may only be allowed to read.
-    pub fn open_as_is(url: &str) -> anyhow::Result<Self> {
-        Ok(Self::open(options(url)?, "none".into()))
+    pub async fn open_as_is(url: &str) -> anyhow::Result<Link> {
+        Ok(options(url)?.application_name("dateline verify").connect().await?)
     }
 
     fn open(options: PgConnectOptions, role: Arc<str>) -> Self {

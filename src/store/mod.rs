@@ -12,8 +12,10 @@ pub mod private;
 pub mod probe;
 pub mod rates;
 pub mod repairs;
+pub mod served;
 pub mod tallies;
 pub mod telemetry;
+pub mod transcripts;
 mod types;
 
 pub use sqlx::{Error, PgConnection as Link, Result};

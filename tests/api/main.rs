@@ -6,7 +6,9 @@ mod files;
 #[allow(dead_code, unused_imports)]
 mod harness;
 mod oidc;
+mod openapi;
 mod private_postgres;
 mod submit;
 mod telemetry;
 mod telemetry_triage;
+mod verify;

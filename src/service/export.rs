@@ -1,0 +1,22 @@
+//! The whole log as a stream, for an auditor to verify elsewhere.
+
+use std::sync::Arc;
+
+use futures_util::{Stream, stream};
+
+use super::{App, Result, access::Caller, audit_reads};
+use crate::{audit::EntryKind, store::transcripts::Transcripts};
+
+/// The export ends with its own entry, or soon after it.
+pub async fn export(app: Arc<App>, caller: Caller) -> Result<impl Stream<Item = Result<Vec<u8>>>> {
+    caller.require_unconfined("an export, which holds the whole chain,")?;
+    audit_reads::record(&app, Some(&caller), EntryKind::Export, "the whole log was exported".into()).await?;
+    let transcripts = Transcripts::until(app.read().await?.head.seq);
+    Ok(stream::try_unfold((app, transcripts), async |(app, mut transcripts)| {
+        // A connection for each stretch, so that a slow download holds none.
+        let acts = transcripts.more(&mut *app.db.reader().await?).await?;
+        let mut lines = Vec::new();
+        tokio::task::block_in_place(|| acts.iter().for_each(|act| act.write(&mut lines)));
+        Ok((!acts.is_empty()).then_some((lines, (app, transcripts))))
+    }))
+}

@@ -1,0 +1,125 @@
+//! Reads what the service answers from besides the log itself, for a verifier to compare with the log.
+
+use std::ops::Bound;
+
+use futures_util::TryStreamExt;
+use sqlx::{
+    AssertSqlSafe, Connection, Row,
+    postgres::{PgRow, types::PgRange},
+};
+
+use super::{Link, Result, log, pages::Shelf, tallies};
+use crate::{
+    audit::{Head, Metric, Page, Tallies},
+    id::Id,
+    quantity::plain,
+    time::{Day, Instant},
+    verify::{Served, Shown},
+};
+
+async fn each_row(
+    link: &mut Link,
+    query: &str,
+    until: u64,
+    mut each: impl FnMut(&PgRow) -> Result<()> + Send,
+) -> Result<()> {
+    let mut rows = sqlx::query(AssertSqlSafe(query)).bind(until as i64).fetch(link);
+    while let Some(row) = rows.try_next().await? {
+        each(&row)?;
+    }
+    Ok(())
+}
+
+fn number(row: &PgRow, column: &str) -> Result<u64> {
+    row.try_get::<i64, _>(column).map(|number| number as u64)
+}
+
+/// The tables that change in place, as of one moment, and the head at that moment.
+pub async fn read_changing(
+    link: &mut Link,
+    metrics: &[Metric],
+    served: impl FnOnce(&Head) -> Served,
+) -> Result<(Head, Served, Tallies)> {
+    let mut snapshot = link.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+    let head = log::head(&mut snapshot).await?;
+    let mut served = served(&head);
+    let query = "SELECT dlq_id, status, failure_reason, dispute FROM dead_letters WHERE $1 >= 0";
+    let dead_letters = each_row(&mut snapshot, query, 0, |row| {
+        let (status, reason, json) = (row.try_get(1)?, row.try_get(2)?, row.try_get(3)?);
+        served.add(Shown::DeadLetter { id: row.try_get(0)?, status, reason, json });
+        Ok(())
+    });
+    dead_letters.await?;
+    let mut counts = Tallies::default();
+    counts.merge(tallies::read(&mut snapshot, metrics, Instant::MIN.utc_day()..=Instant::MAX.utc_day(), None).await?);
+    for deltas in sqlx::query_scalar::<_, Vec<u8>>("SELECT deltas FROM tally_tail").fetch_all(&mut *snapshot).await? {
+        counts.merge_encoded(&deltas).map_err(super::damaged)?;
+    }
+    snapshot.rollback().await?;
+    Ok((head, served, counts))
+}
+
+/// The append-only tables, up to `head`.
+pub async fn read_appended(link: &mut Link, head: &Head, served: &mut Served) -> Result<()> {
+    let acts = each_row(link, "SELECT act, last_seq, last_change, at FROM acts WHERE act <= $1", head.seq, |row| {
+        let (last_seq, last_change) = (number(row, "last_seq")?, number(row, "last_change")?);
+        served.add(Shown::Act { act: row.try_get("act")?, last_seq, last_change, at: row.try_get("at")? });
+        Ok(())
+    });
+    acts.await?;
+    for (shelf, until) in [(Shelf::Entries, head.seq), (Shelf::Changes, head.changes)] {
+        let query = format!("SELECT act, first, last, tags, days, instants FROM {} WHERE first <= $1", shelf.table());
+        let pages = each_row(link, &query, until, |row| {
+            let page = Page {
+                first: number(row, "first")?,
+                last: number(row, "last")?,
+                tags: row.try_get("tags")?,
+                days: ends(row.try_get("days")?).map(|(low, high)| (Day(low as i32), Day(high as i32))),
+                instants: ends(row.try_get("instants")?).map(|(low, high)| (Instant(low), Instant(high))),
+                lines: String::new(),
+            };
+            served.add(Shown::Page { act: row.try_get("act")?, page: &page });
+            Ok(())
+        });
+        pages.await?;
+    }
+    let superseded = each_row(link, "SELECT * FROM superseded WHERE by_change <= $1", head.changes, |row| {
+        served.add(Shown::Superseded { change: number(row, "change")?, by: number(row, "by_change")? });
+        Ok(())
+    });
+    superseded.await?;
+    let facts =
+        each_row(link, "SELECT act, line_key, sku_key, facts FROM line_facts WHERE act <= $1", head.seq, |row| {
+            served.add(Shown::Facts {
+                act: row.try_get(0)?,
+                key: row.try_get(1)?,
+                sku_key: row.try_get(2)?,
+                bytes: row.try_get(3)?,
+            });
+            Ok(())
+        });
+    facts.await?;
+    let policies = each_row(link, "SELECT act, version, document FROM policies WHERE act <= $1", head.seq, |row| {
+        let version = row.try_get::<i32, _>(1)? as u32;
+        served.add(Shown::Policy { act: row.try_get(0)?, version, json: row.try_get(2)? });
+        Ok(())
+    });
+    policies.await?;
+    let query =
+        "SELECT act, policy_version, from_currency, to_currency, valid_from, rate FROM fx_rates WHERE act <= $1";
+    let rates = each_row(link, query, head.seq, |row| {
+        let (act, policy_version): (Id, i32) = (row.try_get(0)?, row.try_get(1)?);
+        let (pair, rate) = ((row.try_get(2)?, row.try_get(3)?), &plain(&row.try_get(5)?));
+        served.add(Shown::Rate { act, policy_version: policy_version as u32, pair, valid_from: row.try_get(4)?, rate });
+        Ok(())
+    });
+    rates.await
+}
+
+/// Postgres keeps a range of whole numbers with its upper end excluded.
+fn ends(range: Option<PgRange<i64>>) -> Option<(i64, i64)> {
+    match range.map(|range| (range.start, range.end)) {
+        Some((Bound::Included(low), Bound::Excluded(high))) => Some((low, high - 1)),
+        _ => None,
+    }
+}

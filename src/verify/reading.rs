@@ -1,0 +1,151 @@
+//! What can be checked and worked out for an act without knowing any line: its hash, and what its records say.
+
+use std::sync::{Arc, mpsc::SyncSender};
+
+use aws_lc_rs::digest;
+
+use super::{Finding, differs};
+use crate::{
+    audit::{Act, Action, BatchInfo, Hash, RawPage, ReadError, Stream, Transcript},
+    intake,
+    inventory::{self, Arrivals},
+    policy::{Document, History, Policy},
+    service::policies::Rulebook,
+    time::ZoneRules,
+};
+
+/// Small acts are handed over together, since a hand-over between threads costs more than deciding one.
+const LINES_AT_ONCE: u64 = 2000;
+
+pub struct Reading {
+    pub act: Act,
+    pub transcript: Transcript,
+    /// As it was before the act.
+    pub rulebook: Arc<Rulebook>,
+    pub records: Records,
+    /// Where each record starts in its file.
+    pub lines: Vec<u64>,
+    is_chained: bool,
+    has_its_records: bool,
+}
+
+pub enum Records {
+    None,
+    Inventory(Arrivals),
+}
+
+impl Reading {
+    pub fn broken_chain(&self) -> Option<Finding> {
+        let cause = match (self.is_chained, self.has_its_records) {
+            (true, true) => return None,
+            (true, false) => "the raw records of the batch that starts here are not the ones that were hashed",
+            (false, _) => "the act that starts here does not have the hash that the chain gives it",
+        };
+        Some(differs(self.act.act.0, cause))
+    }
+}
+
+pub struct Reader<'z> {
+    zones: &'z [ZoneRules],
+    rulebook: Arc<Rulebook>,
+    next_seq: u64,
+    hash: Hash,
+}
+
+impl<'z> Reader<'z> {
+    pub fn new(zones: &'z [ZoneRules]) -> Self {
+        Self { zones, rulebook: Arc::new(Rulebook::empty(&zones[0])), next_seq: 1, hash: Hash::default() }
+    }
+
+    /// Stops after a finding, or when nobody listens any more.
+    pub fn read_all(
+        mut self,
+        acts: impl Iterator<Item = Result<Transcript, ReadError>>,
+        to: &SyncSender<Vec<Result<Reading, Finding>>>,
+    ) {
+        let (mut ready, mut lines) = (Vec::new(), 0);
+        for transcript in acts {
+            let reading = match transcript {
+                Ok(transcript) => self.read(transcript),
+                Err(ReadError::Broken(entries, cause)) => Err(differs(self.next_seq + entries, cause)),
+                Err(error) => Err(anyhow::Error::from(error).context("cannot read the log").into()),
+            };
+            let size = reading.as_ref().ok().map(|it| it.act.entries.max(it.lines.len() as u64));
+            ready.push(reading);
+            let Some(size) = size else { break };
+            lines += size;
+            if lines >= LINES_AT_ONCE {
+                lines = 0;
+                if to.send(std::mem::take(&mut ready)).is_err() {
+                    return;
+                }
+            }
+        }
+        let _ = to.send(ready);
+    }
+
+    fn read(&mut self, transcript: Transcript) -> Result<Reading, Finding> {
+        let seq = self.next_seq;
+        let act: Act = serde_json::from_str(&transcript.header)
+            .map_err(|error| differs(seq, format!("its act cannot be read: {error}")))?;
+        if act.act.0 != seq || !(1..1 << 32).contains(&act.entries) {
+            return Err(differs(seq, format!("it is missing or out of order: the next act starts at {}", act.act)));
+        }
+        let is_chained = transcript.hash_after(&self.hash) == transcript.hash;
+        (self.next_seq, self.hash) = (seq + act.entries, transcript.hash);
+
+        let zones = self.zones.iter().find(|zones| zones.version() == act.tzdb_version).unwrap_or(&self.zones[0]);
+        if zones.version() != self.rulebook.policy.zones.version() {
+            let Rulebook { policy, history } = (*self.rulebook).clone();
+            self.rulebook = rulebook(policy.document, policy.version, history, zones, &act)?;
+        }
+        let before = self.rulebook.clone();
+        if let Action::Policy(document) = &act.action {
+            let mut history = before.history.clone();
+            history.add(document);
+            self.rulebook = rulebook((**document).clone(), before.policy.version + 1, history, zones, &act)?;
+        }
+
+        let mut hash = digest::Context::new(&digest::SHA256);
+        transcript.records.iter().for_each(|page| hash.update(&page.0));
+        let lines: Vec<u64> = transcript.records.iter().flat_map(RawPage::records).map(|record| record.line).collect();
+        let has_its_records =
+            act.batch().map_or(lines.is_empty(), |batch| hex::encode(hash.finish()) == batch.records_sha256);
+        if act.batch().is_some_and(|batch| batch.records as usize != lines.len()) {
+            return Err(differs(seq, "raw records of the batch that starts here are missing or were added"));
+        }
+        let records = act.batch().map_or(Records::None, |batch| normalize(batch, &transcript.records, &before));
+        Ok(Reading { act, transcript, rulebook: before, records, lines, is_chained, has_its_records })
+    }
+}
+
+fn rulebook(
+    document: Document,
+    version: u32,
+    history: History,
+    zones: &ZoneRules,
+    act: &Act,
+) -> Result<Arc<Rulebook>, Finding> {
+    let policy =
+        Policy::check(document, version, zones).map_err(|cause| match zones.version() == act.tzdb_version {
+            true => differs(act.act.0, format!("the policy is not valid: {cause}")),
+            false => Finding::Failed(anyhow::anyhow!(
+                "the log's policy needs tzdb {}; give it with --tzdb: {cause}",
+                act.tzdb_version
+            )),
+        })?;
+    Ok(Arc::new(Rulebook { policy, history }))
+}
+
+fn normalize(batch: &BatchInfo, pages: &[RawPage], Rulebook { policy, history }: &Rulebook) -> Records {
+    let feed = batch.feed.as_deref().and_then(|name| history.feed(name));
+    let mut reader = intake::Reader::new(batch.stream.shape(), &batch.layout, feed);
+    let texts: Vec<&str> = pages.iter().flat_map(RawPage::records).map(|record| record.text).collect();
+    match batch.stream {
+        Stream::Inventory => {
+            let claims = texts.iter().map(|raw| inventory::normalize(reader.read(raw), raw, policy, batch.arrived_at));
+            Records::Inventory((0..).zip(claims).collect())
+        }
+        Stream::Telemetry => Records::None,
+    }
+}

@@ -1,0 +1,281 @@
+//! Decides each act again with the code that the service uses, and compares the outcome byte for byte.
+
+use anyhow::Context;
+use itertools::{EitherOrBoth, Itertools};
+
+use super::{
+    Finding, Served, Verified, differs,
+    reading::{Reading, Records},
+    spill::{Key, Spill},
+};
+use crate::{
+    audit::{
+        Act, Action, BatchInfo, Decision, Draft, Entry, EntryKind, Head, Page, RawPage, Recall, RecordRef, Ruling,
+        Sealed, Tallies, Transcript,
+    },
+    id::Id,
+    inventory::{Arrivals, ChangeKind, Facts, Line, LineId, Posting, RULES_VERSION, RepairStep},
+    service::{cache::Cache, policies::Rulebook},
+};
+
+const LINE_CACHE_BYTES: usize = 128 << 20;
+
+pub struct Replay<'s> {
+    head: Head,
+    lines: Cache<LineId, Line>,
+    /// Lines that left the cache, and every batch, since a ruling or a repair can go back to any record.
+    spill: Spill,
+    served: Option<(&'s mut Served, &'s mut Tallies)>,
+    verified: Verified,
+}
+
+impl<'s> Replay<'s> {
+    pub fn new(served: Option<(&'s mut Served, &'s mut Tallies)>) -> anyhow::Result<Self> {
+        let spill = Spill::new().context("cannot make a temporary file; set TMPDIR")?;
+        Ok(Self {
+            head: Head::default(),
+            lines: Cache::new(LINE_CACHE_BYTES),
+            spill,
+            served,
+            verified: Verified::default(),
+        })
+    }
+
+    pub fn finish(self) -> (Verified, Head) {
+        (Verified { entries: self.head.seq, ..self.verified }, self.head)
+    }
+
+    pub fn act(&mut self, reading: Reading) -> Result<(), Finding> {
+        let Reading { act, transcript, rulebook, records, lines, .. } = reading;
+        let other_version = other_version(&act, &rulebook);
+        self.verified.other_versions.extend(other_version.clone());
+        let mut draft = Draft::new(&self.head, &act.actor, act.at);
+        draft.rules_version = act.rules_version;
+        let decided = self.decide(&mut draft, &act, &transcript, &rulebook, records, &lines);
+        let sealed = decided.map(|action| draft.seal(action, &act.tzdb_version));
+        let sealed = match (sealed.and_then(|sealed| compare(&sealed, &transcript).map(|()| sealed)), other_version) {
+            (Err(Finding::Differs { seq, .. }), Some(cause)) => return Err(Finding::OtherVersion { seq, cause }),
+            (outcome, _) => outcome?,
+        };
+        self.head = sealed.head;
+        self.verified.records += lines.len() as u64;
+        let count = |kind| draft.changes.iter().filter(|change| change.kind == kind).count() as i64;
+        self.verified.movements += count(ChangeKind::Booked) - count(ChangeKind::Withdrawn);
+        Ok(self.remember(&sealed, &transcript).context("cannot write to the temporary file; set TMPDIR")?)
+    }
+
+    fn remember(&mut self, sealed: &Sealed, transcript: &Transcript) -> std::io::Result<()> {
+        if !transcript.records.is_empty() {
+            self.spill.put(Key::Act(sealed.act.act), transcript.header.as_bytes())?;
+        }
+        for (number, page) in (0..).zip(&transcript.records) {
+            self.spill.put(Key::Page(sealed.act.act, number), &page.0)?;
+        }
+        for (id, line) in self.lines.trim() {
+            self.spill.put(Key::Line(&id), &line.facts().encode())?;
+        }
+        match &mut self.served {
+            Some((served, tallies)) => served.expect(sealed, tallies, &mut self.spill),
+            None => Ok(()),
+        }
+    }
+
+    fn decide(
+        &mut self,
+        draft: &mut Draft,
+        act: &Act,
+        transcript: &Transcript,
+        rulebook: &Rulebook,
+        records: Records,
+        lines: &[u64],
+    ) -> Result<Action, Finding> {
+        let mut action = act.action.clone();
+        match (&mut action, records) {
+            (Action::Batch(batch), Records::Inventory(arrivals)) => {
+                self.receive(draft, batch, arrivals, lines, rulebook)?
+            }
+            (Action::Ruling { line, ruling }, _) => self.rule(draft, line, ruling, rulebook)?,
+            (Action::Repair { repair_id, override_closed, reports }, _) => {
+                draft.add_entry(Entry::repair_step(*repair_id));
+                self.repair(draft, reports, *override_closed, rulebook)?;
+            }
+            // These decide nothing, so their one entry is taken as it stands, if it says nothing of a record.
+            _ => {
+                let entry = serde_json::from_str(&transcript.entries).ok().filter(is_a_mere_note);
+                draft.add_entry(
+                    entry.ok_or_else(|| differs(act.act.0, "its act decides nothing, yet it is not one plain note"))?,
+                );
+            }
+        }
+        Ok(action)
+    }
+
+    fn receive(
+        &mut self,
+        draft: &mut Draft,
+        batch: &mut BatchInfo,
+        mut arrivals: Arrivals,
+        line_numbers: &[u64],
+        rulebook: &Rulebook,
+    ) -> anyhow::Result<()> {
+        while !arrivals.0.is_empty() {
+            let mut lines = self.take(arrivals.lines())?;
+            arrivals = Posting::new(draft, &rulebook.policy, &rulebook.history).receive(batch, arrivals, &mut lines);
+            self.keep(lines);
+        }
+        draft.close_inventory_batch(batch, line_numbers);
+        Ok(())
+    }
+
+    fn rule(&mut self, draft: &mut Draft, line: &LineId, ruling: &Ruling, rulebook: &Rulebook) -> Result<(), Finding> {
+        let (Rulebook { policy, history }, seq) = (rulebook, draft.act.0);
+        let impossible = |objection| differs(seq, format!("its ruling could not have been made: {objection}"));
+        let (mut lines, mut corrected) = (self.take([line])?, None);
+        if ruling.action == Decision::Correct {
+            let (record, corrections) = lines[0].to_correct(ruling).map_err(impossible)?;
+            let reread = self.recall([record])?.reread_report(record, corrections, policy, history)?;
+            lines.extend(self.take(Some(&reread.line).filter(|target| *target != line))?);
+            corrected = Some(reread);
+        }
+        Posting::new(draft, policy, history).rule(ruling, &mut lines, corrected).map_err(impossible)?;
+        self.keep(lines);
+        self.verified.rulings += 1;
+        Ok(())
+    }
+
+    fn repair(
+        &mut self,
+        draft: &mut Draft,
+        reports: &[(LineId, Vec<RecordRef>)],
+        override_closed: bool,
+        rulebook: &Rulebook,
+    ) -> Result<(), Finding> {
+        let Rulebook { policy, history } = rulebook;
+        let mut lines = self.take(reports.iter().map(|(line, _)| line))?;
+        let mut wanted = Vec::new();
+        for (line, (_, records)) in lines.iter().zip(reports) {
+            for record in records {
+                let slot = line
+                    .slot_of(record.id())
+                    .ok_or_else(|| differs(draft.act.0, "it repairs a report that is not on that line"))?;
+                wanted.push((wanted.len(), &line.id, line.at(slot)));
+            }
+        }
+        // Read in the order that they are stored in, and decided in the order that the act gives.
+        wanted.sort_by_key(|(.., report)| report.record);
+        let mut steps = Vec::new();
+        for of_page in
+            wanted.chunk_by(|(.., a), (.., b)| (a.record.batch, a.record.page()) == (b.record.batch, b.record.page()))
+        {
+            let mut recall = self.recall([of_page[0].2.record])?;
+            for (place, line, report) in of_page {
+                let reread =
+                    recall.reread_report(report.record, report.circumstances().corrections.clone(), policy, history)?;
+                steps.push((*place, RepairStep { line: (*line).clone(), record: report.record, reread }));
+            }
+        }
+        let steps = steps.into_iter().sorted_by_key(|(place, _)| *place).map(|(_, step)| step).collect_vec();
+        let targets = self.take(RepairStep::lines(&steps).iter().skip(lines.len()))?;
+        lines.extend(targets);
+        Posting::new(draft, policy, history).repair(steps, &mut lines, override_closed);
+        self.keep(lines);
+        self.verified.repair_steps += 1;
+        Ok(())
+    }
+
+    fn take<'i>(&mut self, ids: impl IntoIterator<Item = &'i LineId>) -> anyhow::Result<Vec<Line>> {
+        let lines = ids.into_iter().map(|id| {
+            if let Some(line) = self.lines.take(id) {
+                return Ok(line);
+            }
+            let mut line = Line::new(id.clone());
+            if let Some(bytes) = self.spill.get(Key::Line(id))? {
+                line.add(Facts::decode(&bytes)?);
+            }
+            Ok(line)
+        });
+        lines.collect()
+    }
+
+    fn keep(&mut self, lines: Vec<Line>) {
+        for line in lines {
+            let bytes = line.weight();
+            self.lines.put(line.id.clone(), line, bytes);
+        }
+    }
+
+    fn recall(&mut self, records: impl IntoIterator<Item = RecordRef>) -> anyhow::Result<Recall> {
+        let mut recall = Recall::default();
+        for (batch, page) in records.into_iter().map(|record| (record.batch, record.page())).unique() {
+            let missing = |batch: Id| format!("batch {batch} is not in the log");
+            recall.add_act(serde_json::from_slice(&self.spill.get(Key::Act(batch))?.with_context(|| missing(batch))?)?);
+            recall.add_page(
+                batch,
+                page,
+                RawPage(self.spill.get(Key::Page(batch, page))?.with_context(|| missing(batch))?),
+            );
+        }
+        Ok(recall)
+    }
+}
+
+fn is_a_mere_note(entry: &Entry) -> bool {
+    use EntryKind::*;
+    matches!(entry.kind, Policy | Rates | Proposal | Repair | Export | Read | Refusal) && entry.resolve_status.is_none()
+}
+
+fn other_version(act: &Act, rulebook: &Rulebook) -> Option<String> {
+    let (logged, ours) = (&act.tzdb_version, rulebook.policy.zones.version());
+    if matches!(act.action, Action::Note | Action::Policy(_) | Action::Rates(_)) {
+        None
+    } else if act.rules_version != RULES_VERSION {
+        let logged = act.rules_version;
+        Some(format!(
+            "the log used rules version {logged} and this verifier has {RULES_VERSION}; use a release with those rules"
+        ))
+    } else {
+        (logged != ours)
+            .then(|| format!("the log used tzdb {logged} and this verifier has {ours}; give that release with --tzdb"))
+    }
+}
+
+fn compare(sealed: &Sealed, logged: &Transcript) -> Result<(), Finding> {
+    let first = sealed.act.act.0;
+    if let Some((place, difference)) = first_difference(&sealed.entries, &logged.entries) {
+        return Err(differs(first + place, difference));
+    }
+    if let Some((place, difference)) = first_difference(&sealed.changes, &logged.changes) {
+        let change = sealed.head.changes - sealed.act.changes + 1 + place;
+        return Err(differs(
+            first,
+            format!("change {change} of the ledger, made by the act that starts here: {difference}"),
+        ));
+    }
+    match sealed.header == logged.header {
+        true => Ok(()),
+        false => Err(differs(first, sides(Some(logged.header.trim_end()), Some(sealed.header.trim_end())))),
+    }
+}
+
+fn first_difference(decided: &[Page], logged: &str) -> Option<(u64, String)> {
+    if decided.iter().try_fold(logged, |rest, page| rest.strip_prefix(&page.lines)) == Some("") {
+        return None;
+    }
+    let pairs =
+        logged.split_terminator('\n').zip_longest(decided.iter().flat_map(|page| page.lines.split_terminator('\n')));
+    let mut pairs = (0..).zip(pairs.map(EitherOrBoth::left_and_right));
+    Some(
+        pairs
+            .find(|(_, (one, other))| one != other)
+            .map_or((0, "its line ends were changed".into()), |(place, (logged, decided))| {
+                (place, sides(logged, decided))
+            }),
+    )
+}
+
+fn sides(logged: Option<&str>, decided: Option<&str>) -> String {
+    let show = |line: Option<&str>| {
+        line.map_or("nothing".into(), |line| line.chars().take(1000).filter(|c| !c.is_control()).collect::<String>())
+    };
+    format!("\n  the log has:          {}\n  deciding again gives: {}", show(logged), show(decided))
+}

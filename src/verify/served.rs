@@ -1,0 +1,158 @@
+//! Compares the rows that the service answers from with those that the log implies, without holding either.
+//! Each stored row adds its keyed hash to a bucket and each implied row takes its own away, so a bucket that
+//! does not end at zero tells where they differ.
+
+use std::hash::{BuildHasher, RandomState};
+
+use super::{
+    Finding, differs,
+    spill::{Key, Spill},
+};
+use crate::{
+    audit::{Action, Head, Metric, Page, Sealed, Sum, Tallies},
+    id::Id,
+    quantity::plain,
+    time::Instant,
+};
+
+const BUCKETS: u64 = 1 << 18;
+/// The counts that totals, the summary of dead letters and the completeness report come from.
+pub const METRICS: &[Metric] = &[Metric::Booked, Metric::Disputed, Metric::Received, Metric::DeadLetters];
+
+/// A row that answers are made from.
+#[derive(Hash)]
+pub enum Shown<'r> {
+    Act { act: Id, last_seq: u64, last_change: u64, at: Instant },
+    Page { act: Id, page: &'r Page },
+    Facts { act: Id, key: i64, sku_key: Option<i32>, bytes: &'r [u8] },
+    Policy { act: Id, version: u32, json: &'r str },
+    Rate { act: Id, policy_version: u32, pair: (&'r str, &'r str), valid_from: Instant, rate: &'r str },
+    Superseded { change: u64, by: u64 },
+    DeadLetter { id: Id, status: &'r str, reason: &'r str, json: &'r str },
+}
+
+/// Sums by stretches of one numbering.
+struct Buckets {
+    width: u64,
+    sums: Vec<u64>,
+}
+
+impl Buckets {
+    fn up_to(last: u64) -> Self {
+        Self { width: last / BUCKETS + 1, sums: vec![0; BUCKETS as usize] }
+    }
+
+    fn add(&mut self, number: u64, hash: u64) {
+        let sum = &mut self.sums[(number / self.width).min(BUCKETS - 1) as usize];
+        *sum = sum.wrapping_add(hash);
+    }
+
+    /// The first number of the first stretch that differs, and how to say that it may be a later one.
+    fn first_difference(&self) -> Option<(u64, String)> {
+        let first = self.sums.iter().position(|sum| *sum != 0)? as u64 * self.width;
+        Some((first, if self.width > 1 { format!(" or one of the next {}", self.width - 1) } else { String::new() }))
+    }
+}
+
+pub struct Served {
+    /// Its key is new in each run, so rows cannot be chosen to cancel out.
+    hasher: RandomState,
+    by_act: Buckets,
+    by_change: Buckets,
+    by_dead_letter: Buckets,
+}
+
+impl Served {
+    pub fn new(head: &Head) -> Self {
+        let [by_act, by_change, by_dead_letter] = [head.seq, head.changes, head.disputes].map(Buckets::up_to);
+        Self { hasher: RandomState::new(), by_act, by_change, by_dead_letter }
+    }
+
+    /// A row that is stored.
+    pub fn add(&mut self, row: Shown) {
+        self.add_hash(&row, self.hasher.hash_one(&row));
+    }
+
+    fn take_away(&mut self, row: Shown) -> u64 {
+        let hash = self.hasher.hash_one(&row);
+        self.add_hash(&row, hash.wrapping_neg());
+        hash
+    }
+
+    fn add_hash(&mut self, row: &Shown, hash: u64) {
+        use Shown::*;
+        match row {
+            Act { act, .. } | Page { act, .. } | Facts { act, .. } | Policy { act, .. } | Rate { act, .. } => {
+                self.by_act.add(act.0, hash)
+            }
+            Superseded { change, .. } => self.by_change.add(*change, hash),
+            DeadLetter { id, .. } => self.by_dead_letter.add(id.0, hash),
+        }
+    }
+
+    /// Takes away all that this act should have stored.
+    pub(super) fn expect(&mut self, sealed: &Sealed, tallies: &mut Tallies, spill: &mut Spill) -> std::io::Result<()> {
+        let (act, Head { seq, changes, at, policy_version, .. }) = (sealed.act.act, sealed.head);
+        self.take_away(Shown::Act { act, last_seq: seq, last_change: changes, at });
+        for page in sealed.entries.iter().chain(&sealed.changes) {
+            self.take_away(Shown::Page { act, page });
+        }
+        for facts in &sealed.facts {
+            self.take_away(Shown::Facts { act, key: facts.key, sku_key: facts.sku_key, bytes: &facts.bytes });
+        }
+        for &(change, by) in &sealed.superseded {
+            self.take_away(Shown::Superseded { change, by });
+        }
+        match &sealed.act.action {
+            Action::Policy(document) => {
+                self.take_away(Shown::Policy { act, version: policy_version, json: &serde_json::to_string(document)? });
+            }
+            Action::Rates(rates) => {
+                for it in rates {
+                    let (pair, rate) = ((it.from.as_str(), it.to.as_str()), &plain(&it.rate.wide()));
+                    self.take_away(Shown::Rate { act, policy_version, pair, valid_from: it.valid_from, rate });
+                }
+            }
+            _ => {}
+        }
+        // Only a dead letter's last state is stored, so an earlier one is given back.
+        for dispute in &sealed.disputes {
+            let (id, json) = (dispute.id, &serde_json::to_string(dispute)?);
+            let earlier = spill.get(Key::DeadLetter(id))?.and_then(|bytes| bytes.try_into().ok());
+            self.by_dead_letter.add(id.0, earlier.map_or(0, u64::from_le_bytes));
+            let hash = self.take_away(Shown::DeadLetter {
+                id,
+                status: dispute.status.into(),
+                reason: dispute.reason.into(),
+                json,
+            });
+            spill.put(Key::DeadLetter(id), &hash.to_le_bytes())?;
+        }
+        let compared = sealed.tallies.iter().filter(|(key, _)| METRICS.contains(&Metric::from(&key.counter)));
+        tallies.merge(compared.map(|(key, sum)| (key.clone(), Sum { count: -sum.count, quantity: -&sum.quantity })));
+        Ok(())
+    }
+
+    /// `tallies` is what is left of the stored ones.
+    pub(super) fn first_difference(&self, tallies: &Tallies) -> Option<Finding> {
+        let unproven = |what: String| Finding::Unproven(format!("the log is intact, but the database serves {what}"));
+        if let Some((seq, or_later)) = self.by_act.first_difference() {
+            let cause = format!(
+                "the log is intact, but what the database serves of the act that starts at this entry{or_later} is not what it decided"
+            );
+            return Some(differs(seq.max(1), cause));
+        }
+        if let Some((change, or_later)) = self.by_change.first_difference() {
+            return Some(unproven(format!(
+                "another ledger: it is wrong about whether change {change}{or_later} still stands"
+            )));
+        }
+        if let Some((id, or_later)) = self.by_dead_letter.first_difference() {
+            return Some(unproven(format!("dead letter {id}{or_later} differently from how it was decided")));
+        }
+        let wrong = tallies.iter().map(|(key, _)| key).filter(|key| METRICS.contains(&Metric::from(&key.counter)));
+        wrong
+            .min_by_key(|key| key.day)
+            .map(|key| unproven(format!("other totals for {}: {}", key.day, serde_json::json!(key))))
+    }
+}

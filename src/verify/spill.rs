@@ -1,0 +1,66 @@
+//! A map in a temporary file, so that verifying takes the same memory whatever the size of the log.
+
+use std::{
+    fs::File,
+    hash::{BuildHasher, RandomState},
+    io::{self, BufWriter, Write},
+    os::unix::fs::FileExt,
+};
+
+use crate::{id::Id, inventory::LineId};
+
+/// 32 MiB. Past that many keys look-ups get slower, and the memory stays.
+const BUCKETS: usize = 1 << 22;
+/// The place of the bucket's value before this one, the key's two hashes, and the value's length.
+const HEADER_BYTES: usize = 32;
+
+#[derive(Hash)]
+pub enum Key<'k> {
+    Line(&'k LineId),
+    Act(Id),
+    Page(Id, u32),
+    DeadLetter(Id),
+}
+
+pub struct Spill {
+    file: BufWriter<File>,
+    length: u64,
+    /// Where each bucket's newest value starts; 0 if it has none.
+    buckets: Vec<u64>,
+    hashers: [RandomState; 2],
+}
+
+impl Spill {
+    pub fn new() -> io::Result<Self> {
+        let mut file = BufWriter::with_capacity(1 << 20, tempfile::tempfile()?);
+        file.write_all(&[0])?;
+        Ok(Self { file, length: 1, buckets: vec![0; BUCKETS], hashers: Default::default() })
+    }
+
+    /// Hides the key's earlier value.
+    pub fn put(&mut self, key: Key, value: &[u8]) -> io::Result<()> {
+        let [one, other] = self.hashers.each_ref().map(|hasher| hasher.hash_one(&key));
+        let earlier = std::mem::replace(&mut self.buckets[one as usize % BUCKETS], self.length);
+        self.file.write_all([earlier, one, other, value.len() as u64].map(u64::to_le_bytes).as_flattened())?;
+        self.length += (HEADER_BYTES + value.len()) as u64;
+        self.file.write_all(value)
+    }
+
+    pub fn get(&mut self, key: Key) -> io::Result<Option<Vec<u8>>> {
+        let hash = self.hashers[0].hash_one(&key);
+        let mut at = self.buckets[hash as usize % BUCKETS];
+        while at != 0 {
+            self.file.flush()?;
+            let mut header = [[0; 8]; 4];
+            self.file.get_ref().read_exact_at(header.as_flattened_mut(), at)?;
+            let [earlier, one, other, length] = header.map(u64::from_le_bytes);
+            if one == hash && other == self.hashers[1].hash_one(&key) {
+                let mut value = vec![0; length as usize];
+                self.file.get_ref().read_exact_at(&mut value, at + HEADER_BYTES as u64)?;
+                return Ok(Some(value));
+            }
+            at = earlier;
+        }
+        Ok(None)
+    }
+}
