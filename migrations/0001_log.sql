@@ -13,6 +13,9 @@ CREATE TABLE head (
 ) WITH (fillfactor = 10);
 INSERT INTO head VALUES (true, 0, decode(repeat('00', 32), 'hex'), 0, 0, 0, 'epoch');
 
+-- Returns once everything up to this entry is visible. On one machine it is already; see `dateline distribute`.
+CREATE FUNCTION settled(head_seq bigint) RETURNS bigint LANGUAGE sql RETURN head_seq;
+
 -- One for each batch, policy change, ruling, repair step or recorded read. Its number is its first entry's seq.
 CREATE TABLE acts (
     act         bigint PRIMARY KEY,

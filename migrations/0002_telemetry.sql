@@ -37,6 +37,18 @@ DO $$ BEGIN
 EXCEPTION WHEN feature_not_supported THEN NULL;
 END $$;
 
+-- Called once for each device, so that each call is one index scan and, on Citus, goes to one shard.
+CREATE FUNCTION last_segment_at(key bigint) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$ BEGIN
+    RETURN (SELECT max(last_at) FROM telemetry_segments WHERE device_key = key);
+END $$;
+
+CREATE FUNCTION segments_within(key bigint, start timestamptz, stop timestamptz, head bigint)
+RETURNS TABLE (act bigint, part integer, lines text) LANGUAGE plpgsql STABLE AS $$ BEGIN
+    RETURN QUERY SELECT segment.act, segment.part, segment.lines FROM telemetry_segments AS segment
+    WHERE device_key = key AND last_at >= start AND last_at < stop + interval '24 hours' AND first_at < stop
+      AND segment.act <= head;
+END $$;
+
 -- For people at a psql prompt. The service does not read it, and it scans every row.
 CREATE VIEW readings AS
 SELECT plant_id, device_id, timestamptz 'epoch' + at * interval '1 microsecond' AS utc_ts, line ->> 9 AS local_ts,

@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod demo;
+mod distribute;
 mod serve;
 mod settings;
 mod submit;
@@ -25,6 +26,8 @@ struct Cli {
 enum Command {
     /// Serve a simulated fortnight from a throwaway database
     Demo(demo::Args),
+    /// Spread the big tables over the workers of a Citus cluster
+    Distribute,
     /// Run the service
     Serve(serve::Args),
     /// Send files of any size
@@ -46,6 +49,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
     let Cli { command, settings } = Cli::parse();
     match command {
         Command::Demo(args) => demo::run(args, settings),
+        Command::Distribute => distribute::run(&settings),
         Command::Serve(args) => serve::run(args, &settings),
         Command::Submit(args) => submit::run(args, &settings),
         Command::Audit(Audit::Verify(args)) => verify::run(args, &settings),

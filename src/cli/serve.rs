@@ -19,7 +19,7 @@ use super::settings::Settings;
 use crate::{
     http::{self, oidc::OidcSettings},
     policy::{Document, Policy},
-    service::{App, policies},
+    service::{self, App, policies},
     store::{connect::Database, private::PrivatePostgres},
     time::ZoneRules,
 };
@@ -56,6 +56,14 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         }
         Ok(())
     })
+}
+
+/// A caller is not told why the database cannot be used, but the operator is.
+fn with_cause(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref() {
+        Some(service::Error::Unavailable(cause)) => anyhow!("the database cannot be used: {cause}"),
+        _ => error,
+    }
 }
 
 fn read_policy(path: &Path, zones: &ZoneRules) -> anyhow::Result<Document> {
@@ -99,7 +107,7 @@ pub fn serve(
             let app = App::start(Database::migrate_and_open(&url).await?, zones, signing_key).await?;
             set_up(&app, address).await.map(|()| app)
         };
-        let app = tokio::select! { app = started => app?, () = &mut told_to_stop => return Ok(ExitCode::SUCCESS) };
+        let app = tokio::select! { app = started => app.map_err(with_cause)?, () = &mut told_to_stop => return Ok(ExitCode::SUCCESS) };
         tracing::info!(%address, tzdb, version = env!("CARGO_PKG_VERSION"), "started");
         println!("listening on http://{address}");
 

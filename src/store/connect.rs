@@ -32,11 +32,7 @@ impl Database {
             within(CONNECT_WITHIN * 5, options.connect()).await.context("cannot connect to the database")?;
         check_server(&mut owner).await?;
         sqlx::migrate!().run(&mut owner).await.context("cannot migrate the database")?;
-        sqlx::raw_sql(include_str!("grants.sql"))
-            .execute(&mut owner)
-            .await
-            .context("cannot set up the working role")?;
-        let role: String = sqlx::query_scalar("SELECT current_setting('dateline.role')").fetch_one(&mut owner).await?;
+        let role = grant(&mut owner).await?;
         owner.close().await?;
         if role == "none" {
             tracing::warn!(
@@ -96,6 +92,12 @@ impl Database {
     }
 }
 
+/// Sets up the working role and names it.
+pub(super) async fn grant(owner: &mut Link) -> anyhow::Result<String> {
+    sqlx::raw_sql(include_str!("grants.sql")).execute(&mut *owner).await.context("cannot set up the working role")?;
+    Ok(sqlx::query_scalar("SELECT current_setting('dateline.role')").fetch_one(owner).await?)
+}
+
 async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(limit, work).await.map_err(std::io::Error::from)?
 }
@@ -118,9 +120,11 @@ async fn check_server(link: &mut Link) -> anyhow::Result<()> {
 }
 
 /// 200 means durable, so a server that is set not to wait for its commits is asked to.
+/// Citus can plan only with the values at hand, so it is left to choose.
 async fn prepare(link: &mut Link, role: &str, plans: &str) -> Result<()> {
     let settings = "
-        SELECT set_config('role', $1, false), set_config('plan_cache_mode', $2, false), set_config('jit', 'off', false),
+        SELECT set_config('role', $1, false), set_config('jit', 'off', false),
+               set_config('plan_cache_mode', CASE WHEN to_regnamespace('citus') IS NULL THEN $2 ELSE 'auto' END, false),
                set_config('default_transaction_isolation', 'read committed', false),
                set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)";
     sqlx::query(settings).bind(role).bind(plans).execute(link).await.map(drop)

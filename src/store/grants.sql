@@ -3,7 +3,8 @@
 DO $$
 DECLARE
     worker   text := 'dateline_' || left(md5(current_database() || '/' || session_user), 16);
-    mutable  text[] := ARRAY['head', 'dead_letters', 'proposals', 'repairs', 'tallies', 'tally_tail', 'telemetry_tail'];
+    mutable  text[] := ARRAY['head', 'dead_letters', 'proposals', 'repairs', 'tallies', 'tally_tail', 'telemetry_tail',
+                             'shard_heads'];
     relation record;
     has_role boolean := true;
 BEGIN
@@ -14,6 +15,10 @@ BEGIN
         END IF;
         IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = session_user AND rolsuper) THEN
             EXECUTE format('GRANT %I TO %I', worker, session_user);
+        END IF;
+        -- Citus connects to its workers as the current role. The role has no password, so only pg_hba.conf lets it in.
+        IF to_regclass('shard_heads') IS NOT NULL AND NOT (SELECT rolcanlogin FROM pg_roles WHERE rolname = worker) THEN
+            EXECUTE format('ALTER ROLE %I LOGIN', worker);
         END IF;
         EXECUTE format('GRANT USAGE ON SCHEMA %I TO %I', current_schema(), worker);
     EXCEPTION WHEN insufficient_privilege THEN

@@ -36,12 +36,12 @@ fn head_from(row: &PgRow) -> Result<Head> {
 
 /// Everything up to this head is committed and visible.
 pub async fn head(link: &mut Link) -> Result<Head> {
-    head_from(&sqlx::query("SELECT * FROM head").fetch_one(link).await?)
+    head_from(&sqlx::query("SELECT *, settled(seq) FROM head").fetch_one(link).await?)
 }
 
 /// Begins a transaction as the one writer.
 pub async fn begin(link: &mut Link) -> Result<Head> {
-    let rows = sqlx::raw_sql("BEGIN; SELECT * FROM head FOR UPDATE").fetch_all(link).await?;
+    let rows = sqlx::raw_sql("BEGIN; SELECT *, settled(seq) FROM head FOR UPDATE").fetch_all(link).await?;
     head_from(rows.first().ok_or(sqlx::Error::RowNotFound)?)
 }
 

@@ -13,7 +13,7 @@ use crate::{
     time::{DAY, Instant},
 };
 
-/// The most that a segment's first and last instants lie apart. The queries below rely on it.
+/// The most that a segment's first and last instants lie apart. The SQL function `segments_within` relies on it.
 pub const SEGMENT_SPAN: i64 = DAY;
 
 #[derive(Default)]
@@ -54,7 +54,8 @@ pub async fn each_tail_row(
 /// Calls `each` with the tail's rows that may hold these devices, and returns the head at that very moment. They and
 /// the segments up to that head are a consistent whole, however long the reader takes.
 pub async fn tail_of(link: &mut Link, keys: &[i64], mut each: impl FnMut(&str) + Send) -> Result<u64> {
-    let query = "SELECT seq, lines FROM head LEFT JOIN telemetry_tail ON devices && $1 ORDER BY act, part";
+    let query = "WITH head AS MATERIALIZED (SELECT settled(seq) AS seq FROM head)
+                 SELECT seq, lines FROM head LEFT JOIN telemetry_tail ON devices && $1 ORDER BY act, part";
     let (mut rows, mut head) = (sqlx::query(query).bind(column(keys, |key| *key as i32)).fetch(link), 0);
     while let Some(row) = rows.try_next().await? {
         head = row.try_get::<i64, _>(0)? as u64;
@@ -84,7 +85,7 @@ pub async fn insert_segments(link: &mut Link, act: Id, first_part: usize, segmen
 
 /// The last instant in any segment under each key.
 pub async fn latest(link: &mut Link, keys: &[i64]) -> Result<Vec<Option<Instant>>> {
-    let query = "SELECT (SELECT max(last_at) FROM telemetry_segments WHERE device_key = key)
+    let query = "SELECT last_segment_at(key)
                  FROM unnest($1::int8[]) WITH ORDINALITY AS wanted (key, place) ORDER BY place";
     sqlx::query_scalar(query).bind(keys).fetch_all(link).await
 }
@@ -97,11 +98,8 @@ pub async fn each_segment(
     mut each: impl FnMut(i64, &str) -> Result<()> + Send,
 ) -> Result<()> {
     let query = "SELECT DISTINCT ON (act, part) key, lines
-                 FROM unnest($1::int8[], $2::timestamptz[], $3::timestamptz[]) AS wanted (key, start, stop), LATERAL (
-                     SELECT act, part, lines FROM telemetry_segments
-                     WHERE device_key = key AND last_at >= start AND last_at < stop + interval '24 hours'
-                         AND first_at < stop AND act <= $4
-                     OFFSET 0) AS segment
+                 FROM unnest($1::int8[], $2::timestamptz[], $3::timestamptz[]) AS wanted (key, start, stop),
+                      segments_within(key, start, stop, $4)
                  ORDER BY act, part";
     let query = sqlx::query(query)
         .bind(column(wanted, |(key, _)| *key))

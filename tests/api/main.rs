@@ -1,5 +1,7 @@
 //! The real binary, over real HTTP, on real Postgres. `harness` starts all three.
 
+mod citus;
+mod database_owner;
 mod epcis;
 mod faults;
 mod files;

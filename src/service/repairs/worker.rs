@@ -12,7 +12,7 @@ use crate::{
 
 pub async fn keep_working(app: Arc<App>) {
     while !app.stopping.is_cancelled() {
-        match work(&app).await {
+        match app.bounded(work(&app)).await {
             Ok(true) => continue,
             Ok(false) => {}
             Err(error) => tracing::debug!(%error, "no repair step was taken"),

@@ -31,6 +31,15 @@ fn start_private() -> String {
     url
 }
 
+/// With `DATELINE_TEST_CITUS_WORKERS` (URLs, separated by spaces), the test server is their coordinator.
+pub fn citus_workers() -> Vec<String> {
+    env::var("DATELINE_TEST_CITUS_WORKERS").unwrap_or_default().split_whitespace().map(String::from).collect()
+}
+
+fn servers() -> impl Iterator<Item = String> {
+    [SERVER_URL.clone()].into_iter().chain(citus_workers())
+}
+
 /// The same server and user, and another database.
 pub fn with_database(url: &str, name: &str) -> String {
     let mut url = Url::parse(url).unwrap();
@@ -38,17 +47,44 @@ pub fn with_database(url: &str, name: &str) -> String {
     url.into()
 }
 
-/// An empty database, dropped with this value.
+/// An empty database, dropped with this value, as is a role of the same name.
 pub struct Database {
     pub url: String,
     pub name: String,
 }
 
 impl Database {
+    /// On Citus it has its tables already, distributed.
     pub fn fresh() -> Self {
+        let db = Self::empty();
+        if !citus_workers().is_empty() {
+            db.join_citus();
+            super::Launch::on(&db.url).run(&["distribute"]).ok();
+        }
+        db
+    }
+
+    /// An ordinary database, also on Citus.
+    pub fn empty() -> Self {
         let name = format!("dateline_test_{:016x}", fastrand::u64(..));
-        Session::open(&SERVER_URL).sql(&format!("CREATE DATABASE {name}"));
+        for server in servers() {
+            Session::open(&server).sql(&format!("CREATE DATABASE {name}"));
+        }
         Self { url: with_database(&SERVER_URL, &name), name }
+    }
+
+    pub fn join_citus(&self) {
+        for server in servers() {
+            Session::open(&with_database(&server, &self.name)).sql("CREATE EXTENSION citus");
+        }
+        for worker in citus_workers() {
+            let worker = Url::parse(&worker).unwrap();
+            self.sql(&format!(
+                "SELECT citus_add_node('{}', {})",
+                worker.host().unwrap(),
+                worker.port().unwrap_or(5432)
+            ));
+        }
     }
 
     /// Runs statements as the owner, on a connection of their own. See `Session::sql`.
@@ -69,7 +105,16 @@ impl Database {
 
 impl Drop for Database {
     fn drop(&mut self) {
-        let _ = Session::open(&SERVER_URL).try_sql(&format!("DROP DATABASE {} WITH (FORCE)", self.name));
+        // Roles belong to the server, so the service's working role would outlive the database.
+        let roles = "SELECT DISTINCT grantee FROM information_schema.table_privileges
+                     WHERE table_name = 'head' AND grantee <> grantor";
+        let roles = self.try_sql(roles).unwrap_or_default();
+        for server in servers() {
+            let mut server = Session::open(&server);
+            let _ = server.try_sql(&format!("DROP DATABASE {} WITH (FORCE)", self.name));
+            roles.iter().for_each(|role| _ = server.try_sql(&format!("DROP ROLE {}", role[0])));
+            let _ = server.try_sql(&format!("DROP ROLE IF EXISTS {}", self.name));
+        }
     }
 }
 

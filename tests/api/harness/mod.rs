@@ -18,7 +18,7 @@ use std::{
 };
 
 pub use client::{Client, Reply, Request, token};
-pub use database::{Database, Session, with_database};
+pub use database::{Database, Session, citus_workers, with_database};
 use serde_json::{Value, json};
 pub use server::{Finished, Launch, Server};
 use tempfile::TempDir;
