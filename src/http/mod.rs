@@ -8,6 +8,7 @@ mod docs;
 mod epcis;
 mod extract;
 mod health;
+mod identity;
 mod inventory;
 mod layouts;
 mod lists;
@@ -15,7 +16,7 @@ mod observe;
 pub mod oidc;
 mod openapi;
 mod policy;
-mod problem;
+pub mod problem;
 mod repairs;
 mod room;
 pub mod server;
@@ -62,6 +63,7 @@ fn api() -> Routes {
         repairs::routes(),
         policy::routes(),
         audit::routes(),
+        identity::routes(),
         health::routes(),
     ]
     .into_iter()
@@ -73,6 +75,7 @@ pub fn router(app: Arc<App>, tokens: tokens::Tokens) -> Router {
     let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
     Router::from(api())
         .merge(docs::routes())
+        .merge(crate::console::routes())
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such path; /docs lists them"))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method")

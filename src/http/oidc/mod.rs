@@ -35,6 +35,9 @@ pub struct OidcSettings {
     /// The public client that the console signs in as
     #[arg(long, env = "DATELINE_OIDC_CLIENT_ID", value_name = "ID", requires = "oidc_issuer")]
     oidc_client_id: Option<String>,
+    /// What the console asks for, so that its access token has the audience and the roles
+    #[arg(long, env = "DATELINE_OIDC_SCOPE", value_name = "WORDS", default_value = "openid")]
+    oidc_scope: String,
     /// Where tokens keep the roles, such as resource_access.dateline.roles
     #[arg(long, env = "DATELINE_OIDC_ROLES_CLAIM", value_name = "PATH", default_value = "roles")]
     oidc_roles_claim: String,
@@ -78,6 +81,10 @@ impl Oidc {
 
     pub fn client_id(&self) -> Option<&str> {
         self.settings.oidc_client_id.as_deref().filter(|id| !id.is_empty())
+    }
+
+    pub fn scope(&self) -> &str {
+        &self.settings.oidc_scope
     }
 
     pub fn audience(&self) -> &str {

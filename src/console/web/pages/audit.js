@@ -1,0 +1,65 @@
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { number, words } from "../lib/format.js";
+import { actions, button, card, day, facts, heading, id, link, none, raw, statusBadge, subject, time } from "../parts/basics.js";
+import { openDialog } from "../parts/dialog.js";
+import { csvButton } from "../parts/download.js";
+import { LINE, dayFilters, filterBar } from "../parts/forms.js";
+import { empty } from "../parts/states.js";
+import { OPENS, pagedTable } from "../parts/table.js";
+
+/** @typedef {Api<"AuditEntry">} Entry */
+
+/** @type {Api<"ResolveStatus">[]} */
+const STATUSES = ["RESOLVED", "COLLAPSED", "DUPLICATE", "DEAD_LETTERED", "DISCARDED"];
+/** @type {Api<"EntryKind">[]} */
+const KINDS = ["report", "status", "refiled", "batch", "reading", "policy", "rates", "proposal", "ruling", "repair", "export", "read", "refusal"];
+
+/** @param {string[]} names */
+const anyOf = (names) => [["", "Any"], ...names.map((name) => [name, words(name)])];
+
+const FILTERS = [
+  ...LINE,
+  { name: "node", label: "Node or plant" },
+  { name: "actor", label: "Actor" },
+  { name: "batch_id", label: "Batch" },
+  { name: "kind", label: "Kind", options: anyOf(KINDS) },
+  { name: "resolve_status", label: "Status", options: anyOf(STATUSES) },
+  ...dayFilters("fiscal_day"),
+];
+
+/** @param {Entry} entry */
+function openEntry({ raw: record, ...entry }) {
+  const { seq, sku_id, asn_id, dlq_id } = entry;
+  const about = sku_id && asn_id ? { sku_id, asn_id } : dlq_id && { dlq_id };
+  const given = Object.entries(entry).filter(([, value]) => value !== null);
+  const content = h(
+    "div",
+    { class: "form" },
+    facts(given.map(([name, value]) => [name, id(String(value))])),
+    record && raw(record),
+    about && actions(link("Explain", "explain", about, { class: "button primary" })),
+  );
+  openDialog(`Audit entry ${number(seq)}`, content);
+}
+
+/** @type {import("../parts/table.js").Column<Entry>[]} */
+const COLUMNS = [
+  ["Seq", (it) => button(number(it.seq), () => openEntry(it), { class: "chip", ...OPENS }), "tight"],
+  ["Recorded, UTC", (it) => [time(it.resolved_at), h("small", {}, id(it.actor))], "tight"],
+  ["Kind", (it) => words(it.kind), "tight"],
+  ["About", (it) => (it.source_node || it.sku_id ? [subject({ ...it, plant_id: it.device_id && it.entity }), h("small", {}, id(it.source_node), it.event_type && ` · ${it.event_type}`)] : none())],
+  ["Status", (it) => (it.resolve_status ? statusBadge(it.resolve_status) : none()), "tight"],
+  ["Detail", (it) => it.detail ?? it.cause, "wide"],
+  ["Fiscal day", (it) => day(it.fiscal_day), "tight"],
+];
+
+/** @param {import("../lib/route.js").Params} params */
+export async function auditPage(params) {
+  const list = await pagedTable((cursor) => get("/v1/audit", { ...params, cursor }), COLUMNS, empty("No entry matches", "Ids and names are matched exactly."));
+  return [
+    heading("Search the audit", "Every decision, in the order it was committed. Your own reads are recorded too.", csvButton("audit", "/v1/audit", params)),
+    filterBar("audit", params, FILTERS, { submit: "Search" }),
+    card({ title: "Entries" }, list),
+  ];
+}

@@ -1,0 +1,47 @@
+import { get } from "../lib/api.js";
+import { counted, number } from "../lib/format.js";
+import { card, heading, id, link, reasonLabel, statusBadge, subject, time } from "../parts/basics.js";
+import { LINE, filterBar } from "../parts/forms.js";
+import { bookedCard } from "../parts/movements.js";
+import { empty, later, notice } from "../parts/states.js";
+import { story } from "../parts/story.js";
+import { OPENS, table } from "../parts/table.js";
+
+/** @import { Params } from "../lib/route.js" */
+
+const FILTERS = [...LINE, { name: "movement_id", label: "Or a movement" }, { name: "dlq_id", label: "Or a dead letter" }];
+
+/** @param {Params} params */
+async function explanation(params) {
+  const { steps, truncated, movements, dead_letters, ...line } = await get("/v1/audit/explain", params);
+  const told = steps.map((step) => ({
+    status: step.resolve_status,
+    title: step.story,
+    notes: [[`Entry ${number(step.seq)} · `, time(step.resolved_at), " UTC · ", id(step.actor), step.rule && ` · rule ${step.rule}`, ` · policy version ${step.policy_version} · tzdb ${step.tzdb_version}`]],
+    record: step.raw,
+  }));
+  return [
+    truncated && notice("amber", "The story is cut short", link("Search the audit for all of it", "audit", line)),
+    card({ title: line.sku_id ? subject(line) : "The story", hint: counted(steps.length, "step") }, story(told)),
+    line.sku_id && bookedCard(movements),
+    dead_letters.length > 0 &&
+      card(
+        { title: "Dead letters" },
+        table(dead_letters, [
+          ["Entry", (it) => link(it.dlq_id, "dispute", { id: it.dlq_id }, OPENS), "tight"],
+          ["Status", (it) => statusBadge(it.status), "tight"],
+          ["Reason", (it) => reasonLabel(it.failure_reason), "tight"],
+          ["What was wrong", (it) => it.detail],
+        ]),
+      ),
+  ];
+}
+
+/** @param {Params} params */
+export async function explainPage(params) {
+  return [
+    heading("Explain", "The full story in order, with the rule that applied, the policy version and each actor."),
+    filterBar("explain", params, FILTERS, { submit: "Explain" }),
+    Object.keys(params).length ? later(() => explanation(params)) : empty("Name a subject", "Give both ids of a line, or a movement, or a dead letter."),
+  ];
+}

@@ -1,0 +1,78 @@
+import { get } from "../lib/api.js";
+import { counted, distinct, number, percent, sum, words } from "../lib/format.js";
+import { REASONS } from "../lib/reasons.js";
+import { href } from "../lib/route.js";
+import { may } from "../lib/session.js";
+import { card, columns, heading, link, stats, statusTone } from "../parts/basics.js";
+import { causeList } from "../parts/causes.js";
+import { PERIOD, filterBar } from "../parts/forms.js";
+import { pairLabel, signalTable } from "../parts/signals.js";
+import { empty, later } from "../parts/states.js";
+import { dayPlot, rankedBars, seriesOf } from "../plots/bars.js";
+
+const MOST_DAYS = 60;
+const MOST_PAIRS = 8;
+const MOST_ROWS = 3;
+
+/** @param {Api<"DayOutcome">[]} days */
+function outcomePlot(days) {
+  if (!days.length) return empty("Nothing has arrived", "Send reports with dateline submit, or choose other days.");
+  const series = /** @type {const} */ (["booked", "open", "cleared", "resolved"]).map((name) => {
+    const key = { name: name === "booked" ? "Booked" : `${words(name)} dead letters`, tone: name === "resolved" ? "violet" : statusTone(name) };
+    return seriesOf(key, days.slice(-MOST_DAYS), (row) => [row.day, row[name]]);
+  });
+  return dayPlot({ label: "Outcomes by fiscal day", unit: "movements and dead letters", height: 236 }, series);
+}
+
+/**
+ * @param {Api<"Summary">} summary
+ * @param {import("../lib/route.js").Query} days
+ */
+function pairPlot({ by_pair }, days) {
+  if (!by_pair.length) return empty("No open dead letters", "All partners agree.");
+  const pairs = [...Map.groupBy(by_pair, (row) => JSON.stringify([row.node, row.partner])).values()];
+  /** @param {typeof by_pair} rows */
+  const size = (rows) => sum(rows.map((row) => row.count));
+  const largest = pairs.sort((one, other) => size(other) - size(one)).slice(0, MOST_PAIRS);
+  const rows = largest.map((reasons) => ({
+    name: pairLabel(reasons[0]),
+    parts: reasons.map(({ count, ...filter }) => ({ key: REASONS[filter.failure_reason], value: count, to: href("queue", { ...filter, ...days }) })),
+  }));
+  return rankedBars(rows, distinct(largest.flat().map((row) => REASONS[row.failure_reason])));
+}
+
+/** @param {import("../lib/route.js").Params} params */
+export async function overviewPage(params) {
+  const days = { day_from: params.from, day_to: params.to };
+  const [outcomes, summary] = await Promise.all([
+    get("/v1/inventory/outcomes", { ...params, limit: 5000 }),
+    may("analyst", "auditor") && get("/v1/dlq/summary", days),
+  ]);
+  /** @param {"booked" | "open" | "cleared" | "resolved"} name */
+  const total = (name) => sum(outcomes.items.map((row) => row[name]));
+  const open = summary ? summary.total : total("open");
+  const all = total("booked") + total("open");
+  const firing = async () => {
+    const { from, to, items } = await get("/v1/signals", params);
+    const firing = items.filter((signal) => signal.fires);
+    return card(
+      { title: `${counted(firing.length, "signal")} firing`, hint: `Fiscal days ${from} to ${to}`, controls: link("All signals", "signals", params, { class: "button quiet" }) },
+      firing.length ? signalTable(firing.slice(0, MOST_ROWS * 2)) : empty("All is quiet", "No signal passes its limit in these days."),
+    );
+  };
+  return [
+    heading("Overview", "What is booked, what waits for a person, and why.", filterBar("overview", params, PERIOD)),
+    stats([
+      { label: "Open dead letters", value: number(open), note: "wait for a person", to: summary ? href("queue", days) : undefined, tone: open > 0 && "amber" },
+      { label: "Booked movements", value: number(total("booked")), note: `on ${counted(outcomes.items.length, "fiscal day")}`, to: href("ledger", { fiscal_day_from: params.from, fiscal_day_to: params.to }) },
+      { label: "In dispute", value: all ? percent(total("open") / all) : "–", note: "of movements and open inventory entries" },
+      { label: "Settled", value: number(total("cleared") + total("resolved")), note: `${number(total("cleared"))} cleared, ${number(total("resolved"))} ruled on` },
+    ]),
+    summary && open > 0 && card({ title: "Largest causes" }, await causeList(summary.causes.slice(0, MOST_ROWS))),
+    columns(
+      card({ title: "Outcomes by fiscal day", hint: outcomes.items.length > MOST_DAYS && `The last ${MOST_DAYS} days that have any` }, outcomePlot(outcomes.items)),
+      summary && card({ title: "Open dead letters by partner pair" }, pairPlot(summary, days)),
+    ),
+    later(firing),
+  ];
+}

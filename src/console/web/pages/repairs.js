@@ -1,0 +1,83 @@
+import { get, post } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { counted, number, percent, span, words } from "../lib/format.js";
+import { may } from "../lib/session.js";
+import { button, card, facts, heading, id, link, muted, statusBadge, time } from "../parts/basics.js";
+import { effectsView } from "../parts/effects.js";
+import { empty, failure, later, notice, task } from "../parts/states.js";
+import { OPENS, pagedTable } from "../parts/table.js";
+
+/** @typedef {Api<"Repair">} Repair */
+
+const POLL_MS = 600;
+
+/** @param {Repair} repair */
+function scope({ filter }) {
+  const conditions = Object.entries(filter).map(([name, value]) => h("div", {}, muted(`${words(name)} `), id(value)));
+  return conditions.length ? conditions : "Every record";
+}
+
+export async function repairsPage() {
+  const list = await pagedTable(
+    (cursor) => get("/v1/repairs", { cursor }),
+    [
+      ["Repair", (it) => link(it.repair_id, "repair", { id: it.repair_id }, OPENS), "tight"],
+      ["Status", (it) => statusBadge(it.status), "tight"],
+      ["Records", scope],
+      ["Note", (it) => [it.note, h("small", {}, id(it.actor))], "wide"],
+      ["Entries cleared", (it) => number(it.counts.entries_cleared), "number"],
+      ["Started, UTC", (it) => time(it.started_at), "tight"],
+    ],
+    empty("No repairs yet", "After the policy is put right, a repair brings the stored records in line with it."),
+  );
+  const start = may("analyst") && link("New repair", "preview", {}, { class: "button primary", "data-key": "n" });
+  return [heading("Repairs", "Each ends with the ledger as if the policy had been right all along.", start), card({ title: "Newest first" }, list)];
+}
+
+async function queueNow() {
+  const { total } = await get("/v1/dlq/summary");
+  const open = link("Open the queue", "queue", {}, { class: "button" });
+  return notice("green", "The repair is done", `The queue now holds ${counted(total, "open entry", "open entries")}.`, open);
+}
+
+/** @param {Repair} repair */
+function ending({ status, error }) {
+  const kept = "What it had done stays. Every line is either repaired or untouched.";
+  if (status === "done") return later(queueNow);
+  return status === "failed" ? notice("rose", "The repair failed", `${error}. ${kept}`) : notice("slate", "The repair was cancelled", kept);
+}
+
+/**
+ * @param {import("../lib/route.js").Params} params
+ * @param {AbortSignal} left
+ */
+export async function repairPage(params, left) {
+  const read = () => get("/v1/repairs/{id}", { id: params.id });
+  const first = await read();
+  const [status, top, effects] = [h("span"), h("div", { class: "later" }), h("div", { class: "later" })];
+  const [bar, share] = [h("progress", { "aria-label": "Progress" }), muted()];
+  const cancel = may("analyst") && task("Cancel the repair", () => post("/v1/repairs/{id}/cancel", undefined, { id: params.id }));
+  const running = card({ title: ["Running ", share], hint: "You can leave this page. The repair goes on, through a restart too.", controls: cancel }, bar);
+
+  /** @param {Repair} repair */
+  const show = (repair) => {
+    const took = repair.ended_at && muted(`, took ${span(Date.parse(repair.ended_at) - Date.parse(repair.started_at))}`);
+    bar.value = repair.progress;
+    share.textContent = percent(repair.progress);
+    fill(status, statusBadge(repair.status));
+    if (repair.status !== "running") fill(top, ending(repair));
+    else if (!top.contains(running)) fill(top, running);
+    const about = facts([
+      ["Records", scope(repair)],
+      ["Closed periods", repair.override_closed && "Overridden"],
+      ["Note", repair.note],
+      ["Started", [id(repair.actor), " at ", time(repair.started_at), " UTC", took]],
+    ]);
+    const [figures, ...rest] = effectsView(repair);
+    fill(effects, figures, card({ title: "About" }, about), repair.status !== "running" && rest);
+    if (repair.status === "running") setTimeout(poll, POLL_MS);
+  };
+  const poll = () => left.aborted || read().then(show, (error) => fill(top, failure(error, button("Try again", poll))));
+  show(first);
+  return [heading([`Repair ${first.repair_id} `, status], "What it has changed so far.", link("All repairs", "repairs", {}, { class: "button quiet", "data-key": "u" })), top, effects];
+}

@@ -1,0 +1,54 @@
+// The summary's diagnoses, each with the step that it calls for.
+
+import { get, readPolicy } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { number } from "../lib/format.js";
+import { may } from "../lib/session.js";
+import { zoneClock } from "../lib/zones.js";
+import { actions, button, link, reasonLabel } from "./basics.js";
+import { openZoneChange, openZoneRequest } from "./zone.js";
+
+/** @type {Api<"FailureReason">[]} */
+const MENDED_BY_POLICY = ["UNPARSEABLE_TIMESTAMP", "UNKNOWN_TIMEZONE", "MISSING_SOURCE_NODE", "UNKNOWN_ENTITY"];
+
+/** @param {Api<"Cause">} cause */
+const entriesOf = ({ node, partner, failure_reason }) => (partner && partner !== node ? { node, partner } : { node, failure_reason });
+
+/**
+ * @param {Api<"Cause">} cause
+ * @param {boolean} isFirst
+ */
+async function nextStep(cause, isFirst) {
+  const { suspect_node: node, fitting_offset_s: offset } = cause;
+  if (!may("analyst", "admin")) return null;
+  const style = isFirst ? { class: "button primary", "data-key": "f" } : { class: "button" };
+  if (!node || typeof offset !== "number") {
+    const isMendable = may("analyst") && cause.node && MENDED_BY_POLICY.includes(cause.failure_reason);
+    return isMendable && link("Preview a repair", "preview", { source_node: cause.node }, { class: "button" });
+  }
+  const [stored, examples] = await Promise.all([readPolicy(), get("/v1/dlq", { ...entriesOf(cause), status: "open", limit: 1 })]);
+  const side = examples.items[0]?.candidates.find((it) => it.source_node === node);
+  if (!side?.event_ts || !stored.policy.nodes[node]) return null;
+  const evidence = { offset, at: Date.parse(side.event_ts), entity: side.receiving_entity };
+  if (zoneClock(stored.policy.nodes[node].timezone)?.(evidence.at) !== side.utc_offset_s) {
+    return may("analyst") && link("Preview the repair", "preview", { source_node: node }, style);
+  }
+  return may("admin")
+    ? button("Put the zone right", () => openZoneChange(node, stored, evidence), style)
+    : button("Ask an admin to fix the zone", () => openZoneRequest(node, cause.diagnosis, stored, evidence), style);
+}
+
+/** @param {Api<"Cause">[]} causes */
+export async function causeList(causes) {
+  const steps = await Promise.all(causes.map((cause, at) => nextStep(cause, at === 0)));
+  const items = causes.map((cause, at) =>
+    h(
+      "li",
+      {},
+      h("b", {}, number(cause.count)),
+      h("div", {}, h("p", {}, `${cause.diagnosis}.`), reasonLabel(cause.failure_reason)),
+      actions(steps[at], link("Show entries", "queue", entriesOf(cause), { class: "button quiet" })),
+    ),
+  );
+  return h("ul", { class: "causes" }, items);
+}

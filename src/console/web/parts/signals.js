@@ -1,0 +1,52 @@
+import { h } from "../lib/dom.js";
+import { number } from "../lib/format.js";
+import { may } from "../lib/session.js";
+import { badge, id, link, muted } from "./basics.js";
+import { OPENS, table } from "./table.js";
+
+/** @typedef {Api<"Signal">} Signal */
+
+/** @type {Record<Signal["signal"], { name: string, unit: string }>} */
+const SIGNALS = {
+  boundary_duplicate_rate: { name: "Boundary duplicates", unit: "%" },
+  phantom_adjustments: { name: "Phantom adjustments", unit: "" },
+  day_skew: { name: "Day skew", unit: "" },
+  dst_divergence: { name: "Daylight-saving divergence", unit: "%" },
+  late_arrivals: { name: "Late arrivals", unit: "" },
+  systemic_drift: { name: "Systemic drift", unit: "%" },
+};
+
+/** @param {{ node?: string | null, partner?: string | null }} pair */
+export const pairLabel = ({ node, partner }) => h("span", {}, id(node), partner && [muted(" and "), id(partner)]);
+
+/**
+ * The API names evidence by a path. The page that shows that list takes the same filters.
+ * @param {Signal} signal
+ */
+function evidenceLink({ evidence }) {
+  const { pathname, searchParams } = new URL(evidence, location.origin);
+  const page = pathname === "/v1/dlq" ? may("analyst", "auditor") && "queue" : "ledger";
+  return page && link("Evidence", page, { ...(page === "queue" && { status: "any" }), ...Object.fromEntries(searchParams) }, OPENS);
+}
+
+/** @param {Signal} signal */
+function state({ fires, expected }) {
+  if (fires) return badge("Firing", "rose");
+  return expected ? badge("Expected", "blue") : badge("Quiet", "slate");
+}
+
+/**
+ * @param {Signal} signal
+ * @param {number} value
+ */
+const measured = (signal, value) => number(Number(value.toFixed(2))) + SIGNALS[signal.signal].unit;
+
+/** @param {Signal[]} signals */
+export const signalTable = (signals) =>
+  table(signals, [
+    ["State", state, "tight"],
+    ["Signal", (it) => [SIGNALS[it.signal].name, it.node && h("small", {}, pairLabel(it))]],
+    ["Value", (it) => [h("b", {}, measured(it, it.value)), h("small", {}, `limit ${measured(it, it.threshold)}`)], "number"],
+    ["Finding", (it) => [it.detail, it.node_to_fix && h("small", {}, "Node to fix: ", id(it.node_to_fix))], "wide"],
+    ["More", evidenceLink, "tight"],
+  ]);

@@ -1,0 +1,84 @@
+// Putting a node's zone right, or saying what to ask an admin for.
+
+import { ApiError, writePolicy } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { distinct, utcOffset } from "../lib/format.js";
+import { go, refresh } from "../lib/route.js";
+import { may } from "../lib/session.js";
+import { zonesThatFit } from "../lib/zones.js";
+import { actions, button, id, muted, raw } from "./basics.js";
+import { closeDialogs, openDialog } from "./dialog.js";
+import { field, form, input } from "./forms.js";
+import { task, toast } from "./states.js";
+
+/** @import { VersionedPolicy } from "../lib/api.js" */
+/** @typedef {{ offset: number, at: number, entity?: string | null }} Evidence The offset that the stamps fit at one instant. */
+
+const MOST_SUGGESTED = 6;
+
+/**
+ * The zone of the entity that the node reports for comes first, then others that the policy uses.
+ * @param {VersionedPolicy["policy"]} policy
+ * @param {Evidence} evidence
+ */
+function suggestions(policy, { offset, at, entity }) {
+  const inUse = [policy.entities[entity ?? ""], ...Object.values(policy.entities)].map((it) => it?.fiscal_zone);
+  return zonesThatFit([...inUse, ...Intl.supportedValuesOf("timeZone")], offset, at).slice(0, MOST_SUGGESTED);
+}
+
+/**
+ * @param {string} node
+ * @param {VersionedPolicy} stored
+ * @param {Evidence} [evidence]
+ */
+export function openZoneChange(node, { policy, etag }, evidence) {
+  const fitting = evidence ? suggestions(policy, evidence) : [];
+  const all = distinct([...fitting, "UTC", ...Intl.supportedValuesOf("timeZone")]);
+  const control = input({ name: "timezone", required: true, value: fitting[0] ?? policy.nodes[node].timezone }, all);
+  /** @param {string} zone */
+  const offer = (zone) => button(zone, () => (/** @type {HTMLInputElement} */ (control[0]).value = zone), { class: "chip" });
+  /** @param {import("../lib/route.js").Params} values */
+  const act = async ({ timezone }) => {
+    await writePolicy({ etag, policy: { ...policy, nodes: { ...policy.nodes, [node]: { ...policy.nodes[node], timezone } } } });
+    closeDialogs();
+    toast(id(node), ` is now read in ${timezone}.`);
+    if (may("analyst")) go("preview", { source_node: node });
+    else refresh();
+  };
+  const content = form(
+    { submit: may("analyst") ? "Save and preview the repair" : "Save", act, remedy: reloadIfStale },
+    h("p", {}, "The policy reads the stamps of ", id(node), ` in ${policy.nodes[node].timezone ?? "no zone"}. `, "A new zone applies to new reports at once. Stored reports keep their times until a repair."),
+    field("Time zone", control),
+    evidence && actions(muted(`Zones at ${utcOffset(evidence.offset)} then:`), fitting.map(offer)),
+  );
+  openDialog("Change the zone", content);
+}
+
+/** @param {unknown} error */
+export const reloadIfStale = (error) => error instanceof ApiError && error.status === 412 && button("Load the new policy", refresh);
+
+/**
+ * @param {string} node
+ * @param {string} diagnosis
+ * @param {VersionedPolicy} stored
+ * @param {Evidence} evidence
+ */
+export function openZoneRequest(node, diagnosis, { policy }, evidence) {
+  const [likely] = suggestions(policy, evidence);
+  const request =
+    `Please set the timezone of the node ${node} in dateline's policy to the zone that its clock keeps` +
+    `${likely ? `, probably ${likely}` : ""}.\n\nThe evidence: ${diagnosis}.\n\n${location.origin}/console#/policy`;
+  const copy = async () => {
+    await navigator.clipboard.writeText(request);
+    closeDialogs();
+    toast("The request is copied.");
+  };
+  const content = h(
+    "div",
+    { class: "form" },
+    h("p", {}, "Changing the policy takes the admin role. Send an admin this, and run the repair once it is done."),
+    raw(request),
+    isSecureContext && actions(task("Copy the request", copy, { class: "primary" })),
+  );
+  openDialog("Ask an admin", content);
+}
