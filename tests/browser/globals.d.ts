@@ -12,7 +12,9 @@ declare global {
     [Path in keyof paths]: paths[Path][Method] extends { responses: unknown } ? Path : never;
   }[keyof paths];
 
-  type Answer<Path extends keyof paths, Method extends "get" | "post"> = paths[Path][Method] extends { responses: infer By }
+  type Answer<Path extends keyof paths, Method extends "get" | "post"> = paths[Path][Method] extends {
+    responses: infer By;
+  }
     ? Json<By[keyof By]>
     : never;
 

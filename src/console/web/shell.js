@@ -24,7 +24,8 @@ export function applyTheme() {
 
 function switchTheme() {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  if ((localStorage.getItem(THEME) ?? system) === system) localStorage.setItem(THEME, system === "dark" ? "light" : "dark");
+  if ((localStorage.getItem(THEME) ?? system) === system)
+    localStorage.setItem(THEME, system === "dark" ? "light" : "dark");
   else localStorage.removeItem(THEME);
   applyTheme();
 }
@@ -33,14 +34,25 @@ function switchTheme() {
 function showMenu(current) {
   const items = allowedPages().map(([name, { title, menu }], at, all) => [
     menu?.group !== all[at - 1]?.[1].menu?.group && h("p", {}, menu?.group),
-    link([icon(menu?.icon ?? ""), title], name, {}, { "data-key": `g ${menu?.key}`, "aria-current": name === current && "page" }),
+    link(
+      [icon(menu?.icon ?? ""), title],
+      name,
+      {},
+      { "data-key": `g ${menu?.key}`, "aria-current": name === current && "page" },
+    ),
   ]);
   fill(nav, items);
 }
 
 /** @param {Api<"Identity">} caller */
 export function showShell({ sub, roles, entities }) {
-  const person = h("div", { class: "person" }, h("strong", {}, id(sub)), h("small", {}, roles.join(", ")), entities && h("small", {}, `Confined to ${entities.join(", ")}`));
+  const person = h(
+    "div",
+    { class: "person" },
+    h("strong", {}, id(sub)),
+    h("small", {}, roles.join(", ")),
+    entities && h("small", {}, `Confined to ${entities.join(", ")}`),
+  );
   const tools = actions(
     button("Keys", showHelp, { class: "quiet", "data-key": "?", "data-hint": "This help" }),
     button("Theme", switchTheme, { class: "quiet", "data-key": "t", "data-hint": "Light or dark" }),
@@ -64,11 +76,24 @@ export function leaveShell() {
  * @param {AbortSignal} left
  */
 async function content(name, params, left) {
-  if (!name) return [heading("Nothing to show", ""), empty("This token only sends data", "The console needs the role reader, analyst, auditor or admin.")];
-  if (!Object.hasOwn(PAGES, name)) return [heading("No such page", ""), empty("The link may be cut short", link("Go to the start", ""))];
+  if (!name)
+    return [
+      heading("Nothing to show", ""),
+      empty("This token only sends data", "The console needs the role reader, analyst, auditor or admin."),
+    ];
+  if (!Object.hasOwn(PAGES, name))
+    return [heading("No such page", ""), empty("The link may be cut short", link("Go to the start", ""))];
   const { title, roles, render } = PAGES[name];
-  if (!may(...roles)) return [heading(title, ""), empty("Your token does not allow this page", `It needs the role ${roles.join(" or ")}.`)];
-  const remedies = () => actions(button("Back", () => history.back(), { class: "quiet" }), button("Try again", refresh));
+  if (!may(...roles))
+    return [
+      heading(title, ""),
+      empty("Your token does not allow this page", `It needs the role ${roles.join(" or ")}.`),
+    ];
+  const remedies = () =>
+    actions(
+      button("Back", () => history.back(), { class: "quiet" }),
+      button("Try again", refresh),
+    );
   return render(params, left).catch((error) => [heading(title, ""), failure(error, remedies())]);
 }
 
@@ -94,5 +119,7 @@ export async function showPage() {
   main.inert = false;
   shownPage = name;
   if (!isSamePage) scrollTo(0, 0);
-  /** @type {HTMLElement} */ (main.querySelector(`.filters [name="${focusedField}"]`) ?? main).focus({ preventScroll: true });
+  /** @type {HTMLElement} */ (main.querySelector(`.filters [name="${focusedField}"]`) ?? main).focus({
+    preventScroll: true,
+  });
 }

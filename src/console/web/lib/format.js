@@ -68,7 +68,10 @@ export function span(ms) {
   const parts = [total / 86400, (total / 3600) % 24, (total / 60) % 60, total % 60].map(Math.floor);
   const first = parts.findIndex(Boolean);
   const named = parts.map((part, at) => part && `${part} ${["d", "h", "min", "s"][at]}`);
-  return named.slice(first, first + 2).filter(Boolean).join(" ");
+  return named
+    .slice(first, first + 2)
+    .filter(Boolean)
+    .join(" ");
 }
 
 /** @param {number[]} values */

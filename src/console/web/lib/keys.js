@@ -8,7 +8,8 @@ const SEQUENCE_MS = 1500;
 /** @param {string} selector */
 const all = (selector) => [.../** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll(selector))];
 
-const controls = () => all("[data-key]:not(:disabled)").filter((control) => control.checkVisibility() && !control.closest("[inert]"));
+const controls = () =>
+  all("[data-key]:not(:disabled)").filter((control) => control.checkVisibility() && !control.closest("[inert]"));
 
 /** @param {number} step */
 function moveAmongRows(step) {
@@ -48,7 +49,14 @@ export function showHelp() {
       "section",
       {},
       h("h3", {}, title),
-      keys.map(([key, hint]) => h("p", {}, h("span", {}, hint), key.split(" ").map((part) => h("kbd", {}, part)))),
+      keys.map(([key, hint]) =>
+        h(
+          "p",
+          {},
+          h("span", {}, hint),
+          key.split(" ").map((part) => h("kbd", {}, part)),
+        ),
+      ),
     ),
   );
   openDialog("Keyboard", h("div", { class: "key-help" }, lists));

@@ -8,7 +8,11 @@ const ATTEMPT = "dateline.sign-in";
 const redirectUri = () => `${location.origin}/console`;
 
 /** @param {Uint8Array} bytes */
-const base64url = (bytes) => btoa(String.fromCharCode(...bytes)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+const base64url = (bytes) =>
+  btoa(String.fromCharCode(...bytes))
+    .replaceAll("+", "-")
+    .replaceAll("/", "_")
+    .replaceAll("=", "");
 
 const randomText = () => base64url(crypto.getRandomValues(new Uint8Array(32)));
 

@@ -58,7 +58,8 @@ export const REASONS = {
   FUTURE_TIMESTAMP: {
     name: "Future stamp",
     tone: "lime",
-    advice: "It is stamped more than an hour after it arrived. Check the source's clock and zone, or correct the stamp.",
+    advice:
+      "It is stamped more than an hour after it arrived. Check the source's clock and zone, or correct the stamp.",
   },
   MISSING_SOURCE_NODE: {
     name: "Unknown source",

@@ -27,7 +27,8 @@ export function parseRoute(fragment) {
  * @param {string[]} names
  * @returns {Params}
  */
-export const only = (params, names) => Object.fromEntries(Object.entries(params).filter(([name]) => names.includes(name)));
+export const only = (params, names) =>
+  Object.fromEntries(Object.entries(params).filter(([name]) => names.includes(name)));
 
 /** Draws the present page again from fresh data. */
 export function refresh() {

@@ -1,7 +1,21 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number, words } from "../lib/format.js";
-import { actions, button, card, day, facts, heading, id, link, none, raw, statusBadge, subject, time } from "../parts/basics.js";
+import {
+  actions,
+  button,
+  card,
+  day,
+  facts,
+  heading,
+  id,
+  link,
+  none,
+  raw,
+  statusBadge,
+  subject,
+  time,
+} from "../parts/basics.js";
 import { openDialog } from "../parts/dialog.js";
 import { csvButton } from "../parts/download.js";
 import { LINE, dayFilters, filterBar } from "../parts/forms.js";
@@ -13,7 +27,21 @@ import { OPENS, pagedTable } from "../parts/table.js";
 /** @type {Api<"ResolveStatus">[]} */
 const STATUSES = ["RESOLVED", "COLLAPSED", "DUPLICATE", "DEAD_LETTERED", "DISCARDED"];
 /** @type {Api<"EntryKind">[]} */
-const KINDS = ["report", "status", "refiled", "batch", "reading", "policy", "rates", "proposal", "ruling", "repair", "export", "read", "refusal"];
+const KINDS = [
+  "report",
+  "status",
+  "refiled",
+  "batch",
+  "reading",
+  "policy",
+  "rates",
+  "proposal",
+  "ruling",
+  "repair",
+  "export",
+  "read",
+  "refusal",
+];
 
 /** @param {string[]} names */
 const anyOf = (names) => [["", "Any"], ...names.map((name) => [name, words(name)])];
@@ -48,7 +76,16 @@ const COLUMNS = [
   ["Seq", (it) => button(number(it.seq), () => openEntry(it), { class: "chip", ...OPENS }), "tight"],
   ["Recorded, UTC", (it) => [time(it.resolved_at), h("small", {}, id(it.actor))], "tight"],
   ["Kind", (it) => words(it.kind), "tight"],
-  ["About", (it) => (it.source_node || it.sku_id ? [subject({ ...it, plant_id: it.device_id && it.entity }), h("small", {}, id(it.source_node), it.event_type && ` · ${it.event_type}`)] : none())],
+  [
+    "About",
+    (it) =>
+      it.source_node || it.sku_id
+        ? [
+            subject({ ...it, plant_id: it.device_id && it.entity }),
+            h("small", {}, id(it.source_node), it.event_type && ` · ${it.event_type}`),
+          ]
+        : none(),
+  ],
   ["Status", (it) => (it.resolve_status ? statusBadge(it.resolve_status) : none()), "tight"],
   ["Detail", (it) => it.detail ?? it.cause, "wide"],
   ["Fiscal day", (it) => day(it.fiscal_day), "tight"],
@@ -56,9 +93,17 @@ const COLUMNS = [
 
 /** @param {import("../lib/route.js").Params} params */
 export async function auditPage(params) {
-  const list = await pagedTable((cursor) => get("/v1/audit", { ...params, cursor }), COLUMNS, empty("No entry matches", "Ids and names are matched exactly."));
+  const list = await pagedTable(
+    (cursor) => get("/v1/audit", { ...params, cursor }),
+    COLUMNS,
+    empty("No entry matches", "Ids and names are matched exactly."),
+  );
   return [
-    heading("Search the audit", "Every decision, in the order it was committed. Your own reads are recorded too.", csvButton("audit", "/v1/audit", params)),
+    heading(
+      "Search the audit",
+      "Every decision, in the order it was committed. Your own reads are recorded too.",
+      csvButton("audit", "/v1/audit", params),
+    ),
     filterBar("audit", params, FILTERS, { submit: "Search" }),
     card({ title: "Entries" }, list),
   ];

@@ -7,7 +7,10 @@ import { saveJson } from "../parts/download.js";
 export async function checkpointPage() {
   const checkpoint = await get("/v1/audit/checkpoint");
   const name = `checkpoint-${checkpoint.seq}`;
-  const download = button("Download the checkpoint", () => saveJson(name, checkpoint), { class: "primary", "data-key": "d" });
+  const download = button("Download the checkpoint", () => saveJson(name, checkpoint), {
+    class: "primary",
+    "data-key": "d",
+  });
   const commands = [
     `curl -H "Authorization: Bearer $TOKEN" -o export.ndjson ${location.origin}/v1/audit/export`,
     `dateline audit verify --checkpoint ${name}.json --export export.ndjson`,
@@ -15,7 +18,10 @@ export async function checkpointPage() {
   return [
     heading("Checkpoint", "The signed head of the audit's hash chain.", download),
     card(
-      { title: `Through entry ${number(checkpoint.seq)}`, hint: "Keep it where the service's operators cannot change it." },
+      {
+        title: `Through entry ${number(checkpoint.seq)}`,
+        hint: "Keep it where the service's operators cannot change it.",
+      },
       facts([
         ["Signed", [time(checkpoint.signed_at), " UTC"]],
         ["SHA-256", h("code", {}, checkpoint.hash)],

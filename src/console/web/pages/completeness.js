@@ -30,12 +30,22 @@ export async function completenessPage(params) {
   const { total, sources, refused_batches } = report;
   const equation = `${number(total.received)} received = ${OUTCOMES.map((name) => number(total[name])).join(" + ")}`;
   return [
-    heading("Completeness", "Every record that arrived on these UTC days, by where it stands now.", button("Download", () => saveJson("completeness", report))),
+    heading(
+      "Completeness",
+      "Every record that arrived on these UTC days, by where it stands now.",
+      button("Download", () => saveJson("completeness", report)),
+    ),
     filterBar("completeness", params, PERIOD),
     [total, ...sources].every(addsUp)
       ? notice("green", "Every record is accounted for", `${equation}, and the same holds for each source.`)
       : notice("rose", "The counts do not add up", "Run dateline audit verify against the database."),
-    stats(OUTCOMES.map((name) => ({ label: words(name), value: number(total[name]), note: percent(total[name] / (total.received || 1)) }))),
+    stats(
+      OUTCOMES.map((name) => ({
+        label: words(name),
+        value: number(total[name]),
+        note: percent(total[name] / (total.received || 1)),
+      })),
+    ),
     card({ title: "By source" }, sourceTable(report)),
     card(
       { title: "Refused batches", hint: "Refused whole, so none of their records is counted above" },

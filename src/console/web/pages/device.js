@@ -1,6 +1,19 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { DAY, HOUR, MINUTE, SECOND, counted, distinct, instant, number, percent, sentence, signed, span } from "../lib/format.js";
+import {
+  DAY,
+  HOUR,
+  MINUTE,
+  SECOND,
+  counted,
+  distinct,
+  instant,
+  number,
+  percent,
+  sentence,
+  signed,
+  span,
+} from "../lib/format.js";
 import { actions, card, columns, day, facts, heading, id, link, muted, none, subject, time } from "../parts/basics.js";
 import { csvButton } from "../parts/download.js";
 import { filterBar } from "../parts/forms.js";
@@ -17,7 +30,14 @@ import { findingBadges } from "./devices.js";
 const MOST_POINTS = 5000;
 const MOST_PERIODS = 1500;
 const MOST_SIGNALS = 12;
-const PERIODS = Object.entries({ "1s": SECOND, "10s": 10 * SECOND, "1m": MINUTE, "5m": 5 * MINUTE, "15m": 15 * MINUTE, "1h": HOUR });
+const PERIODS = Object.entries({
+  "1s": SECOND,
+  "10s": 10 * SECOND,
+  "1m": MINUTE,
+  "5m": 5 * MINUTE,
+  "15m": 15 * MINUTE,
+  "1h": HOUR,
+});
 
 /**
  * @param {Device} device
@@ -54,18 +74,27 @@ async function loadSeries(view, [from, to]) {
   const whole = await get("/v1/telemetry/series", { ...view, limit: MOST_POINTS });
   if (!whole.has_more) return { ...readSeries(whole.items), resample: null };
   const [resample = "day"] = PERIODS.find(([, length]) => (to - from) / length <= MOST_PERIODS) ?? [];
-  return { ...readSeries((await get("/v1/telemetry/series", { ...view, resample, limit: MOST_POINTS })).items), resample };
+  return {
+    ...readSeries((await get("/v1/telemetry/series", { ...view, resample, limit: MOST_POINTS })).items),
+    resample,
+  };
 }
 
 /** @param {import("../plots/series.js").Series} series */
 function seriesPlots(series) {
   const { samples } = series;
   if (!samples.length) return empty("No readings in this range", "Widen it, or step to an earlier one.");
-  const names = distinct(samples.flatMap(({ signals }) => Object.keys(signals).filter((name) => signals[name] !== null)));
+  const names = distinct(
+    samples.flatMap(({ signals }) => Object.keys(signals).filter((name) => signals[name] !== null)),
+  );
   if (!names.length) return empty("No signals", "These readings carry only their stamps.");
   const plots = names
     .slice(0, MOST_SIGNALS)
-    .map((name) => (samples.some(({ signals }) => typeof signals[name] === "number") ? signalPlot(series, name) : statePlot(series, name)));
+    .map((name) =>
+      samples.some(({ signals }) => typeof signals[name] === "number")
+        ? signalPlot(series, name)
+        : statePlot(series, name),
+    );
   return [...plots, names.length > MOST_SIGNALS && muted(`The CSV has all ${names.length} signals.`)];
 }
 
@@ -74,12 +103,30 @@ function seriesPlots(series) {
  * @param {number[]} range
  */
 async function clockCard(view, range) {
-  const [{ items: [drift] }, readings] = await Promise.all([get("/v1/telemetry/drift", view), get("/v1/telemetry/readings", { ...view, limit: MOST_POINTS })]);
+  const [
+    {
+      items: [drift],
+    },
+    readings,
+  ] = await Promise.all([
+    get("/v1/telemetry/drift", view),
+    get("/v1/telemetry/readings", { ...view, limit: MOST_POINTS }),
+  ]);
   if (!drift) return null;
   const name = "seconds ahead of arrival";
   const samples = readings.items.flatMap(({ utc_ts, arrival_ts, drift_suspect }) => {
     const ms = Date.parse(utc_ts);
-    return arrival_ts ? [{ ms, signals: { [name]: (ms - Date.parse(arrival_ts)) / SECOND }, bridged: false, suspect: drift_suspect, afterHole: false }] : [];
+    return arrival_ts
+      ? [
+          {
+            ms,
+            signals: { [name]: (ms - Date.parse(arrival_ts)) / SECOND },
+            bridged: false,
+            suspect: drift_suspect,
+            afterHole: false,
+          },
+        ]
+      : [];
   });
   /**
    * @param {number | null | undefined} value
@@ -93,10 +140,18 @@ async function clockCard(view, range) {
       ["Suspect intervals", `${number(drift.suspect_count)} in ${counted(drift.readings, "reading")}`],
       ["Offset", amount(drift.offset_s, "s")],
       ["Rate", amount(drift.rate_ppm, "ppm")],
-      ["Steps", drift.steps.length > 0 && drift.steps.map((step) => h("div", {}, amount(step.size_s, "s at "), time(step.utc_ts)))],
+      [
+        "Steps",
+        drift.steps.length > 0 &&
+          drift.steps.map((step) => h("div", {}, amount(step.size_s, "s at "), time(step.utc_ts))),
+      ],
     ]),
-    samples.length ? signalPlot({ samples, outages: [], range }, name) : muted("Offset, rate and steps need readings with arrival_ts."),
-    samples.length > 0 && readings.has_more && muted(`The plot shows the first ${number(MOST_POINTS)} readings of the range.`),
+    samples.length
+      ? signalPlot({ samples, outages: [], range }, name)
+      : muted("Offset, rate and steps need readings with arrival_ts."),
+    samples.length > 0 &&
+      readings.has_more &&
+      muted(`The plot shows the first ${number(MOST_POINTS)} readings of the range.`),
   );
 }
 
@@ -125,7 +180,16 @@ const outageTable = (device, outages) =>
   table(
     outages,
     [
-      ["From, UTC", ([from, to]) => link(instant(new Date(from).toISOString()), "device", viewOf(device, [from - (to - from), to + (to - from)]), OPENS)],
+      [
+        "From, UTC",
+        ([from, to]) =>
+          link(
+            instant(new Date(from).toISOString()),
+            "device",
+            viewOf(device, [from - (to - from), to + (to - from)]),
+            OPENS,
+          ),
+      ],
       ["Length", ([from, to]) => span(to - from), "number"],
     ],
     "scrolls",
@@ -146,18 +210,41 @@ export async function devicePage(params) {
     ["Zoom out", "-", -1, 1],
   ];
   const controls = moves.map(([label, key, start, end]) =>
-    link(label, "device", viewOf(device, [from + start * (to - from), to + end * (to - from)]), { class: "button quiet", "data-key": key }),
+    link(label, "device", viewOf(device, [from + start * (to - from), to + end * (to - from)]), {
+      class: "button quiet",
+      "data-key": key,
+    }),
   );
   const filters = ["from", "to"].map((name) => ({ name, label: `${sentence(name)}, UTC`, type: "datetime-local" }));
-  const outageHint = resample ? "Periods with an outage in them. Open one for its exact times." : "Holes that are never filled";
+  const outageHint = resample
+    ? "Periods with an outage in them. Open one for its exact times."
+    : "Holes that are never filled";
   return [
-    heading(subject(device), "A device's readings on true instants.", csvButton("series", "/v1/telemetry/series", view)),
+    heading(
+      subject(device),
+      "A device's readings on true instants.",
+      csvButton("series", "/v1/telemetry/series", view),
+    ),
     filterBar("device", { from: view.from.slice(0, 16), to: view.to.slice(0, 16) }, filters, { keep: device }),
-    card({ title: "Series", hint: [span(to - from), resample ? `, as means over ${resample}` : ", every point"], controls: actions(controls) }, seriesPlots({ ...series, range })),
+    card(
+      {
+        title: "Series",
+        hint: [span(to - from), resample ? `, as means over ${resample}` : ", every point"],
+        controls: actions(controls),
+      },
+      seriesPlots({ ...series, range }),
+    ),
     columns(
       later(() => clockCard(view, range)),
-      series.outages.length > 0 && card({ title: counted(series.outages.length, "outage"), hint: outageHint }, outageTable(device, series.outages)),
+      series.outages.length > 0 &&
+        card(
+          { title: counted(series.outages.length, "outage"), hint: outageHint },
+          outageTable(device, series.outages),
+        ),
     ),
-    card({ title: "Shifts", hint: "Each at its true length, which a clock change makes longer or shorter" }, later(() => shiftTable(view))),
+    card(
+      { title: "Shifts", hint: "Each at its true length, which a clock change makes longer or shorter" },
+      later(() => shiftTable(view)),
+    ),
   ];
 }

@@ -19,7 +19,13 @@ export const findingBadges = ({ findings }) =>
 function clocks(plant_id, last) {
   const from = new Date(last - WATCHED_DAYS * DAY).toISOString();
   /** @param {Api<"Drift">} it */
-  const open = (it) => link(id(it.device_id), "device", { plant_id: it.plant_id, device_id: it.device_id, from: it.first_ts, to: it.last_ts }, OPENS);
+  const open = (it) =>
+    link(
+      id(it.device_id),
+      "device",
+      { plant_id: it.plant_id, device_id: it.device_id, from: it.first_ts, to: it.last_ts },
+      OPENS,
+    );
   return pagedTable(
     (cursor) => get("/v1/telemetry/drift", { plant_id, from, cursor, limit: 25 }),
     [
@@ -55,6 +61,10 @@ export async function devicesPage(params) {
     heading("Devices", "Plant telemetry on true instants, each cycle once."),
     filterBar("devices", params, [{ name: "plant_id", label: "Plant" }]),
     card({ title: "By plant" }, list),
-    ends.length > 0 && card({ title: "Clocks", hint: `The ${WATCHED_DAYS} days up to the last reading` }, later(() => clocks(params.plant_id, extent(ends)[1]))),
+    ends.length > 0 &&
+      card(
+        { title: "Clocks", hint: `The ${WATCHED_DAYS} days up to the last reading` },
+        later(() => clocks(params.plant_id, extent(ends)[1])),
+      ),
   ];
 }

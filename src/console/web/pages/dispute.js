@@ -4,7 +4,24 @@ import { number, utcOffset } from "../lib/format.js";
 import { REASONS } from "../lib/reasons.js";
 import { go, refresh } from "../lib/route.js";
 import { may, session } from "../lib/session.js";
-import { actions, badge, button, card, columns, day, facts, heading, id, link, muted, raw, reasonLabel, statusBadge, subject, time } from "../parts/basics.js";
+import {
+  actions,
+  badge,
+  button,
+  card,
+  columns,
+  day,
+  facts,
+  heading,
+  id,
+  link,
+  muted,
+  raw,
+  reasonLabel,
+  statusBadge,
+  subject,
+  time,
+} from "../parts/basics.js";
 import { DECISIONS, openRuling, rulingButtons } from "../parts/ruling.js";
 import { empty, notice, task, toast } from "../parts/states.js";
 import { disputePlot } from "../plots/dispute.js";
@@ -20,22 +37,38 @@ import { lastQueue } from "./queue.js";
  * @param {((side: Side) => void) | false} pick
  */
 function sideCard(side, at, sides, pick) {
-  if (side.redacted) return card({ title: "Hidden" }, empty("Outside your entities", "Your token does not reach this side."));
+  if (side.redacted)
+    return card({ title: "Hidden" }, empty("Outside your entities", "Your token does not reach this side."));
   /**
    * @param {"quantity" | "uom" | "event_ts" | "fiscal_day" | "receiving_entity" | "event_type"} name
    * @param {import("../lib/dom.js").Child} shown
    */
-  const compared = (name, shown) => side[name] && (sides.some((other) => !other.redacted && other[name] !== side[name]) ? h("mark", {}, shown) : shown);
+  const compared = (name, shown) =>
+    side[name] && (sides.some((other) => !other.redacted && other[name] !== side[name]) ? h("mark", {}, shown) : shown);
   const key = at < 9 && { "data-key": at + 1, "data-hint": `Pick report ${at + 1} as the winner` };
   return card(
     {
-      title: [muted(`${at + 1} `), id(side.source_node), " ", side.held ? badge("Held", "amber") : side.resolve_status && statusBadge(side.resolve_status)],
+      title: [
+        muted(`${at + 1} `),
+        id(side.source_node),
+        " ",
+        side.held ? badge("Held", "amber") : side.resolve_status && statusBadge(side.resolve_status),
+      ],
       controls: pick && button("This one is right", () => pick(side), { ...key }),
     },
     facts([
-      ["Stamp as sent", side.raw_ts && [id(side.raw_ts), typeof side.utc_offset_s === "number" && muted(` read as ${utcOffset(side.utc_offset_s)}`)]],
+      [
+        "Stamp as sent",
+        side.raw_ts && [
+          id(side.raw_ts),
+          typeof side.utc_offset_s === "number" && muted(` read as ${utcOffset(side.utc_offset_s)}`),
+        ],
+      ],
       ["Instant, UTC", compared("event_ts", time(side.event_ts))],
-      ["Either of, UTC", side.possible_instants.length > 0 && side.possible_instants.map((it) => h("div", {}, time(it)))],
+      [
+        "Either of, UTC",
+        side.possible_instants.length > 0 && side.possible_instants.map((it) => h("div", {}, time(it))),
+      ],
       ["Fiscal day", compared("fiscal_day", day(side.fiscal_day))],
       ["Quantity", compared("quantity", number(side.quantity ?? ""))],
       ["Unit", compared("uom", id(side.uom))],
@@ -76,10 +109,16 @@ function standing(entry) {
       await post("/v1/dlq/{id}/approval", { proposal_id: proposal.id }, { id: entry.dlq_id }).finally(refresh);
       toast("The ruling is approved.");
     };
-    const control = may("analyst") && proposal.actor !== session.caller?.sub ? task("Approve", approve, { class: "primary" }) : muted("Waits for another analyst");
+    const control =
+      may("analyst") && proposal.actor !== session.caller?.sub
+        ? task("Approve", approve, { class: "primary" })
+        : muted("Waits for another analyst");
     return notice("violet", ["Proposed by ", id(proposal.actor)], rulingInWords(proposal, entry), control);
   }
-  return entry.status === "cleared" && notice("green", "Cleared", "New evidence or a repair settled this. Nothing is left to do.");
+  return (
+    entry.status === "cleared" &&
+    notice("green", "Cleared", "New evidence or a repair settled this. Nothing is left to do.")
+  );
 }
 
 /** @param {import("../lib/route.js").Params} params */
@@ -101,13 +140,23 @@ export async function disputePage(params) {
   const step = (label, to, key) => to && link(label, "dispute", { id: to }, { class: "button", "data-key": key });
   const related = [
     sku_id && asn_id && link("Line history", "line", { sku_id, asn_id }, { class: "button quiet", "data-key": "l" }),
-    plant_id && device_id && link("Device", "device", { plant_id, device_id }, { class: "button quiet", "data-key": "l" }),
+    plant_id &&
+      device_id &&
+      link("Device", "device", { plant_id, device_id }, { class: "button quiet", "data-key": "l" }),
     may("auditor") && link("Explain", "explain", { dlq_id }, { class: "button quiet", "data-key": "e" }),
   ];
   return [
     heading(
       [`Entry ${dlq_id} `, statusBadge(entry.status)],
-      [reasonLabel(entry.failure_reason), " · ", subject(entry), entry.event_type && ` · ${entry.event_type}`, " · opened ", time(entry.opened_at), " UTC"],
+      [
+        reasonLabel(entry.failure_reason),
+        " · ",
+        subject(entry),
+        entry.event_type && ` · ${entry.event_type}`,
+        " · opened ",
+        time(entry.opened_at),
+        " UTC",
+      ],
       link("Back to the queue", "queue", lastQueue.params, { class: "button quiet", "data-key": "u" }),
       step("Previous", previous, "k"),
       step("Next", next, "j"),
@@ -115,9 +164,17 @@ export async function disputePage(params) {
     standing(entry),
     card(
       { title: entry.detail, hint: isOpen && REASONS[entry.failure_reason].advice },
-      disputePlot(entry, policy) ?? empty("No time to show", "The record was stopped before its stamp became an instant."),
-      h("footer", {}, actions(mayRule && rulingButtons((action) => openRuling(action, [entry], context))), actions(related)),
+      disputePlot(entry, policy) ??
+        empty("No time to show", "The record was stopped before its stamp became an instant."),
+      h(
+        "footer",
+        {},
+        actions(mayRule && rulingButtons((action) => openRuling(action, [entry], context))),
+        actions(related),
+      ),
     ),
-    columns(candidates.map((side, place) => sideCard(side, place, candidates, mayRule && candidates.length > 1 && pick))),
+    columns(
+      candidates.map((side, place) => sideCard(side, place, candidates, mayRule && candidates.length > 1 && pick)),
+    ),
   ];
 }

@@ -9,7 +9,11 @@ import { OPENS, table } from "../parts/table.js";
 
 /** @import { Params } from "../lib/route.js" */
 
-const FILTERS = [...LINE, { name: "movement_id", label: "Or a movement" }, { name: "dlq_id", label: "Or a dead letter" }];
+const FILTERS = [
+  ...LINE,
+  { name: "movement_id", label: "Or a movement" },
+  { name: "dlq_id", label: "Or a dead letter" },
+];
 
 /** @param {Params} params */
 async function explanation(params) {
@@ -17,7 +21,16 @@ async function explanation(params) {
   const told = steps.map((step) => ({
     status: step.resolve_status,
     title: step.story,
-    notes: [[`Entry ${number(step.seq)} · `, time(step.resolved_at), " UTC · ", id(step.actor), step.rule && ` · rule ${step.rule}`, ` · policy version ${step.policy_version} · tzdb ${step.tzdb_version}`]],
+    notes: [
+      [
+        `Entry ${number(step.seq)} · `,
+        time(step.resolved_at),
+        " UTC · ",
+        id(step.actor),
+        step.rule && ` · rule ${step.rule}`,
+        ` · policy version ${step.policy_version} · tzdb ${step.tzdb_version}`,
+      ],
+    ],
     record: step.raw,
   }));
   return [
@@ -42,6 +55,8 @@ export async function explainPage(params) {
   return [
     heading("Explain", "The full story in order, with the rule that applied, the policy version and each actor."),
     filterBar("explain", params, FILTERS, { submit: "Explain" }),
-    Object.keys(params).length ? later(() => explanation(params)) : empty("Name a subject", "Give both ids of a line, or a movement, or a dead letter."),
+    Object.keys(params).length
+      ? later(() => explanation(params))
+      : empty("Name a subject", "Give both ids of a line, or a movement, or a dead letter."),
   ];
 }

@@ -69,7 +69,11 @@ export const PAGES = {
     title: "Devices",
     roles: READERS,
     render: devicesPage,
-    menu: { group: "Records", key: "d", icon: "M5.5 5.5h9v9h-9zM8 3v2M12 3v2M8 15v2M12 15v2M3 8h2M3 12h2M15 8h2M15 12h2" },
+    menu: {
+      group: "Records",
+      key: "d",
+      icon: "M5.5 5.5h9v9h-9zM8 3v2M12 3v2M8 15v2M12 15v2M3 8h2M3 12h2M15 8h2M15 12h2",
+    },
   },
   device: { title: "Device", roles: READERS, render: devicePage, under: "devices" },
   policy: {

@@ -22,7 +22,11 @@ export async function ledgerPage(params) {
     empty("No movement matches", "Ids are matched exactly. A report that waits in the queue is not booked."),
   );
   return [
-    heading("Ledger", "Every physical movement, once, on its fiscal day.", csvButton("movements", "/v1/inventory/movements", params)),
+    heading(
+      "Ledger",
+      "Every physical movement, once, on its fiscal day.",
+      csvButton("movements", "/v1/inventory/movements", params),
+    ),
     filterBar("ledger", params, FILTERS),
     card({ title: "Movements" }, list),
   ];

@@ -13,10 +13,33 @@ function step(report) {
   const corrections = Object.entries(report.corrections).map(([name, value]) => `${name} = ${value}`);
   return {
     status,
-    title: [h("strong", {}, id(report.source_node)), " reports ", id(report.event_type), " of ", ...quantity(report), " at ", id(report.raw_ts), " ", status && statusBadge(status), " ", report.ruled && badge("Ruled on", "violet")],
+    title: [
+      h("strong", {}, id(report.source_node)),
+      " reports ",
+      id(report.event_type),
+      " of ",
+      ...quantity(report),
+      " at ",
+      id(report.raw_ts),
+      " ",
+      status && statusBadge(status),
+      " ",
+      report.ruled && badge("Ruled on", "violet"),
+    ],
     notes: [
-      [sentence(report.detail), ". ", reason && reasonLabel(reason), " ", dlq_id && link(`Entry ${dlq_id}`, "dispute", { id: dlq_id })],
-      report.event_ts && [time(report.event_ts), ` UTC · fiscal day ${report.fiscal_day}`, movement_id && ` · movement ${movement_id}`, ` · arrived ${report.arrival_day} in batch ${report.batch_id}`],
+      [
+        sentence(report.detail),
+        ". ",
+        reason && reasonLabel(reason),
+        " ",
+        dlq_id && link(`Entry ${dlq_id}`, "dispute", { id: dlq_id }),
+      ],
+      report.event_ts && [
+        time(report.event_ts),
+        ` UTC · fiscal day ${report.fiscal_day}`,
+        movement_id && ` · movement ${movement_id}`,
+        ` · arrived ${report.arrival_day} in batch ${report.batch_id}`,
+      ],
       corrections.length > 0 && `Corrected: ${corrections.join(", ")}`,
     ],
     record: report.raw,
@@ -34,6 +57,9 @@ export async function linePage({ sku_id, asn_id }) {
       may("auditor") && link("Explain", "explain", { sku_id, asn_id }, { class: "button", "data-key": "e" }),
     ),
     bookedCard(line.movements),
-    card({ title: counted(line.reports.length, "report"), hint: "In order of arrival, each as it stands now" }, story(line.reports.map(step))),
+    card(
+      { title: counted(line.reports.length, "report"), hint: "In order of arrival, each as it stands now" },
+      story(line.reports.map(step)),
+    ),
   ];
 }

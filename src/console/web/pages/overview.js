@@ -18,7 +18,10 @@ const MOST_ROWS = 3;
 function outcomePlot(days) {
   if (!days.length) return empty("Nothing has arrived", "Send reports with dateline submit, or choose other days.");
   const series = /** @type {const} */ (["booked", "open", "cleared", "resolved"]).map((name) => {
-    const key = { name: name === "booked" ? "Booked" : `${words(name)} dead letters`, tone: name === "resolved" ? "violet" : statusTone(name) };
+    const key = {
+      name: name === "booked" ? "Booked" : `${words(name)} dead letters`,
+      tone: name === "resolved" ? "violet" : statusTone(name),
+    };
     return seriesOf(key, days.slice(-MOST_DAYS), (row) => [row.day, row[name]]);
   });
   return dayPlot({ label: "Outcomes by fiscal day", unit: "movements and dead letters", height: 236 }, series);
@@ -36,7 +39,11 @@ function pairPlot({ by_pair }, days) {
   const largest = pairs.sort((one, other) => size(other) - size(one)).slice(0, MOST_PAIRS);
   const rows = largest.map((reasons) => ({
     name: pairLabel(reasons[0]),
-    parts: reasons.map(({ count, ...filter }) => ({ key: REASONS[filter.failure_reason], value: count, to: href("queue", { ...filter, ...days }) })),
+    parts: reasons.map(({ count, ...filter }) => ({
+      key: REASONS[filter.failure_reason],
+      value: count,
+      to: href("queue", { ...filter, ...days }),
+    })),
   }));
   return rankedBars(rows, distinct(largest.flat().map((row) => REASONS[row.failure_reason])));
 }
@@ -56,21 +63,52 @@ export async function overviewPage(params) {
     const { from, to, items } = await get("/v1/signals", params);
     const firing = items.filter((signal) => signal.fires);
     return card(
-      { title: `${counted(firing.length, "signal")} firing`, hint: `Fiscal days ${from} to ${to}`, controls: link("All signals", "signals", params, { class: "button quiet" }) },
-      firing.length ? signalTable(firing.slice(0, MOST_ROWS * 2)) : empty("All is quiet", "No signal passes its limit in these days."),
+      {
+        title: `${counted(firing.length, "signal")} firing`,
+        hint: `Fiscal days ${from} to ${to}`,
+        controls: link("All signals", "signals", params, { class: "button quiet" }),
+      },
+      firing.length
+        ? signalTable(firing.slice(0, MOST_ROWS * 2))
+        : empty("All is quiet", "No signal passes its limit in these days."),
     );
   };
   return [
     heading("Overview", "What is booked, what waits for a person, and why.", filterBar("overview", params, PERIOD)),
     stats([
-      { label: "Open dead letters", value: number(open), note: "wait for a person", to: summary ? href("queue", days) : undefined, tone: open > 0 && "amber" },
-      { label: "Booked movements", value: number(total("booked")), note: `on ${counted(outcomes.items.length, "fiscal day")}`, to: href("ledger", { fiscal_day_from: params.from, fiscal_day_to: params.to }) },
-      { label: "In dispute", value: all ? percent(total("open") / all) : "–", note: "of movements and open inventory entries" },
-      { label: "Settled", value: number(total("cleared") + total("resolved")), note: `${number(total("cleared"))} cleared, ${number(total("resolved"))} ruled on` },
+      {
+        label: "Open dead letters",
+        value: number(open),
+        note: "wait for a person",
+        to: summary ? href("queue", days) : undefined,
+        tone: open > 0 && "amber",
+      },
+      {
+        label: "Booked movements",
+        value: number(total("booked")),
+        note: `on ${counted(outcomes.items.length, "fiscal day")}`,
+        to: href("ledger", { fiscal_day_from: params.from, fiscal_day_to: params.to }),
+      },
+      {
+        label: "In dispute",
+        value: all ? percent(total("open") / all) : "–",
+        note: "of movements and open inventory entries",
+      },
+      {
+        label: "Settled",
+        value: number(total("cleared") + total("resolved")),
+        note: `${number(total("cleared"))} cleared, ${number(total("resolved"))} ruled on`,
+      },
     ]),
     summary && open > 0 && card({ title: "Largest causes" }, await causeList(summary.causes.slice(0, MOST_ROWS))),
     columns(
-      card({ title: "Outcomes by fiscal day", hint: outcomes.items.length > MOST_DAYS && `The last ${MOST_DAYS} days that have any` }, outcomePlot(outcomes.items)),
+      card(
+        {
+          title: "Outcomes by fiscal day",
+          hint: outcomes.items.length > MOST_DAYS && `The last ${MOST_DAYS} days that have any`,
+        },
+        outcomePlot(outcomes.items),
+      ),
       summary && card({ title: "Open dead letters by partner pair" }, pairPlot(summary, days)),
     ),
     later(firing),

@@ -17,8 +17,15 @@ function openEditor({ policy, etag }) {
     toast("The policy is saved. Stored records keep their times until a repair.");
     refresh();
   };
-  const editor = h("textarea", { name: "text", class: "raw", rows: 22, spellcheck: "false" }, JSON.stringify(policy, null, 2));
-  openDialog("Edit the policy", form({ submit: "Save", act, remedy: reloadIfStale }, field("The whole document, as JSON", editor)));
+  const editor = h(
+    "textarea",
+    { name: "text", class: "raw", rows: 22, spellcheck: "false" },
+    JSON.stringify(policy, null, 2),
+  );
+  openDialog(
+    "Edit the policy",
+    form({ submit: "Save", act, remedy: reloadIfStale }, field("The whole document, as JSON", editor)),
+  );
 }
 
 /**
@@ -29,14 +36,21 @@ function openEditor({ policy, etag }) {
  */
 function sectionCard(title, sections, more) {
   const rows = Object.entries(sections).map(([name, section]) => ({ ...section, name }));
-  return card({ title }, rows.length ? table(rows, [["Name", (row) => id(row.name)], ...more]) : empty("None yet", "An admin adds them to the policy."));
+  return card(
+    { title },
+    rows.length
+      ? table(rows, [["Name", (row) => id(row.name)], ...more])
+      : empty("None yet", "An admin adds them to the policy."),
+  );
 }
 
 export async function policyPage() {
   const stored = await readPolicy();
   const { nodes, entities, plants } = stored.policy;
   /** @param {string} node */
-  const change = (node) => may("admin") && button("Change", () => openZoneChange(node, stored), { class: "chip", "aria-label": `Change the zone of ${node}` });
+  const change = (node) =>
+    may("admin") &&
+    button("Change", () => openZoneChange(node, stored), { class: "chip", "aria-label": `Change the zone of ${node}` });
   return [
     heading(
       "Policy",

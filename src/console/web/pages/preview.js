@@ -13,7 +13,14 @@ import { empty, later, notice } from "../parts/states.js";
 
 /** @import { Params } from "../lib/route.js" */
 
-const OVERRIDE = { name: "override_closed", label: "Closed periods", options: [["", "Leave alone"], ["true", "Override"]] };
+const OVERRIDE = {
+  name: "override_closed",
+  label: "Closed periods",
+  options: [
+    ["", "Leave alone"],
+    ["true", "Override"],
+  ],
+};
 
 /**
  * @param {{ filter: Params, override_closed: boolean }} request
@@ -30,7 +37,11 @@ function openConfirmation(request, { preview_id, counts }) {
   const scope = `It reads exactly the ${counted(counts.records_read, "record")} of this preview, under the same policy. Batches go on arriving meanwhile, and you can cancel it.`;
   openDialog(
     "Run the repair",
-    form({ submit: "Run", act, remedy }, h("p", {}, scope, request.override_closed && " It overrides closed periods."), noteField("What was wrong?")),
+    form(
+      { submit: "Run", act, remedy },
+      h("p", {}, scope, request.override_closed && " It overrides closed periods."),
+      noteField("What was wrong?"),
+    ),
   );
 }
 
@@ -38,12 +49,16 @@ function openConfirmation(request, { preview_id, counts }) {
 async function previewOf(request) {
   const preview = /** @type {Api<"RepairPreview">} */ (await post("/v1/repairs", request, { dry_run: true }));
   const { records_read, ...changes } = preview.counts;
-  if (!records_read && !Object.values(changes).some(Boolean)) return card({ title: "Preview" }, empty("No record matches", "Ids and names are matched exactly."));
+  if (!records_read && !Object.values(changes).some(Boolean))
+    return card({ title: "Preview" }, empty("No record matches", "Ids and names are matched exactly."));
   if (!Object.values(changes).some(Boolean)) {
     const advice = `The policy reads all ${counted(records_read, "record")} as they stand. If they are wrong, change the policy first.`;
     return card({ title: "Preview" }, empty("Nothing would change", advice));
   }
-  const run = button("Run this repair", () => openConfirmation(request, preview), { class: "primary", "data-key": "r" });
+  const run = button("Run this repair", () => openConfirmation(request, preview), {
+    class: "primary",
+    "data-key": "r",
+  });
   return [notice("blue", "This is a preview", "Nothing has changed yet.", run), ...effectsView(preview)];
 }
 
@@ -61,10 +76,19 @@ export async function previewPage(params) {
     ...(hasClosedPeriods(policy) ? [OVERRIDE] : []),
   ];
   return [
-    heading("Preview a repair", "Reads stored raw records again under today's policy and zone rules, booked ones included."),
+    heading(
+      "Preview a repair",
+      "Reads stored raw records again under today's policy and zone rules, booked ones included.",
+    ),
     filterBar("preview", params, filters, { submit: "Preview", keep: { asked: "yes" } }),
     asked || Object.keys(filter).length
       ? later(() => previewOf({ filter, override_closed: override_closed === "true" }))
-      : card({ title: "Preview" }, empty("Choose the records", "Usually that is one node, after its zone was put right. With no filter, every record is read.")),
+      : card(
+          { title: "Preview" },
+          empty(
+            "Choose the records",
+            "Usually that is one node, after its zone was put right. With no filter, every record is read.",
+          ),
+        ),
   ];
 }

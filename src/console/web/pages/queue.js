@@ -3,7 +3,20 @@ import { h } from "../lib/dom.js";
 import { counted, distinct, number } from "../lib/format.js";
 import { only, refresh } from "../lib/route.js";
 import { may } from "../lib/session.js";
-import { actions, badge, button, card, day, heading, id, link, muted, reasonLabel, statusBadge, subject } from "../parts/basics.js";
+import {
+  actions,
+  badge,
+  button,
+  card,
+  day,
+  heading,
+  id,
+  link,
+  muted,
+  reasonLabel,
+  statusBadge,
+  subject,
+} from "../parts/basics.js";
 import { causeList } from "../parts/causes.js";
 import { csvButton } from "../parts/download.js";
 import { LINE, REASON, STREAM, dayFilters, filterBar } from "../parts/forms.js";
@@ -29,7 +42,16 @@ const filters = (policy) => [
   { name: "node", label: "Node or plant", suggestions: Object.keys({ ...policy.nodes, ...policy.plants }) },
   REASON,
   STREAM,
-  { name: "status", label: "Status", options: [["", "Open"], ["cleared", "Cleared"], ["resolved", "Resolved"], ["any", "Any"]] },
+  {
+    name: "status",
+    label: "Status",
+    options: [
+      ["", "Open"],
+      ["cleared", "Cleared"],
+      ["resolved", "Resolved"],
+      ["any", "Any"],
+    ],
+  },
   ...dayFilters("day"),
 ];
 
@@ -55,7 +77,13 @@ function selection(policy) {
     update();
   };
   const hint = "Select all that are shown";
-  const all = h("input", { type: "checkbox", "aria-label": hint, "data-key": "a", "data-hint": hint, onchange: () => setAll(all.checked) });
+  const all = h("input", {
+    type: "checkbox",
+    "aria-label": hint,
+    "data-key": "a",
+    "data-hint": hint,
+    onchange: () => setAll(all.checked),
+  });
   const rulings = rulingButtons((action) => openRuling(action, chosen(), { policy, done: refresh }));
   const clear = button("Clear the selection", () => setAll(false), { class: "quiet", "data-key": "Escape" });
   const bar = h("div", { class: "bulk", hidden: true }, count, actions(rulings, clear));
@@ -73,7 +101,10 @@ const COLUMNS = [
   ["Entry", (entry) => link(entry.dlq_id, "dispute", { id: entry.dlq_id }, OPENS), "tight"],
   ["Reason", (entry) => reasonLabel(entry.failure_reason), "tight"],
   ["Line or device", (entry) => [subject(entry), h("small", {}, entry.event_type)]],
-  ["Sources", (entry) => distinct(entry.candidates.map((side) => side.source_node)).map((node) => h("div", {}, id(node)))],
+  [
+    "Sources",
+    (entry) => distinct(entry.candidates.map((side) => side.source_node)).map((node) => h("div", {}, id(node))),
+  ],
   ["What is wrong", (entry) => [entry.detail, " ", entry.proposal && badge("Waits for approval", "violet")], "wide"],
   ["Fiscal day", (entry) => day(entry.candidates[0].fiscal_day), "tight"],
 ];
@@ -88,7 +119,10 @@ export async function queuePage(params) {
   const isOpen = status === "open";
   // The summary takes fewer filters than the list, and a count of something else would mislead.
   const isCounted = status !== "any" && Object.keys(params).every((name) => SUMMARY_FILTERS.includes(name));
-  const [{ policy }, summary] = await Promise.all([readPolicy(), isCounted && get("/v1/dlq/summary", only(query, SUMMARY_FILTERS))]);
+  const [{ policy }, summary] = await Promise.all([
+    readPolicy(),
+    isCounted && get("/v1/dlq/summary", only(query, SUMMARY_FILTERS)),
+  ]);
   const ticks = isOpen && may("analyst") ? selection(policy) : null;
   /** @type {string[]} */
   const ids = [];
@@ -108,7 +142,11 @@ export async function queuePage(params) {
   ]);
   const title = summary ? counted(summary.total, `${status} entry`, `${status} entries`) : "Entries";
   return [
-    heading("Queue", "Records that wait for a person, each with its evidence.", csvButton("dead-letters", "/v1/dlq", query)),
+    heading(
+      "Queue",
+      "Records that wait for a person, each with its evidence.",
+      csvButton("dead-letters", "/v1/dlq", query),
+    ),
     filterBar("queue", params, filters(policy)),
     causes && card({ title: "Largest causes" }, causes),
     card({ title, controls: muted("Oldest first") }, list),

@@ -31,20 +31,30 @@ export async function repairsPage() {
     empty("No repairs yet", "After the policy is put right, a repair brings the stored records in line with it."),
   );
   const start = may("analyst") && link("New repair", "preview", {}, { class: "button primary", "data-key": "n" });
-  return [heading("Repairs", "Each ends with the ledger as if the policy had been right all along.", start), card({ title: "Newest first" }, list)];
+  return [
+    heading("Repairs", "Each ends with the ledger as if the policy had been right all along.", start),
+    card({ title: "Newest first" }, list),
+  ];
 }
 
 async function queueNow() {
   const { total } = await get("/v1/dlq/summary");
   const open = link("Open the queue", "queue", {}, { class: "button" });
-  return notice("green", "The repair is done", `The queue now holds ${counted(total, "open entry", "open entries")}.`, open);
+  return notice(
+    "green",
+    "The repair is done",
+    `The queue now holds ${counted(total, "open entry", "open entries")}.`,
+    open,
+  );
 }
 
 /** @param {Repair} repair */
 function ending({ status, error }) {
   const kept = "What it had done stays. Every line is either repaired or untouched.";
   if (status === "done") return later(queueNow);
-  return status === "failed" ? notice("rose", "The repair failed", `${error}. ${kept}`) : notice("slate", "The repair was cancelled", kept);
+  return status === "failed"
+    ? notice("rose", "The repair failed", `${error}. ${kept}`)
+    : notice("slate", "The repair was cancelled", kept);
 }
 
 /**
@@ -56,12 +66,21 @@ export async function repairPage(params, left) {
   const first = await read();
   const [status, top, effects] = [h("span"), h("div", { class: "later" }), h("div", { class: "later" })];
   const [bar, share] = [h("progress", { "aria-label": "Progress" }), muted()];
-  const cancel = may("analyst") && task("Cancel the repair", () => post("/v1/repairs/{id}/cancel", undefined, { id: params.id }));
-  const running = card({ title: ["Running ", share], hint: "You can leave this page. The repair goes on, through a restart too.", controls: cancel }, bar);
+  const cancel =
+    may("analyst") && task("Cancel the repair", () => post("/v1/repairs/{id}/cancel", undefined, { id: params.id }));
+  const running = card(
+    {
+      title: ["Running ", share],
+      hint: "You can leave this page. The repair goes on, through a restart too.",
+      controls: cancel,
+    },
+    bar,
+  );
 
   /** @param {Repair} repair */
   const show = (repair) => {
-    const took = repair.ended_at && muted(`, took ${span(Date.parse(repair.ended_at) - Date.parse(repair.started_at))}`);
+    const took =
+      repair.ended_at && muted(`, took ${span(Date.parse(repair.ended_at) - Date.parse(repair.started_at))}`);
     bar.value = repair.progress;
     share.textContent = percent(repair.progress);
     fill(status, statusBadge(repair.status));
@@ -79,5 +98,13 @@ export async function repairPage(params, left) {
   };
   const poll = () => left.aborted || read().then(show, (error) => fill(top, failure(error, button("Try again", poll))));
   show(first);
-  return [heading([`Repair ${first.repair_id} `, status], "What it has changed so far.", link("All repairs", "repairs", {}, { class: "button quiet", "data-key": "u" })), top, effects];
+  return [
+    heading(
+      [`Repair ${first.repair_id} `, status],
+      "What it has changed so far.",
+      link("All repairs", "repairs", {}, { class: "button quiet", "data-key": "u" }),
+    ),
+    top,
+    effects,
+  ];
 }

@@ -8,7 +8,12 @@ export const brand = () => h("div", { class: "brand" }, h("img", { src: "/consol
 
 async function companySignIn() {
   const provider = await findProvider();
-  return provider && [form({ submit: "Sign in with your company account", act: () => beginSignIn(provider) }), h("p", { class: "or" }, "or")];
+  return (
+    provider && [
+      form({ submit: "Sign in with your company account", act: () => beginSignIn(provider) }),
+      h("p", { class: "or" }, "or"),
+    ]
+  );
 }
 
 /**
@@ -35,7 +40,12 @@ export function signInPage(problem, enter) {
       form(
         { submit: "Use this token", act },
         field("Token", input({ name: "token", type: "password", required: true, pattern: "[ -~]+", title })),
-        h("p", { class: "muted" }, h("code", {}, "dateline token --role analyst"), " prints one. It is kept until you close the tab."),
+        h(
+          "p",
+          { class: "muted" },
+          h("code", {}, "dateline token --role analyst"),
+          " prints one. It is kept until you close the tab.",
+        ),
       ),
     ),
   );

@@ -11,10 +11,16 @@ const HOURS = Array.from({ length: 24 }, (_, hour) => `${String(hour).padStart(2
 /** @param {Api<"Signal">[]} signals */
 function byHour(signals) {
   const rows = signals.flatMap((signal) => signal.by_utc_hour?.map((count, hour) => ({ count, hour })) ?? []);
-  const series = seriesOf({ name: "Receipts that two nodes put on adjacent local days", tone: "blue" }, rows, (row) => [HOURS[row.hour], row.count]);
+  const series = seriesOf({ name: "Receipts that two nodes put on adjacent local days", tone: "blue" }, rows, (row) => [
+    HOURS[row.hour],
+    row.count,
+  ]);
   const title = "Boundary duplicates by UTC hour";
   const hint = "They gather in the hours between two partners' midnights.";
-  return rows.some((row) => row.count) && card({ title, hint }, columnPlot({ label: title, unit: "receipts", categories: HOURS }, [series]));
+  return (
+    rows.some((row) => row.count) &&
+    card({ title, hint }, columnPlot({ label: title, unit: "receipts", categories: HOURS }, [series]))
+  );
 }
 
 /** @param {import("../lib/route.js").Params} params */
@@ -24,7 +30,10 @@ export async function signalsPage(params) {
   return [
     heading("Signals", `Early signs of a wrong clock or zone, for the fiscal days ${from} to ${to}.`),
     filterBar("signals", params, PERIOD),
-    card({ title: `${counted(firing.length, "signal")} firing` }, firing.length ? signalTable(firing) : empty("All is quiet", "No signal passes its limit in these days.")),
+    card(
+      { title: `${counted(firing.length, "signal")} firing` },
+      firing.length ? signalTable(firing) : empty("All is quiet", "No signal passes its limit in these days."),
+    ),
     byHour(items),
     quiet.length > 0 && card({ title: "Not firing" }, signalTable(quiet)),
   ];

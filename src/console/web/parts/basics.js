@@ -41,7 +41,8 @@ export const badge = (label, tone) => h("span", { class: "badge", ...toned(tone)
 export const statusBadge = (status) => badge(words(status), statusTone(status));
 
 /** @param {Api<"FailureReason">} code */
-export const reasonLabel = (code) => h("span", { class: "dotted", title: code, ...toned(REASONS[code].tone) }, REASONS[code].name);
+export const reasonLabel = (code) =>
+  h("span", { class: "dotted", title: code, ...toned(REASONS[code].tone) }, REASONS[code].name);
 
 /** @param {Child[]} children */
 export const muted = (...children) => h("span", { class: "muted" }, ...children);
@@ -55,7 +56,8 @@ export const none = () => muted("–");
 export const id = (text) => (text ? h("bdi", { class: "id" }, text) : none());
 
 /** @param {string | null | undefined} rfc3339 */
-export const time = (rfc3339) => (rfc3339 ? h("time", { datetime: rfc3339, title: rfc3339 }, instant(rfc3339)) : none());
+export const time = (rfc3339) =>
+  rfc3339 ? h("time", { datetime: rfc3339, title: rfc3339 }, instant(rfc3339)) : none();
 
 /** @param {string | null | undefined} date */
 export const day = (date) => (date ? h("time", {}, date) : none());
@@ -66,14 +68,16 @@ export const day = (date) => (date ? h("time", {}, date) : none());
  * @param {Query} query
  * @param {Attributes} attributes
  */
-export const link = (label, page, query = {}, attributes = {}) => h("a", { href: href(page, query), ...attributes }, label);
+export const link = (label, page, query = {}, attributes = {}) =>
+  h("a", { href: href(page, query), ...attributes }, label);
 
 /**
  * @param {Child} label
  * @param {() => unknown} onclick
  * @param {Attributes} attributes
  */
-export const button = (label, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, label);
+export const button = (label, onclick, attributes = {}) =>
+  h("button", { type: "button", onclick, ...attributes }, label);
 
 /** @param {Child[]} children */
 export const actions = (...children) => h("div", { class: "actions" }, ...children);
@@ -132,7 +136,8 @@ export function subject({ sku_id, asn_id, plant_id, device_id }) {
 }
 
 /** @param {string} path On a grid of 20. */
-export const icon = (path) => svg("svg", { class: "icon", viewBox: "0 0 20 20", "aria-hidden": "true" }, svg("path", { d: path }));
+export const icon = (path) =>
+  svg("svg", { class: "icon", viewBox: "0 0 20 20", "aria-hidden": "true" }, svg("path", { d: path }));
 
 /** @param {string} text */
 export const raw = (text) => h("pre", { class: "raw", tabindex: 0 }, text);
@@ -143,4 +148,6 @@ export const raw = (text) => h("pre", { class: "raw", tabindex: 0 }, text);
  * @param {Attributes} attributes
  */
 export const lineLink = ({ sku_id, asn_id }, attributes = {}) =>
-  may("analyst", "auditor") ? link(subject({ sku_id, asn_id }), "line", { sku_id, asn_id }, attributes) : subject({ sku_id, asn_id });
+  may("analyst", "auditor")
+    ? link(subject({ sku_id, asn_id }), "line", { sku_id, asn_id }, attributes)
+    : subject({ sku_id, asn_id });

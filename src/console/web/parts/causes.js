@@ -12,7 +12,8 @@ import { openZoneChange, openZoneRequest } from "./zone.js";
 const MENDED_BY_POLICY = ["UNPARSEABLE_TIMESTAMP", "UNKNOWN_TIMEZONE", "MISSING_SOURCE_NODE", "UNKNOWN_ENTITY"];
 
 /** @param {Api<"Cause">} cause */
-const entriesOf = ({ node, partner, failure_reason }) => (partner && partner !== node ? { node, partner } : { node, failure_reason });
+const entriesOf = ({ node, partner, failure_reason }) =>
+  partner && partner !== node ? { node, partner } : { node, failure_reason };
 
 /**
  * @param {Api<"Cause">} cause
@@ -26,7 +27,10 @@ async function nextStep(cause, isFirst) {
     const isMendable = may("analyst") && cause.node && MENDED_BY_POLICY.includes(cause.failure_reason);
     return isMendable && link("Preview a repair", "preview", { source_node: cause.node }, { class: "button" });
   }
-  const [stored, examples] = await Promise.all([readPolicy(), get("/v1/dlq", { ...entriesOf(cause), status: "open", limit: 1 })]);
+  const [stored, examples] = await Promise.all([
+    readPolicy(),
+    get("/v1/dlq", { ...entriesOf(cause), status: "open", limit: 1 }),
+  ]);
   const side = examples.items[0]?.candidates.find((it) => it.source_node === node);
   if (!side?.event_ts || !stored.policy.nodes[node]) return null;
   const evidence = { offset, at: Date.parse(side.event_ts), entity: side.receiving_entity };

@@ -7,7 +7,13 @@ import { button } from "./basics.js";
  */
 export function openDialog(title, content) {
   const close = button("×", closeDialogs, { class: "quiet close", "aria-label": "Close" });
-  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, h("h2", {}, title), content, close);
+  const dialog = h(
+    "dialog",
+    { "aria-label": title, onclose: () => dialog.remove() },
+    h("h2", {}, title),
+    content,
+    close,
+  );
   document.body.append(dialog);
   dialog.showModal();
 }

@@ -28,4 +28,5 @@ export const csvButton = (name, path, query) =>
  * @param {string} name
  * @param {unknown} value
  */
-export const saveJson = (name, value) => save(`${name}.json`, new Blob([JSON.stringify(value, null, 2), "\n"], { type: "application/json" }));
+export const saveJson = (name, value) =>
+  save(`${name}.json`, new Blob([JSON.stringify(value, null, 2), "\n"], { type: "application/json" }));

@@ -28,35 +28,70 @@ export function effectsView({ counts, quantity_by_day, day_changes }) {
   const bookings = counts.bookings_added + counts.bookings_amended + counts.bookings_withdrawn;
   return [
     stats([
-      { label: "Entries that clear", value: number(counts.entries_cleared), note: `${number(counts.entries_opened)} new ones open`, tone: counts.entries_cleared > 0 && "green" },
-      { label: "Bookings that change day", value: number(counts.bookings_changing_day), note: `of ${number(counts.bookings_amended)} amended` },
-      { label: "Changes for the ERP", value: number(bookings), note: `${number(counts.bookings_added)} added, ${number(counts.bookings_withdrawn)} withdrawn, the rest amended` },
-      { label: "Records that change", value: number(counts.records_changed), note: `of ${number(counts.records_read)} read again` },
+      {
+        label: "Entries that clear",
+        value: number(counts.entries_cleared),
+        note: `${number(counts.entries_opened)} new ones open`,
+        tone: counts.entries_cleared > 0 && "green",
+      },
+      {
+        label: "Bookings that change day",
+        value: number(counts.bookings_changing_day),
+        note: `of ${number(counts.bookings_amended)} amended`,
+      },
+      {
+        label: "Changes for the ERP",
+        value: number(bookings),
+        note: `${number(counts.bookings_added)} added, ${number(counts.bookings_withdrawn)} withdrawn, the rest amended`,
+      },
+      {
+        label: "Records that change",
+        value: number(counts.records_changed),
+        note: `of ${number(counts.records_read)} read again`,
+      },
     ]),
-    closed > 0 && notice("amber", `${counted(closed, "line")} skipped`, "They have bookings in a closed period. Only a repair with the override changes those."),
-    unreached > 0 && notice("amber", `${counted(unreached, "line")} skipped`, "They reach outside the entities of the token."),
-    quantity_by_day.length > 0 && card({ title: "Quantity by fiscal day", hint: "What each day gains or loses" }, quantityPlot(quantity_by_day)),
+    closed > 0 &&
+      notice(
+        "amber",
+        `${counted(closed, "line")} skipped`,
+        "They have bookings in a closed period. Only a repair with the override changes those.",
+      ),
+    unreached > 0 &&
+      notice("amber", `${counted(unreached, "line")} skipped`, "They reach outside the entities of the token."),
+    quantity_by_day.length > 0 &&
+      card({ title: "Quantity by fiscal day", hint: "What each day gains or loses" }, quantityPlot(quantity_by_day)),
     columns(
       quantity_by_day.length > 0 &&
         card(
           { title: "The same, exactly" },
-          table(quantity_by_day, [
-            ["Fiscal day", (row) => day(row.fiscal_day)],
-            ["Entity", (row) => id(row.receiving_entity)],
-            ["Event", (row) => id(row.event_type)],
-            ["Movements", (row) => signed(row.movements_change), "number"],
-            ["Quantity", (row) => [signed(row.quantity_change), row.uom && muted(" ", id(row.uom))], "number"],
-          ], "scrolls"),
+          table(
+            quantity_by_day,
+            [
+              ["Fiscal day", (row) => day(row.fiscal_day)],
+              ["Entity", (row) => id(row.receiving_entity)],
+              ["Event", (row) => id(row.event_type)],
+              ["Movements", (row) => signed(row.movements_change), "number"],
+              ["Quantity", (row) => [signed(row.quantity_change), row.uom && muted(" ", id(row.uom))], "number"],
+            ],
+            "scrolls",
+          ),
         ),
       day_changes.length > 0 &&
         card(
-          { title: "Bookings that change day", controls: day_changes.length < counts.bookings_changing_day && muted(`The first ${day_changes.length}`) },
-          table(day_changes, [
-            ["Line", (row) => lineLink(row)],
-            ["Quantity", (row) => number(row.quantity), "number"],
-            ["From", (row) => day(row.from)],
-            ["To", (row) => day(row.to)],
-          ], "scrolls"),
+          {
+            title: "Bookings that change day",
+            controls: day_changes.length < counts.bookings_changing_day && muted(`The first ${day_changes.length}`),
+          },
+          table(
+            day_changes,
+            [
+              ["Line", (row) => lineLink(row)],
+              ["Quantity", (row) => number(row.quantity), "number"],
+              ["From", (row) => day(row.from)],
+              ["To", (row) => day(row.to)],
+            ],
+            "scrolls",
+          ),
         ),
     ),
   ];

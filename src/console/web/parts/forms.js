@@ -29,7 +29,12 @@ export function input(attributes, suggestions) {
   const list = suggestions && `suggestions-${lists++}`;
   return [
     h("input", { autocomplete: "off", spellcheck: "false", list, ...attributes }),
-    suggestions && h("datalist", { id: list }, suggestions.map((value) => h("option", { value }))),
+    suggestions &&
+      h(
+        "datalist",
+        { id: list },
+        suggestions.map((value) => h("option", { value })),
+      ),
   ];
 }
 
@@ -40,7 +45,11 @@ export function input(attributes, suggestions) {
  */
 export function select(attributes, options, chosen = "") {
   const all = !chosen || options.some(([value]) => value === chosen) ? options : [...options, [chosen]];
-  return h("select", attributes, all.map(([value, label = value]) => h("option", { value, selected: value === chosen }, label)));
+  return h(
+    "select",
+    attributes,
+    all.map(([value, label = value]) => h("option", { value, selected: value === chosen }, label)),
+  );
 }
 
 /**
@@ -52,7 +61,10 @@ export const checkbox = (name, label, checked = false) =>
 
 /** @param {string} placeholder */
 export const noteField = (placeholder, text = "") =>
-  field("Note for the audit", h("textarea", { name: "note", required: true, rows: 2, maxlength: 1000, placeholder }, text));
+  field(
+    "Note for the audit",
+    h("textarea", { name: "note", required: true, rows: 2, maxlength: 1000, placeholder }, text),
+  );
 
 /** @param {HTMLFormElement} element */
 const valuesOf = (element) => /** @type {Params} */ (Object.fromEntries(new FormData(element)));
@@ -108,7 +120,12 @@ export function filterBar(page, params, filters, { submit = "Apply", keep = {} }
     apply();
   };
   const clear = shown.some(({ name }) => params[name]) && link("Clear", page, keep, { class: "button quiet" });
-  const element = h("form", { class: "filters", role: "search", onsubmit }, fields, actions(h("button", {}, submit), clear));
+  const element = h(
+    "form",
+    { class: "filters", role: "search", onsubmit },
+    fields,
+    actions(h("button", {}, submit), clear),
+  );
   return element;
 }
 
@@ -132,7 +149,15 @@ export const REASON = {
 };
 
 /** @type {Filter} */
-export const STREAM = { name: "stream", label: "Stream", options: [["", "Both"], ["inventory", "Inventory"], ["telemetry", "Telemetry"]] };
+export const STREAM = {
+  name: "stream",
+  label: "Stream",
+  options: [
+    ["", "Both"],
+    ["inventory", "Inventory"],
+    ["telemetry", "Telemetry"],
+  ],
+};
 
 /** @param {string} name */
 export const dayFilters = (name) => PERIOD.map((end) => ({ ...end, name: `${name}_${end.name}` }));

@@ -19,4 +19,9 @@ export const MOVEMENT_COLUMNS = [
 
 /** @param {Api<"Movement">[]} movements */
 export const bookedCard = (movements) =>
-  card({ title: "Booked now" }, movements.length ? table(movements, MOVEMENT_COLUMNS) : empty("Nothing is booked", "No report of this line counts yet."));
+  card(
+    { title: "Booked now" },
+    movements.length
+      ? table(movements, MOVEMENT_COLUMNS)
+      : empty("Nothing is booked", "No report of this line counts yet."),
+  );

@@ -14,14 +14,36 @@ import { toast } from "./states.js";
 
 /** @type {Record<Decision, { name: string, key: string, effect: string }>} */
 export const DECISIONS = {
-  pick_winner: { name: "Pick a winner", key: "w", effect: "The winner is booked, and the other reports count as the same movement." },
-  book_separately: { name: "Book separately", key: "s", effect: "What is held is booked as a movement of its own, beside what is booked now." },
-  correct: { name: "Correct fields", key: "c", effect: "The record is decided again with the fields that you fill in. The raw record stays as it was sent." },
+  pick_winner: {
+    name: "Pick a winner",
+    key: "w",
+    effect: "The winner is booked, and the other reports count as the same movement.",
+  },
+  book_separately: {
+    name: "Book separately",
+    key: "s",
+    effect: "What is held is booked as a movement of its own, beside what is booked now.",
+  },
+  correct: {
+    name: "Correct fields",
+    key: "c",
+    effect: "The record is decided again with the fields that you fill in. The raw record stays as it was sent.",
+  },
   discard: { name: "Discard", key: "d", effect: "What is held will never be counted. It stays in the audit." },
 };
 
 const FIELDS = {
-  inventory: ["event_ts", "timezone", "quantity", "uom", "sku_id", "asn_id", "event_type", "source_node", "receiving_entity"],
+  inventory: [
+    "event_ts",
+    "timezone",
+    "quantity",
+    "uom",
+    "sku_id",
+    "asn_id",
+    "event_type",
+    "source_node",
+    "receiving_entity",
+  ],
   telemetry: ["local_ts", "plant_local_tz", "plant_id", "device_id", "sequence_id", "arrival_ts"],
 };
 
@@ -39,7 +61,12 @@ const radios = (name, options, chosen) =>
     { class: "options" },
     h("legend", {}, name === "report_id" ? "Report" : "Winning node"),
     options.map(([value, label]) =>
-      h("label", { class: "choice" }, h("input", { type: "radio", name, value, required: true, checked: value === chosen }), label),
+      h(
+        "label",
+        { class: "choice" },
+        h("input", { type: "radio", name, value, required: true, checked: value === chosen }),
+        label,
+      ),
     ),
   );
 
@@ -53,17 +80,29 @@ function choices(action, entries, chosen) {
   if (entries.length > 1) {
     if (action !== "pick_winner") return null;
     /** @param {string} node */
-    const isOnceInEach = (node) => entries.every((entry) => entry.candidates.filter((side) => side.source_node === node).length === 1);
+    const isOnceInEach = (node) =>
+      entries.every((entry) => entry.candidates.filter((side) => side.source_node === node).length === 1);
     const nodes = distinct(candidates.map((side) => side.source_node)).filter(isOnceInEach);
     return nodes.length
-      ? radios("winner_node", nodes.map((node) => [node, id(node)]), null)
+      ? radios(
+          "winner_node",
+          nodes.map((node) => [node, id(node)]),
+          null,
+        )
       : h("p", {}, "No node has one report in each of these entries. Filter by node, or rule on them one by one.");
   }
   if (action !== "pick_winner" && action !== "correct") return null;
   /** @param {Api<"Candidate">} side */
-  const label = (side) => [id(side.source_node), muted(side.quantity && `${number(side.quantity)} at `, id(side.raw_ts), side.held && ", held")];
+  const label = (side) => [
+    id(side.source_node),
+    muted(side.quantity && `${number(side.quantity)} at `, id(side.raw_ts), side.held && ", held"),
+  ];
   const preset = chosen ?? (action === "correct" ? candidates[0] : null);
-  return radios("report_id", candidates.map((side) => [side.report_id ?? "", label(side)]), preset?.report_id);
+  return radios(
+    "report_id",
+    candidates.map((side) => [side.report_id ?? "", label(side)]),
+    preset?.report_id,
+  );
 }
 
 /**
@@ -87,19 +126,30 @@ export function openRuling(action, entries, { policy, done, chosen }) {
     });
     unsent = { about: "", note: "" };
     closeDialogs();
-    toast(proposed ? `${counted(proposed, "ruling")} proposed, for a second person to approve.` : `${counted(applied + already_settled, "entry", "entries")} resolved.`);
+    toast(
+      proposed
+        ? `${counted(proposed, "ruling")} proposed, for a second person to approve.`
+        : `${counted(applied + already_settled, "entry", "entries")} resolved.`,
+    );
     done();
   };
   /** @param {unknown} error */
-  const remedy = (error) => error instanceof ApiError && error.status === 409 && button("Show what is there now", refresh);
+  const remedy = (error) =>
+    error instanceof ApiError && error.status === 409 && button("Show what is there now", refresh);
   const { name, effect } = DECISIONS[action];
   const content = form(
     { submit: policy.triage.require_approval ? "Propose" : name, act, remedy },
     h("p", {}, effect, entries.length > 1 && " The whole selection takes effect, or none of it."),
     choices(action, entries, chosen),
-    names.length > 0 && h("div", { class: "field-grid" }, names.map((it) => field(it, input({ name: it, placeholder: "unchanged" })))),
+    names.length > 0 &&
+      h(
+        "div",
+        { class: "field-grid" },
+        names.map((it) => field(it, input({ name: it, placeholder: "unchanged" }))),
+      ),
     noteField("What did you check?", unsent.about === about ? unsent.note : ""),
-    hasClosedPeriods(policy) && checkbox("override_closed", "Allow changes in closed periods. The audit records the override."),
+    hasClosedPeriods(policy) &&
+      checkbox("override_closed", "Allow changes in closed periods. The audit records the override."),
   );
   openDialog(entries.length > 1 ? `${name}: ${counted(entries.length, "entry", "entries")}` : name, content);
 }

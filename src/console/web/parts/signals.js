@@ -26,7 +26,10 @@ export const pairLabel = ({ node, partner }) => h("span", {}, id(node), partner 
 function evidenceLink({ evidence }) {
   const { pathname, searchParams } = new URL(evidence, location.origin);
   const page = pathname === "/v1/dlq" ? may("analyst", "auditor") && "queue" : "ledger";
-  return page && link("Evidence", page, { ...(page === "queue" && { status: "any" }), ...Object.fromEntries(searchParams) }, OPENS);
+  return (
+    page &&
+    link("Evidence", page, { ...(page === "queue" && { status: "any" }), ...Object.fromEntries(searchParams) }, OPENS)
+  );
 }
 
 /** @param {Signal} signal */
@@ -46,7 +49,11 @@ export const signalTable = (signals) =>
   table(signals, [
     ["State", state, "tight"],
     ["Signal", (it) => [SIGNALS[it.signal].name, it.node && h("small", {}, pairLabel(it))]],
-    ["Value", (it) => [h("b", {}, measured(it, it.value)), h("small", {}, `limit ${measured(it, it.threshold)}`)], "number"],
+    [
+      "Value",
+      (it) => [h("b", {}, measured(it, it.value)), h("small", {}, `limit ${measured(it, it.threshold)}`)],
+      "number",
+    ],
     ["Finding", (it) => [it.detail, it.node_to_fix && h("small", {}, "Node to fix: ", id(it.node_to_fix))], "wide"],
     ["More", evidenceLink, "tight"],
   ]);

@@ -40,8 +40,16 @@ function tableRow(row, columns) {
  * @param {"scrolls" | ""} style
  */
 export function table(rows, columns, style = "") {
-  const head = h("tr", {}, columns.map(([name, , style]) => h("th", { scope: "col", class: style }, name)));
-  const body = h("tbody", {}, rows.map((row) => tableRow(row, columns)));
+  const head = h(
+    "tr",
+    {},
+    columns.map(([name, , style]) => h("th", { scope: "col", class: style }, name)),
+  );
+  const body = h(
+    "tbody",
+    {},
+    rows.map((row) => tableRow(row, columns)),
+  );
   return h("div", { class: `table ${style}`, tabindex: 0 }, h("table", {}, h("thead", {}, head), body));
 }
 

@@ -36,10 +36,14 @@ export function openZoneChange(node, { policy, etag }, evidence) {
   const all = distinct([...fitting, "UTC", ...Intl.supportedValuesOf("timeZone")]);
   const control = input({ name: "timezone", required: true, value: fitting[0] ?? policy.nodes[node].timezone }, all);
   /** @param {string} zone */
-  const offer = (zone) => button(zone, () => (/** @type {HTMLInputElement} */ (control[0]).value = zone), { class: "chip" });
+  const offer = (zone) =>
+    button(zone, () => /** @type {HTMLInputElement} */ ((control[0]).value = zone), { class: "chip" });
   /** @param {import("../lib/route.js").Params} values */
   const act = async ({ timezone }) => {
-    await writePolicy({ etag, policy: { ...policy, nodes: { ...policy.nodes, [node]: { ...policy.nodes[node], timezone } } } });
+    await writePolicy({
+      etag,
+      policy: { ...policy, nodes: { ...policy.nodes, [node]: { ...policy.nodes[node], timezone } } },
+    });
     closeDialogs();
     toast(id(node), ` is now read in ${timezone}.`);
     if (may("analyst")) go("preview", { source_node: node });
@@ -47,7 +51,14 @@ export function openZoneChange(node, { policy, etag }, evidence) {
   };
   const content = form(
     { submit: may("analyst") ? "Save and preview the repair" : "Save", act, remedy: reloadIfStale },
-    h("p", {}, "The policy reads the stamps of ", id(node), ` in ${policy.nodes[node].timezone ?? "no zone"}. `, "A new zone applies to new reports at once. Stored reports keep their times until a repair."),
+    h(
+      "p",
+      {},
+      "The policy reads the stamps of ",
+      id(node),
+      ` in ${policy.nodes[node].timezone ?? "no zone"}. `,
+      "A new zone applies to new reports at once. Stored reports keep their times until a repair.",
+    ),
     field("Time zone", control),
     evidence && actions(muted(`Zones at ${utcOffset(evidence.offset)} then:`), fitting.map(offer)),
   );
@@ -55,7 +66,8 @@ export function openZoneChange(node, { policy, etag }, evidence) {
 }
 
 /** @param {unknown} error */
-export const reloadIfStale = (error) => error instanceof ApiError && error.status === 412 && button("Load the new policy", refresh);
+export const reloadIfStale = (error) =>
+  error instanceof ApiError && error.status === 412 && button("Load the new policy", refresh);
 
 /**
  * @param {string} node

@@ -56,13 +56,25 @@ export function columnPlot({ label, unit, categories, name = String, height = 22
         }),
       );
       const lane = { class: "lane", x: middle - step / 2, y: area.top, width: step, height: area.bottom - area.top };
-      return svg("g", {}, svg("rect", lane), bars, at % labelEvery === 0 && text(middle, area.bottom + 19, name(categories[at]), "middle"));
+      return svg(
+        "g",
+        {},
+        svg("rect", lane),
+        bars,
+        at % labelEvery === 0 && text(middle, area.bottom + 19, name(categories[at]), "middle"),
+      );
     });
     return {
       shapes: [valueAxis(area, ticks, y, unit), ...columns],
       readout(x) {
         const at = Math.floor((x - area.left) / step);
-        return stacks[at] && readout(categories[at], stacks[at].map(({ key, value }) => [key, number(Number(value.toPrecision(12)))]));
+        return (
+          stacks[at] &&
+          readout(
+            categories[at],
+            stacks[at].map(({ key, value }) => [key, number(Number(value.toPrecision(12)))]),
+          )
+        );
       },
     };
   });
@@ -87,7 +99,13 @@ export function rankedBars(rows, keys) {
   const bars = rows.map(({ name, parts }, at) => {
     const links = parts.map(({ key, value, to }) => {
       const title = `${key.name}: ${number(value)}`;
-      return h("a", { href: to, title, "aria-label": title, "--share": value / Math.max(...totals), ...toned(key.tone) });
+      return h("a", {
+        href: to,
+        title,
+        "aria-label": title,
+        "--share": value / Math.max(...totals),
+        ...toned(key.tone),
+      });
     });
     return [h("span", {}, name), h("div", {}, links), h("b", {}, number(totals[at]))];
   });

@@ -35,7 +35,16 @@ function lanesOf({ candidates }, policy) {
     const offset = side.utc_offset_s ?? zoneClock(zone)?.(instants[0]) ?? 0;
     const name = `${at + 1}  ${source}`;
     const own = clockAsRead(zone, instants[0], offset);
-    return [{ name, note: `read as ${utcOffset(offset)}`, clock: own, instants, tone: sideTone(side), isSettled: Boolean(side.event_ts) }];
+    return [
+      {
+        name,
+        note: `read as ${utcOffset(offset)}`,
+        clock: own,
+        instants,
+        tone: sideTone(side),
+        isSettled: Boolean(side.event_ts),
+      },
+    ];
   });
   const books = distinct(candidates.map((side) => side.receiving_entity)).flatMap((entity) => {
     const zone = policy.entities[entity]?.fiscal_zone;
@@ -53,7 +62,9 @@ function lanesOf({ candidates }, policy) {
  */
 function drawLane(lane, top, [from, to], x) {
   const days =
-    to - from > MOST_DAYS * DAY ? lane.instants.flatMap((ms) => localDays(lane.clock, ms, ms)) : localDays(lane.clock, from, to);
+    to - from > MOST_DAYS * DAY
+      ? lane.instants.flatMap((ms) => localDays(lane.clock, ms, ms))
+      : localDays(lane.clock, from, to);
   const bands = days.map(({ date, start, end }) => {
     const [left, right] = [x(Math.max(start, from)), x(Math.min(end, to))];
     return svg(
@@ -70,10 +81,22 @@ function drawLane(lane, top, [from, to], x) {
       "g",
       toned(lane.tone ?? "slate"),
       svg("circle", { class: lane.isSettled ? "point" : "point ring", cx: x(ms), cy: top + 29, r: 6 }),
-      text(x(ms) + (isLeft ? -11 : 11), top + 33, `${clock(ms + lane.clock(ms) * SECOND)} local`, isLeft ? "strong end" : "strong"),
+      text(
+        x(ms) + (isLeft ? -11 : 11),
+        top + 33,
+        `${clock(ms + lane.clock(ms) * SECOND)} local`,
+        isLeft ? "strong end" : "strong",
+      ),
     );
   });
-  return svg("g", {}, text(0, top + 19, clipped(lane.name), "strong"), text(0, top + 35, clipped(lane.note)), bands, marks);
+  return svg(
+    "g",
+    {},
+    text(0, top + 19, clipped(lane.name), "strong"),
+    text(0, top + 35, clipped(lane.note)),
+    bands,
+    marks,
+  );
 }
 
 /**
@@ -87,7 +110,12 @@ const drawGap = ([first, last], { top }, x) =>
     "g",
     {},
     last > first && svg("path", { class: "bracket", d: `M${x(first)} ${top - 4}v-6H${x(last)}v6` }),
-    text((x(first) + x(last)) / 2, top - 16, last > first ? `${span(last - first)} apart` : "the same instant", "strong middle"),
+    text(
+      (x(first) + x(last)) / 2,
+      top - 16,
+      last > first ? `${span(last - first)} apart` : "the same instant",
+      "strong middle",
+    ),
   );
 
 /**
@@ -108,11 +136,24 @@ export function disputePlot(entry, policy) {
   const keys = [
     { name: "Held", tone: "amber", mark: "dot" },
     lanes.some((lane) => lane.tone === "teal") && { name: "Not held", tone: "teal", mark: "dot" },
-    lanes.some((lane) => lane.isSettled === false) && { name: "One of two possible instants", tone: "amber", mark: "ring" },
+    lanes.some((lane) => lane.isSettled === false) && {
+      name: "One of two possible instants",
+      tone: "amber",
+      mark: "ring",
+    },
     { name: "Local midnight", tone: "slate", mark: "line" },
-    { name: entry.watermark ? `Watermark, ${instant(entry.watermark)} UTC` : "No watermark yet", tone: "violet", mark: "dashed" },
+    {
+      name: entry.watermark ? `Watermark, ${instant(entry.watermark)} UTC` : "No watermark yet",
+      tone: "violet",
+      mark: "dashed",
+    },
   ];
-  const frame = { label: `The candidates on one time axis: ${entry.detail}`, height: lanes.length * LANE + 72, left: 150, top: 32 };
+  const frame = {
+    label: `The candidates on one time axis: ${entry.detail}`,
+    height: lanes.length * LANE + 72,
+    left: 150,
+    top: 32,
+  };
   return plot({ ...frame, keys: keys.filter((key) => key !== false) }, (area) => {
     const x = linear(range, [area.left, area.right]);
     /**
@@ -123,7 +164,10 @@ export function disputePlot(entry, policy) {
     return {
       shapes: [
         instants.map((ms) => rule(ms, "guide")),
-        watermarks.flatMap((ms) => [rule(ms, "watermark"), text(x(ms) + 6, area.bottom - 7, "watermark", "watermark-name")]),
+        watermarks.flatMap((ms) => [
+          rule(ms, "watermark"),
+          text(x(ms) + 6, area.bottom - 7, "watermark", "watermark-name"),
+        ]),
         lanes.map((lane, at) => drawLane(lane, area.top + at * LANE, range, x)),
         [instants.length > 1 && drawGap(extent(instants), area, x), timeAxis(area, range, x)],
       ],

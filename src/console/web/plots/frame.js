@@ -22,10 +22,8 @@ export const legend = (keys) => h("div", { class: "legend" }, keys.map(keyLabel)
  * @param {string} title
  * @param {[Key, string][]} rows
  */
-export const readout = (title, rows) => [
-  h("strong", {}, title),
-  rows.map(([key, value]) => h("p", {}, keyLabel(key), h("b", {}, value))),
-].flat();
+export const readout = (title, rows) =>
+  [h("strong", {}, title), rows.map(([key, value]) => h("p", {}, keyLabel(key), h("b", {}, value)))].flat();
 
 /**
  * @param {{ label: string, height: number, keys?: Key[], left?: number, top?: number }} options

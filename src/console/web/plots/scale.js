@@ -15,8 +15,10 @@ const MOST_DAYS_FILLED = 120;
  * @param {number[]} range
  * @returns {(value: number) => number}
  */
-export const linear = ([low, high], [start, end]) => (value) =>
-  high === low ? (start + end) / 2 : start + ((value - low) / (high - low)) * (end - start);
+export const linear =
+  ([low, high], [start, end]) =>
+  (value) =>
+    high === low ? (start + end) / 2 : start + ((value - low) / (high - low)) * (end - start);
 
 /** @param {number[]} values */
 export const extent = (values) => [
@@ -40,7 +42,9 @@ export function valueTicks([low, high], count = 4, finest = 0) {
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10);
   const first = Math.floor(low / step);
-  return multiples(first, Math.max(Math.ceil(high / step), first + 1), step).map((tick) => Number(tick.toPrecision(12)));
+  return multiples(first, Math.max(Math.ceil(high / step), first + 1), step).map((tick) =>
+    Number(tick.toPrecision(12)),
+  );
 }
 
 /**

@@ -24,7 +24,10 @@ const OTHER_STATES = { name: "Other", tone: "slate" };
  * @param {Area} area
  * @returns {(ms: number) => number} Held inside the plot.
  */
-const timeScale = (range, { left, right }) => (ms) => Math.min(Math.max(linear(range, [left, right])(ms), left), right);
+const timeScale =
+  (range, { left, right }) =>
+  (ms) =>
+    Math.min(Math.max(linear(range, [left, right])(ms), left), right);
 
 /**
  * @param {number[]} ends
@@ -33,7 +36,14 @@ const timeScale = (range, { left, right }) => (ms) => Math.min(Math.max(linear(r
  * @param {string} tone
  */
 const band = ([left, right], { top, bottom }, style, tone) =>
-  svg("rect", { class: style, ...toned(tone), x: left, y: top, width: Math.max(right - left, 1), height: bottom - top });
+  svg("rect", {
+    class: style,
+    ...toned(tone),
+    x: left,
+    y: top,
+    width: Math.max(right - left, 1),
+    height: bottom - top,
+  });
 
 /**
  * @param {Sample[]} samples
@@ -42,7 +52,9 @@ const band = ([left, right], { top, bottom }, style, tone) =>
  * @returns {(pointer: number) => import("../lib/dom.js").Child}
  */
 const nearest = (samples, x, describe) => (pointer) => {
-  const sample = samples.reduce((best, it) => (Math.abs(x(it.ms) - pointer) < Math.abs(x(best.ms) - pointer) ? it : best));
+  const sample = samples.reduce((best, it) =>
+    Math.abs(x(it.ms) - pointer) < Math.abs(x(best.ms) - pointer) ? it : best,
+  );
   return readout(`${instant(new Date(sample.ms).toISOString())} UTC`, [describe(sample)]);
 };
 
@@ -55,17 +67,43 @@ export function signalPlot({ samples, outages, range }, name) {
   const known = samples.filter(({ signals }) => typeof signals[name] === "number");
   const suspects = known.filter((sample) => sample.suspect);
   const ticks = valueTicks(extent(known.map(({ signals }) => Number(signals[name]))));
-  const keys = [KEYS.measured, runs.some((run) => run.bridged) && KEYS.bridged, outages.length > 0 && KEYS.outage, suspects.length > 0 && KEYS.suspect];
+  const keys = [
+    KEYS.measured,
+    runs.some((run) => run.bridged) && KEYS.bridged,
+    outages.length > 0 && KEYS.outage,
+    suspects.length > 0 && KEYS.suspect,
+  ];
   return plot({ label: `${name} over time`, height: 200, keys: keys.filter((key) => key !== false) }, (area) => {
     const [x, y] = [timeScale(range, area), linear(extent(ticks), [area.bottom, area.top])];
     const lines = runs.map(({ bridged, points }) => {
       const d = `M${points.map(([ms, value]) => `${x(ms).toFixed(1)} ${y(value).toFixed(1)}`).join("L")}h0`;
-      return svg("path", { class: bridged ? "trace dashed" : "trace", ...toned(bridged ? KEYS.bridged.tone : KEYS.measured.tone), d });
+      return svg("path", {
+        class: bridged ? "trace dashed" : "trace",
+        ...toned(bridged ? KEYS.bridged.tone : KEYS.measured.tone),
+        d,
+      });
     });
-    const rings = suspects.map(({ ms, signals }) => svg("circle", { class: "point ring", ...toned(KEYS.suspect.tone), cx: x(ms), cy: y(Number(signals[name])), r: 3.5 }));
+    const rings = suspects.map(({ ms, signals }) =>
+      svg("circle", {
+        class: "point ring",
+        ...toned(KEYS.suspect.tone),
+        cx: x(ms),
+        cy: y(Number(signals[name])),
+        r: 3.5,
+      }),
+    );
     return {
-      shapes: [valueAxis(area, ticks, y, name), ...outages.map((ends) => band(ends.map(x), area, "wash", KEYS.outage.tone)), ...lines, ...rings, timeAxis(area, range, x)],
-      readout: nearest(known, x, ({ bridged, signals }) => [bridged ? KEYS.bridged : KEYS.measured, number(Number(Number(signals[name]).toPrecision(8)))]),
+      shapes: [
+        valueAxis(area, ticks, y, name),
+        ...outages.map((ends) => band(ends.map(x), area, "wash", KEYS.outage.tone)),
+        ...lines,
+        ...rings,
+        timeAxis(area, range, x),
+      ],
+      readout: nearest(known, x, ({ bridged, signals }) => [
+        bridged ? KEYS.bridged : KEYS.measured,
+        number(Number(Number(signals[name]).toPrecision(8))),
+      ]),
     };
   });
 }
@@ -77,17 +115,24 @@ export function signalPlot({ samples, outages, range }, name) {
 export function statePlot({ samples, outages, range }, name) {
   const states = statesOf(samples, name);
   const names = distinct(states.map(({ state }) => state));
-  const keys = new Map(names.slice(0, STATE_TONES.length).map((state, at) => [state, { name: state, tone: STATE_TONES[at] }]));
+  const keys = new Map(
+    names.slice(0, STATE_TONES.length).map((state, at) => [state, { name: state, tone: STATE_TONES[at] }]),
+  );
   const legend = [...keys.values(), names.length > keys.size && OTHER_STATES, outages.length > 0 && KEYS.outage];
   return plot({ label: `${name} over time`, height: 74, keys: legend.filter((key) => key !== false) }, (area) => {
     const x = timeScale(range, area);
     return {
       shapes: [
         outages.map((ends) => band(ends.map(x), area, "wash", KEYS.outage.tone)),
-        states.map(({ state, from, to }) => band([x(from), x(to)], area, "bar", (keys.get(state) ?? OTHER_STATES).tone)),
+        states.map(({ state, from, to }) =>
+          band([x(from), x(to)], area, "bar", (keys.get(state) ?? OTHER_STATES).tone),
+        ),
         [text(0, 11, name), timeAxis(area, range, x)],
       ],
-      readout: nearest(samples, x, ({ signals }) => [{ ...(keys.get(String(signals[name])) ?? OTHER_STATES), name }, String(signals[name] ?? "–")]),
+      readout: nearest(samples, x, ({ signals }) => [
+        { ...(keys.get(String(signals[name])) ?? OTHER_STATES), name },
+        String(signals[name] ?? "–"),
+      ]),
     };
   });
 }

@@ -1,0 +1,112 @@
+// The analyst's job, on the demo's data: a warehouse had the wrong zone for two weeks.
+
+import { readFileSync } from "node:fs";
+import axe from "axe-core";
+import { expect, figure, grouped, settled, sharedService, signIn, test, visit } from "./support/fixtures.js";
+
+const demo = sharedService(["demo", "--reports", "6000"]);
+
+test.describe.configure({ mode: "serial" });
+
+test("the demo's link signs in and leaves no token in the address or the history", async ({ page, context }) => {
+  const [link, token] = /http\S+#token=(\S+)/.exec(demo.printed()) ?? [""];
+  await page.goto(link);
+  await settled(page);
+  await expect(page).toHaveURL(`${demo.url}/console#/overview`);
+  const { entries } = await (await context.newCDPSession(page)).send("Page.getNavigationHistory");
+  expect(entries.map(({ url }) => url).join()).not.toContain(token);
+});
+
+test("an analyst who is no admin is told what to ask for", async ({ page }) => {
+  await signIn(page, demo, "analyst");
+  await page.getByRole("button", { name: "Ask an admin to fix the zone" }).first().click();
+  await expect(page.getByRole("dialog")).toContainText(/node wms-osaka .* probably Asia\/Tokyo/);
+});
+
+test("a zone is not saved over someone else's change to the policy", async ({ page }) => {
+  await signIn(page, demo, "analyst,admin");
+  await page.getByRole("button", { name: "Put the zone right" }).first().click();
+  const policy = await demo.api("GET", "/v1/policy");
+  await demo.api("PUT", "/v1/policy", { ...policy, inventory: { ...policy.inventory, max_transit_days: 61 } });
+  await page.getByRole("button", { name: "Save" }).click();
+  await expect(page.getByRole("alert")).toContainText("Someone else changed this first");
+  expect((await demo.api("GET", "/v1/policy")).nodes["wms-osaka"].timezone).toBe("Europe/Amsterdam");
+});
+
+test("an analyst sees the cause, puts the zone right, previews the repair, runs it and sees the queue fall", async ({
+  page,
+}) => {
+  const before = (await demo.api("GET", "/v1/dlq/summary")).total;
+  await signIn(page, demo, "analyst,admin", "night-shift");
+  await expect(figure(page, "Open dead letters")).toHaveText(grouped(before));
+  await expect(page.locator(".causes li").first()).toContainText(
+    /wms-osaka is 7 h after .* fit UTC\+9, and the policy says Europe\/Amsterdam/,
+  );
+
+  await page.getByRole("button", { name: "Put the zone right" }).first().click();
+  await expect(page.getByLabel("Time zone")).toHaveValue("Asia/Tokyo");
+  const previewed = page.waitForResponse(/dry_run=true/);
+  await page.getByRole("button", { name: "Save and preview the repair" }).click();
+  const { preview_id, counts } = await (await previewed).json();
+  await expect(figure(page, "Entries that clear")).toHaveText(grouped(counts.entries_cleared));
+  await expect(page.getByRole("img", { name: "Change in booked quantity" }).locator(".bar").first()).toBeVisible();
+  expect((await demo.api("GET", "/v1/dlq/summary")).total).toBe(before);
+
+  await page.getByRole("button", { name: "Run this repair" }).click();
+  await page.getByLabel("Note").fill("Osaka was set to Amsterdam");
+  const started = page.waitForRequest((request) => request.url().endsWith("/v1/repairs"));
+  await page.getByRole("button", { name: "Run", exact: true }).click();
+  expect((await started).postDataJSON()).toMatchObject({ preview_id, filter: { source_node: "wms-osaka" } });
+  await expect(page.getByText("The repair is done")).toBeVisible({ timeout: 120_000 });
+
+  const after = before - counts.entries_cleared + counts.entries_opened;
+  expect(after).toBeLessThan(before / 4);
+  await page.getByRole("link", { name: "Open the queue" }).click();
+  await expect(page.getByRole("heading", { name: `${grouped(after)} open entries` })).toBeVisible();
+  await expect(page.locator("main")).not.toContainText("fit UTC+9");
+  expect((await demo.api("GET", "/v1/repairs")).items).toMatchObject([{ status: "done", actor: "night-shift" }]);
+});
+
+test("an auditor finds what the repair changed, has it explained, and takes a checkpoint", async ({ page }) => {
+  await signIn(page, demo, "auditor");
+  await visit(page, "audit", { actor: "night-shift", kind: "status" });
+  await page.locator("tbody tr").first().getByRole("button").click();
+  await page.getByRole("dialog").getByRole("link", { name: "Explain" }).click();
+  await expect(page.locator(".story li").first()).toContainText("simulation");
+  await expect(page.locator(".story li").last()).toContainText("night-shift");
+
+  const { total } = await demo.api("GET", "/v1/audit/completeness");
+  await visit(page, "completeness");
+  await expect(page.locator(".notice")).toContainText(
+    `Every record is accounted for${grouped(total.received)} received`,
+  );
+
+  await visit(page, "checkpoint");
+  const [download] = await Promise.all([page.waitForEvent("download"), page.keyboard.press("d")]);
+  const kept = JSON.parse(readFileSync(await download.path(), "utf8"));
+  expect(kept.public_key).toBe((await demo.api("GET", "/v1/audit/checkpoint")).public_key);
+  await expect(page.locator("main")).toContainText(kept.signature);
+});
+
+test("the pages pass an accessibility check, in light and in dark", async ({ page }) => {
+  const [{ dlq_id, sku_id, asn_id }] = (await demo.api("GET", "/v1/dlq?stream=inventory&limit=1")).items;
+  const [{ repair_id }] = (await demo.api("GET", "/v1/repairs")).items;
+  await signIn(page, demo, "analyst,auditor,admin");
+  await page.evaluate(axe.source);
+  const pages = {
+    overview: {},
+    queue: { sku_id },
+    dispute: { id: dlq_id },
+    repair: { id: repair_id },
+    line: { sku_id, asn_id },
+    audit: { sku_id, asn_id },
+    policy: {},
+  };
+  for (const [at, [name, query]] of Object.entries(pages).entries()) {
+    await page.emulateMedia({ colorScheme: at % 2 ? "dark" : "light", reducedMotion: "reduce" });
+    await visit(page, name, query);
+    /** @type {import("axe-core").AxeResults} */
+    const { violations } = await page.evaluate("axe.run({ runOnly: ['wcag2a', 'wcag2aa'] })");
+    expect(violations.map(({ id, nodes }) => `${name}: ${id}: ${nodes[0].html}`)).toEqual([]);
+  }
+});
