@@ -20,7 +20,7 @@ use crate::{
 const SITES: [(&str, &str, &str, &str); 6] = [
     ("us", "memphis", "America/Chicago", "USD"),
     ("de", "hamburg", "Europe/Berlin", "EUR"),
-    ("jp", "nagoya", "Asia/Tokyo", "JPY"),
+    ("jp", "wms-osaka", "Asia/Tokyo", "JPY"),
     ("nz", "auckland", "Pacific/Auckland", "NZD"),
     ("in", "chennai", "Asia/Kolkata", "INR"),
     ("mx", "monterrey", "America/Monterrey", "MXN"),
