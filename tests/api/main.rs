@@ -2,6 +2,7 @@
 
 mod citus;
 mod database_owner;
+mod console;
 mod epcis;
 mod faults;
 mod files;
