@@ -71,7 +71,8 @@ impl RecordResult {
     pub fn of(entry: &Entry, batch: Id) -> Option<Self> {
         let is_report = entry.kind == EntryKind::Report;
         let record = entry.record_in(batch).filter(|_| is_report || entry.kind == EntryKind::Reading)?;
-        let cause = entry.failure_reason.and_then(|_| entry.detail.as_deref().or(Some(entry.verdict()?.in_words())));
+        let cause =
+            entry.failure_reason.and_then(|_| entry.detail.as_deref().or_else(|| Some(entry.verdict()?.in_words())));
         Some(Self {
             index: record.index,
             resolve_status: entry.resolve_status?,

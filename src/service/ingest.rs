@@ -35,7 +35,7 @@ pub struct BatchOptions {
     /// Any name for the file that this batch was cut from. Batches of one upload are never late for each other.
     #[param(max_length = 256)]
     pub upload: Option<String>,
-    /// The number, in that file, of this body's first line.
+    /// The number, in that file, of this body's first line, or of a JSON array's first record.
     #[param(minimum = 1, maximum = 1_000_000_000_000u64)]
     pub first_line: Option<u64>,
     /// What the numbers in the rest of that file show about its decimal mark.
@@ -176,6 +176,10 @@ fn prepare<S: StreamBatch>(
     let feed = feed_named(policy, options.feed.as_deref())?;
     let body = Body::decode(&submission.body, &submission.content_type, submission.gzipped)?;
     let mut batch = body.split(shape, feed, options.first_line.unwrap_or(1))?;
+    if let Some(first) = options.first_line.filter(|_| batch.lines.is_empty()) {
+        // A JSON array has no lines, yet the order of an upload's rows is evidence, so its records are numbered.
+        batch.lines.extend((first..).take(batch.records.len()));
+    }
     batch.layout.decimal_marks = options.decimal_marks.unwrap_or_default();
     let records = batch.read(shape, feed, S::normalizer(policy, arrival));
     // In a JSON array that is part of a file, the records count as its lines.

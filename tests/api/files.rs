@@ -148,3 +148,17 @@ fn an_export_never_holds_a_formula_and_keeps_negative_numbers() {
         );
     }
 }
+
+#[test]
+fn readings_under_a_spreadsheets_header_keep_their_state_and_bad_ones_say_why() {
+    let shifts = json!([{"name": "day", "start": "06:00", "end": "07:00"}]);
+    let app = App::with_policy(json!({"plants": {"berlin": {"timezone": "UTC", "shifts": shifts}}}));
+    let row =
+        |minute: u8| format!("berlin;press;2025-07-01 06:{minute:02};{}\n", if minute < 15 { "RUN" } else { "STOP" });
+    let text =
+        format!("Plant ID;Device ID;Local TS;Machine State\n{}berlin;press;01/07/2025;RUN", (0..60).map(row).join(""));
+    let bad = &post(&app, "/v1/telemetry/batches", "text/csv", text).ok()["results"][60];
+    assert!(bad["detail"].as_str().is_some_and(|it| it.starts_with("line 62: ") && it.contains("date_order")), "{bad}");
+    let shifts = app.by("reader").items("/v1/telemetry/shifts?plant_id=berlin&device_id=press");
+    assert_eq!(column(&shifts, "running_s"), json!([900.0]));
+}

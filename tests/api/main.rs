@@ -1,8 +1,8 @@
 //! The real binary, over real HTTP, on real Postgres. `harness` starts all three.
 
 mod citus;
-mod database_owner;
 mod console;
+mod database_owner;
 mod epcis;
 mod faults;
 mod files;

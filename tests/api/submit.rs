@@ -234,8 +234,8 @@ fn the_example_readings_are_the_same_in_every_format() {
 
 #[test]
 fn neither_a_cut_nor_a_rerun_changes_the_pass_of_a_repeated_hour() {
-    // There is no counter, and 02:30 stands twice with the same value, so the order of the rows is all the evidence.
-    let rows = [("01:30", 1), ("02:00", 2), ("02:30", 3), ("02:00", 4), ("02:30", 3), ("03:00", 6)];
+    // There is no counter, and the hour stands twice with the same values, so the order of the rows is all the evidence.
+    let rows = [("01:30", 1), ("02:00", 2), ("02:30", 3), ("02:00", 2), ("02:30", 3), ("03:00", 6)];
     let instants = ["25T23:30", "26T00:00", "26T00:30", "26T01:00", "26T01:30", "26T02:00"];
     let expected = instants.iter().zip(rows).map(|(at, (_, kwh))| format!("2025-10-{at}:00Z {{\"kwh\":{kwh}}}"));
     let (app, expected) = (app_for_examples(), expected.collect_vec());

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use super::{Marked, Position, Report, readings::as_json, rounded, seconds};
 use crate::{
     Name,
+    intake::same_column,
     policy::Plant,
     telemetry::{Device, Reading, Span},
     time::Instant,
@@ -72,7 +73,7 @@ pub(super) fn signals_of(json: &str) -> Signals<'_> {
 
 /// The value of a signal that may be interpolated and averaged.
 pub(super) fn continuous(plant: &Plant, name: &str, value: &RawValue) -> Option<f64> {
-    let is_discrete = name == plant.state_signal || plant.discrete_signals.iter().any(|discrete| discrete == name);
+    let is_discrete = plant.discrete_signals.iter().chain([&plant.state_signal]).any(|it| same_column(it, name));
     value.get().parse().ok().filter(|_| !is_discrete)
 }
 

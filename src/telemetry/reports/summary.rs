@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     Name,
+    intake::same_column,
     policy::Plant,
     telemetry::{Device, Reading, Span},
     time::{DAY, Day, Instant, SECOND},
@@ -138,7 +139,8 @@ impl Shifts {
     }
 
     fn note_state(&mut self, reading: &Reading) {
-        if let Some(state) = signals_of(&reading.signals).get(self.plant.state_signal.as_str()) {
+        let signals = signals_of(&reading.signals);
+        if let Some((_, state)) = signals.iter().find(|(name, _)| same_column(name, &self.plant.state_signal)) {
             let text = serde_json::from_str::<Name>(state.get()).unwrap_or_else(|_| state.get().into());
             self.state = Some((reading.at, self.plant.running_states.iter().any(|it| it.eq_ignore_ascii_case(&text))));
         }
