@@ -13,7 +13,7 @@ use crate::{
     inventory::{Corrections, LineId},
     policy::Document,
     quantity::Quantity,
-    telemetry::Filed,
+    telemetry::{Filed, RepairStep},
     time::Instant,
 };
 
@@ -50,6 +50,11 @@ pub enum Action {
         repair_id: Id,
         override_closed: bool,
         reports: Vec<(LineId, Vec<RecordRef>)>,
+    },
+    /// One step of a telemetry repair.
+    ReadingRepair {
+        repair_id: Id,
+        readings: Vec<RepairStep>,
     },
     /// Changes no record: a read, an export, a refusal, a proposal, the start or end of a repair.
     Note,

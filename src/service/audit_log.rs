@@ -296,6 +296,7 @@ fn show(entry: Entry, act: &Act, raw: Option<String>, arrived_at: Option<Instant
         Action::Repair { repair_id, override_closed, .. } => {
             Some(format!("repair {repair_id}{}", if *override_closed { ", overriding closed periods" } else { "" }))
         }
+        Action::ReadingRepair { repair_id, .. } => Some(format!("repair {repair_id}")),
         Action::Ruling { ruling, .. } | Action::ReadingRuling { ruling, .. } => Some(ruling.in_words()),
         _ => None,
     };

@@ -67,7 +67,7 @@ struct PlantTotals {
     lines: digest::Context,
 }
 
-pub(super) fn status_of(side: &Option<(Device, Reading)>) -> Status {
+fn status_of(side: &Option<(Device, Reading)>) -> Status {
     side.as_ref().and_then(|(_, reading)| reading.standing.status()).unwrap_or(Status::Duplicate)
 }
 

@@ -1,19 +1,21 @@
 //! Reads a batch's records again under the current policy, and moves the readings that come out differently.
 
+use anyhow::Context;
 use foldhash::HashMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Archive, Device, Incoming, MEASURED_FROM, Normalizer, Posting, Span, Standing,
+    Archive, Device, Incoming, MEASURED_FROM, Normalizer, Posting, Reading, Span, Standing,
     job::{Job, Step},
-    posting::{Move, status_of},
+    posting::Move,
+    refused_at,
     timelines::run_all,
 };
 use crate::{
-    audit::{BatchInfo, EntryKind, RawRecord, RecordRef, Status},
+    audit::{Act, EntryKind, RecordRef},
     intake::{Reader, TELEMETRY},
-    policy::{Feed, Policy},
+    policy::{History, Policy},
     time::{Day, HOUR, Instant},
 };
 
@@ -30,58 +32,56 @@ pub struct RepairStep {
     pub is_approximate: bool,
 }
 
-/// Reads one batch's records under every policy that may have placed them. The last one is the current one.
+/// Reads one batch's records under every policy that may have placed them.
 pub struct Rereader<'p> {
-    readings: Vec<(Reader, Normalizer<'p>)>,
+    readers: Vec<(Reader, Normalizer<'p>)>,
     has_other_rules: bool,
 }
 
 impl<'p> Rereader<'p> {
-    pub fn new(
-        batch: &BatchInfo,
-        policies: impl Iterator<Item = (&'p Policy, Option<&'p Feed>)>,
-        has_other_rules: bool,
-    ) -> Self {
-        let reading =
-            |(policy, feed)| (Reader::new(&TELEMETRY, &batch.layout, feed), Normalizer::new(policy, batch.arrived_at));
-        Self { readings: policies.map(reading).collect(), has_other_rules }
+    /// Each of `earlier` stands for the versions up to its own.
+    pub fn new(act: &Act, earlier: &'p [Policy], current: &'p Policy, history: &History) -> anyhow::Result<Self> {
+        let batch = act.batch().with_context(|| format!("act {} is no batch", act.act))?;
+        let policies = earlier.iter().filter(|policy| policy.version >= act.policy_version).chain([current]);
+        let readers = policies.map(|policy| {
+            let feed = batch.feed.as_deref().and_then(|name| policy.document.feeds.get(name).or(history.feed(name)));
+            (Reader::new(&TELEMETRY, &batch.layout, feed), Normalizer::new(policy, batch.arrived_at))
+        });
+        Ok(Self { readers: readers.collect(), has_other_rules: act.tzdb_version != current.zones.version() })
     }
 
-    /// `None` if it has always been read the same way.
-    pub fn step(&mut self, record: RecordRef, raw: RawRecord) -> Option<RepairStep> {
-        let reads =
-            self.readings.iter_mut().map(|(reader, normalizer)| normalizer.read(reader.read(raw.text), raw.text));
-        let reads = reads.collect_vec();
+    /// The last one is what the current policy makes of it.
+    pub fn read(&mut self, raw: &str) -> Vec<(Device, Incoming)> {
+        self.readers.iter_mut().map(|(reader, normalizer)| normalizer.read(reader.read(raw), raw)).collect()
+    }
+
+    /// `None` if the record has always been read the same way.
+    pub fn step(&self, record: RecordRef, raw: &str, reads: &[(Device, Incoming)]) -> Option<RepairStep> {
         let (device, now) = reads.last()?;
-        if !self.has_other_rules
-            && reads.iter().all(|(other, then)| other == device && then.reading.reads_like(&now.reading))
-        {
+        let is_alike = |(other, then): &(Device, Incoming)| other == device && then.reading.reads_like(&now.reading);
+        if !self.has_other_rules && reads.iter().all(is_alike) {
             return None;
         }
         let places = reads.iter().flat_map(|(device, Incoming { reading, .. })| {
             let second_pass = reading.fold().map(|fold| reading.at + fold.length);
-            let refused = self.has_other_rules.then(|| super::refused_at(raw.text));
+            let refused = self.has_other_rules.then(|| refused_at(raw));
             [reading.at].into_iter().chain(second_pass).chain(refused).map(|at| (device.clone(), at))
         });
         Some(RepairStep { record, places: places.unique().collect(), is_approximate: self.has_other_rules })
     }
 }
 
-/// What a repair did to one record.
+#[derive(Default)]
 pub struct Repaired {
-    pub was: Status,
-    pub is: Status,
-    pub from: Option<Instant>,
-    pub to: Option<Instant>,
+    /// Readings that have another instant now.
+    pub moved: usize,
+    /// Those, and the records that became readings or dead letters.
+    pub changed: usize,
 }
 
 impl<A: Archive> Posting<'_, A> {
     /// Each step comes with its record as it reads now. People's rulings stay with their records.
-    pub async fn repair(
-        mut self,
-        steps: &[RepairStep],
-        reread: Vec<(Device, Incoming)>,
-    ) -> Result<Vec<Repaired>, A::Error> {
+    pub async fn repair(mut self, steps: &[RepairStep], reread: Vec<(Device, Incoming)>) -> Result<Repaired, A::Error> {
         let devices =
             steps.iter().flat_map(|step| &step.places).map(|(device, _)| device).chain(reread.iter().map(|it| &it.0));
         let devices = devices.unique().cloned().collect_vec();
@@ -98,8 +98,7 @@ impl<A: Archive> Posting<'_, A> {
 
         let mut found = HashMap::default();
         for job in works.iter_mut().map(|work| &mut work.job) {
-            let is_withdrawn =
-                |old: &super::Reading| job.changes.get(&old.identity()).is_some_and(|it| it.after.is_none());
+            let is_withdrawn = |old: &Reading| job.changes.get(&old.identity()).is_some_and(|it| it.after.is_none());
             found.extend(std::mem::take(&mut job.found).into_iter().map(|old| (old.record, (is_withdrawn(&old), old))));
         }
         for (device, mut new) in reread {
@@ -116,7 +115,7 @@ impl<A: Archive> Posting<'_, A> {
         run_all(&mut works, self.policy, self.archive).await?;
 
         works.into_iter().for_each(|work| drop(self.post(work)));
-        let repaired = self.moves.values().map(Repaired::of).collect();
+        let repaired = self.moves.values().fold(Repaired::default(), Repaired::count);
         self.post_moves(false);
         self.post_plants(EntryKind::Repair, Day::default());
         Ok(repaired)
@@ -132,9 +131,12 @@ impl RepairStep {
 }
 
 impl Repaired {
-    fn of(Move { before, after }: &Move) -> Self {
-        let instant =
-            |side: &Option<(Device, super::Reading)>| side.as_ref().filter(|it| it.1.is_kept()).map(|it| it.1.at);
-        Self { was: status_of(before), is: status_of(after), from: instant(before), to: instant(after) }
+    /// Repeats are left out: which of two copies is kept can change from one step to the next.
+    fn count(mut self, Move { before, after }: &Move) -> Self {
+        let Some(((_, before), (_, after))) = before.as_ref().zip(after.as_ref()) else { return self };
+        let has_moved = before.is_kept() && after.at != before.at && after.at >= MEASURED_FROM;
+        self.moved += usize::from(has_moved);
+        self.changed += usize::from(has_moved || before.held().is_some() != after.held().is_some());
+        self
     }
 }

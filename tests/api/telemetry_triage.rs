@@ -1,9 +1,13 @@
 //! Rulings and repairs on readings.
 
+use dateline::{
+    simulation::plants::{self, FALL_BACK, Machine, PLANTS, SPRING_FORWARD},
+    time::{HOUR, MINUTE},
+};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{App, Reply, column, merged},
+    harness::{App, Reply, column, eventually, merged},
     telemetry::{app, list, reading},
 };
 
@@ -66,4 +70,72 @@ fn a_corrected_counter_lets_both_readings_stand() {
     rule(&app, json!({"action": "correct", "fields": {"arrival_ts": "2026-05-01T06:00:00Z"}})).problem(422);
     rule(&app, json!({"action": "correct", "fields": {"sequence_id": "8"}})).ok();
     assert_eq!((heats(&app), column(&list(&app, "readings"), "sequence_id")), (json!([1, 2]), json!([7, 8])));
+}
+
+fn set_zone(app: &App, zone: Option<&str>) {
+    app.set_policy(merged(
+        json!({"plants": plants::policy()}),
+        json!({"plants": {"berlin": {"timezone": zone, "shifts": null}}}),
+    ));
+}
+
+/// Previews a repair and runs it. Returns the counts of both.
+fn repair(app: &App, filter: Value) -> (Value, Value) {
+    let (analyst, request) = (app.by("analyst"), json!({"filter": filter, "note": "the zone was wrong"}));
+    let preview = analyst.post("/v1/repairs?dry_run=true", request.clone()).ok();
+    let started =
+        analyst.post("/v1/repairs", merged(request, json!({"preview_id": preview["preview_id"]}))).expect(202);
+    let path = format!("/v1/repairs/{}", started["repair_id"].as_str().unwrap());
+    let ended = eventually("the repair", || Some(analyst.get(&path).ok()).filter(|it| it["status"] != "running"));
+    assert_eq!(ended["status"], "done", "{ended}");
+    (preview["counts"].clone(), ended["counts"].clone())
+}
+
+#[test]
+fn a_wrong_zone_and_a_repair_end_as_the_right_zone_from_the_start() {
+    let machine = |device, change| Machine {
+        period: 10 * MINUTE,
+        ..Machine::new(PLANTS[0], device, change - 9 * HOUR..change + 9 * HOUR)
+    };
+    let counting = plants::deliver(&[machine("press", FALL_BACK), machine("mill", SPRING_FORWARD)], 3);
+    // With no counter and one value, a reading that moves lands on a neighbour that looks just like it.
+    let flat = Machine { counter: None, ..machine("meter", FALL_BACK) }.run(1);
+    let flat: Vec<_> = flat.into_iter().map(|it| plants::Reading { spindle_temp_c: 0.0, ..it }).collect();
+    let run = |zone: Option<&str>| {
+        let app = app();
+        set_zone(&app, zone);
+        counting.chunks(50).chain([&flat[..]]).for_each(|batch| _ = app.ingest_readings(json!(batch)));
+        app
+    };
+    let outcome = |app: &App| {
+        let completeness = app.by("auditor").get("/v1/audit/completeness").ok();
+        (list(app, "readings"), letters(app, "open").len(), completeness["total"].clone())
+    };
+    let right = outcome(&run(Some("Europe/Berlin")));
+    assert_eq!((right.0.len(), &right.2["resolved"]), (3 * 108, &json!(3 * 108)));
+    for wrong in [Some("UTC"), Some("Europe/Helsinki"), None] {
+        let app = run(wrong);
+        set_zone(&app, Some("Europe/Berlin"));
+        let (preview, done) = repair(&app, json!({"plant_id": "berlin"}));
+        assert_eq!(preview, done, "{wrong:?}");
+        assert!(outcome(&app) == right, "{wrong:?}: {:?}", outcome(&app).2);
+        assert_eq!(repair(&app, json!({})).1["records_changed"], 0, "{wrong:?}");
+        assert!(outcome(&app) == right, "{wrong:?}, repaired twice");
+    }
+}
+
+#[test]
+fn a_repair_keeps_to_its_filter_and_carries_rulings_along() {
+    let app = app();
+    set_zone(&app, Some("UTC"));
+    let versions = [1, 2].map(|heat| reading(STAMP, json!({"sequence_id": 7, "heat": heat})));
+    app.ingest_readings(json!([versions[0], versions[1], reading(STAMP, json!({"device_id": "saw"}))]));
+    let winner = letters(&app, "open")[0]["candidates"][0]["report_id"].clone();
+    rule(&app, json!({"action": "pick_winner", "report_id": winner})).ok();
+    set_zone(&app, Some("Europe/Berlin"));
+    let outsider = app.by_claims("analyst", json!({"entities": ["chicago"]}));
+    assert_eq!(outsider.post("/v1/repairs?dry_run=true", json!({"filter": {}})).ok()["counts"]["records_read"], 0);
+    assert_eq!(repair(&app, json!({"device_id": "press"})).1["readings_moved"], 1);
+    assert_eq!(column(&list(&app, "readings"), "utc_ts"), json!(["2026-05-01T06:00:00Z", "2026-05-01T08:00:00Z"]));
+    assert_eq!((heats(&app), letters(&app, "open").len()), (json!([2, 60]), 0));
 }

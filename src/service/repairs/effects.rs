@@ -10,6 +10,7 @@ use crate::{
     inventory::{Change, ChangeKind},
     quantity::{Quantity, plain},
     service::dead_letters::text,
+    telemetry::Repaired,
     time::Day,
 };
 
@@ -36,9 +37,11 @@ pub struct RepairCounts {
     pub bookings_withdrawn: usize,
     /// Among the amended.
     pub bookings_changing_day: usize,
+    /// Readings whose instant changes.
+    pub readings_moved: usize,
     /// Lines left as they were because of a closed period.
     pub lines_skipped_closed: usize,
-    /// Lines left as they were because they reach outside the token's entities.
+    /// Lines and readings left as they were because they reach outside the token's entities.
     pub lines_skipped_out_of_reach: usize,
 }
 
@@ -67,8 +70,7 @@ impl Effects {
     /// `head` is the one that the draft follows.
     pub(super) fn add(&mut self, draft: &Draft, head: &Head) {
         self.counts.records_changed += draft.entries.iter().filter(|entry| entry.record.is_some()).count();
-        self.counts.entries_opened += draft.disputes.iter().filter(|it| it.id.0 > head.disputes).count();
-        self.counts.entries_cleared += draft.disputes.iter().filter(|it| it.status == DisputeStatus::Cleared).count();
+        self.add_disputes(draft, head);
         draft.changes.iter().for_each(|change| self.add_change(change));
         for (key, sum) in draft.tallies.iter() {
             let Counter::Booked { event_type, uom } = &key.counter else { continue };
@@ -90,6 +92,17 @@ impl Effects {
                 days.remove(at);
             }
         }
+    }
+
+    pub(super) fn add_readings(&mut self, draft: &Draft, head: &Head, repaired: &Repaired) {
+        self.counts.readings_moved += repaired.moved;
+        self.counts.records_changed += repaired.changed;
+        self.add_disputes(draft, head);
+    }
+
+    fn add_disputes(&mut self, draft: &Draft, head: &Head) {
+        self.counts.entries_opened += draft.disputes.iter().filter(|it| it.id.0 > head.disputes).count();
+        self.counts.entries_cleared += draft.disputes.iter().filter(|it| it.status == DisputeStatus::Cleared).count();
     }
 
     fn add_change(&mut self, Change { kind, movement, previous, .. }: &Change) {

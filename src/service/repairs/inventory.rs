@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::{Effects, RepairFilter, Sweep};
 use crate::{
-    audit::{Action, Draft, Entry, EntryKind, Head, Stream},
+    audit::{Action, Draft, Entry, EntryKind, Head},
     id::Id,
     inventory::{Line, LineId, Posting, RepairStep, Report, Verdict},
     service::{
@@ -45,10 +45,6 @@ impl Step {
     /// A line is taken whole, at the entry that put its first selected report there.
     pub async fn select(view: &mut View, sweep: &mut Sweep) -> Result<Self> {
         let filter = &sweep.filter;
-        if filter.stream == Some(Stream::Telemetry) {
-            sweep.next = sweep.as_of + 1;
-            return Ok(Self::default());
-        }
         let arrived = AuditFilter {
             batch_id: filter.batch_id,
             resolved_from: filter.received_from,

@@ -3,6 +3,7 @@
 
 mod effects;
 mod inventory;
+mod telemetry;
 mod worker;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use super::{
     paging::{NoFilter, Page, Paging, cursor},
     policies::Rulebook,
     rulings::check_note,
+    telemetry_tail::{Stored, Telemetry},
 };
 use crate::{
     audit::{Entry, EntryKind, Stream},
@@ -41,6 +43,10 @@ pub struct RepairFilter {
     pub asn_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub receiving_entity: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plant_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch_id: Option<Id>,
     /// Only records that are held for this reason. Those that were booked wrongly are then left out.
@@ -122,13 +128,25 @@ struct Sweep {
     caller: Caller,
     /// Records are selected as they stood after this audit entry.
     as_of: u64,
-    /// The first audit entry that has not been looked at.
+    /// The first audit entry that has not been looked at for reports, and the first for readings. Reports go first.
     next: u64,
+    next_reading: u64,
 }
 
 impl Sweep {
+    fn is_at_reports(&self) -> bool {
+        self.next <= self.as_of && self.filter.takes(Stream::Inventory)
+    }
+
     fn is_done(&self) -> bool {
-        self.next > self.as_of
+        !self.is_at_reports() && (self.next_reading > self.as_of || !self.filter.takes(Stream::Telemetry))
+    }
+
+    fn progress(&self) -> f64 {
+        let streams = [(Stream::Inventory, self.next), (Stream::Telemetry, self.next_reading)];
+        let passed: Vec<_> =
+            streams.iter().filter(|(stream, _)| self.filter.takes(*stream)).map(|it| it.1 - 1).collect();
+        passed.iter().sum::<u64>() as f64 / (self.as_of * passed.len() as u64).max(1) as f64
     }
 
     /// What a preview's outcome rests on, besides the records.
@@ -169,6 +187,7 @@ impl RepairRequest {
             caller: caller.clone(),
             as_of,
             next: 1,
+            next_reading: 1,
         }
     }
 }
@@ -178,9 +197,18 @@ pub async fn preview(app: &App, caller: &Caller, request: &RepairRequest) -> Res
     let mut view = app.read().await?;
     let (mut sweep, mut effects) = (request.sweep(caller, view.head.seq), Effects::default());
     let preview_id = cursor(&sweep.basis(&view.rulebook), &sweep.as_of);
-    while !sweep.is_done() {
+    while sweep.is_at_reports() {
         let step = inventory::Step::select(&mut view, &mut sweep).await?;
         step.decide(&mut view.link, &view.head, &view.rulebook, &sweep, Id(0), &mut effects).await?;
+    }
+    let mut own = Telemetry::default();
+    while !sweep.is_done() {
+        let step = telemetry::Step::select(&mut view, &mut sweep).await?;
+        own.catch_up(&mut view.link).await?;
+        own.timelines.clear();
+        let stored = Stored { link: &mut view.link, tail: &mut own.tail, is_trial: true };
+        step.decide((&view.head, &sweep), (&mut own.timelines, stored), &view.rulebook.policy, Id(0), &mut effects)
+            .await?;
     }
     Ok(Preview { preview_id, effects })
 }

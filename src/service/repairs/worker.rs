@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Job, RepairStatus, inventory::Step};
+use super::{Job, RepairStatus, inventory, telemetry};
 use crate::{
     audit::{Entry, EntryKind},
     id::Id,
@@ -39,15 +39,27 @@ async fn work(app: &App) -> Result<bool> {
     Ok(true)
 }
 
+enum Step {
+    Reports(inventory::Step),
+    Readings(telemetry::Step),
+}
+
 async fn step(app: &App, mut job: Job) -> Result<()> {
-    let (id, started_from) = (job.repair.repair_id, job.sweep.next);
+    let (id, started_from) = (job.repair.repair_id, (job.sweep.next, job.sweep.next_reading));
     // Selecting and reading the records takes most of the time, and needs no lock.
     let (step, policy_version) = {
         let mut view = app.read().await?;
-        (Step::select(&mut view, &mut job.sweep).await?, view.rulebook.policy.version)
+        let step = match job.sweep.is_at_reports() {
+            true => Step::Reports(inventory::Step::select(&mut view, &mut job.sweep).await?),
+            false if job.sweep.is_done() => Step::Readings(telemetry::Step::default()),
+            false => Step::Readings(telemetry::Step::select(&mut view, &mut job.sweep).await?),
+        };
+        (step, view.rulebook.policy.version)
     };
     let mut turn = app.own_turn().await?;
-    let is_still_due = running(&mut turn, id).await?.is_some_and(|stored| stored.sweep.next == started_from);
+    let is_still_due = running(&mut turn, id)
+        .await?
+        .is_some_and(|stored| (stored.sweep.next, stored.sweep.next_reading) == started_from);
     if !is_still_due || turn.rulebook.policy.version != policy_version {
         return turn.abandon().await;
     }
@@ -55,12 +67,22 @@ async fn step(app: &App, mut job: Job) -> Result<()> {
         return Err(Error::Conflict("the policy changed after the preview that this repair is bound to".into()));
     }
     let (head, rulebook) = (*turn.head(), turn.rulebook.clone());
-    let decided = step.decide(&mut turn.link, &head, &rulebook, &job.sweep, id, &mut job.repair.effects).await?;
-    if let Some(mut decided) = decided {
-        turn.forget_lines(&decided.lines);
-        turn.append(&mut decided.draft, decided.action);
+    let (sweep, effects) = (&job.sweep, &mut job.repair.effects);
+    let decided = match step {
+        Step::Reports(step) => {
+            step.decide(&mut turn.link, &head, &rulebook, sweep, id, effects).await?.map(|decided| {
+                turn.forget_lines(&decided.lines);
+                (decided.draft, decided.action)
+            })
+        }
+        Step::Readings(step) => {
+            step.decide((&head, sweep), turn.readings(None).await?, &rulebook.policy, id, effects).await?
+        }
+    };
+    if let Some((mut draft, action)) = decided {
+        turn.append(&mut draft, action);
     }
-    job.repair.progress = (job.sweep.next - 1) as f64 / job.sweep.as_of.max(1) as f64;
+    job.repair.progress = job.sweep.progress();
     if job.sweep.is_done() {
         let actor = job.repair.actor.clone();
         job.repair.progress = 1.0;
