@@ -5,8 +5,10 @@ set -euo pipefail
 source .ci/service.sh
 
 config=$PWD/.ci/schemathesis.toml
-start_service serve --policy examples/files/policy.toml
-token=$("$DATELINE_BINARY" token --role ingest,analyst,auditor,admin --source '*')
+DATELINE_JWT_SECRET=$(openssl rand -hex 32)
+export DATELINE_JWT_SECRET
+start_service demo --reports 2000
+token=$("$DATELINE_BINARY" token --role ingest,analyst,auditor,admin --source '*' --sub simulation)
 cd "$scratch"
 timeout 20m schemathesis --config-file "$config" run "$DATELINE_URL/openapi.json" \
     --header "Authorization: Bearer $token" --generation-deterministic --max-examples "${EXAMPLES:-30}" \

@@ -95,12 +95,13 @@ fn run<W: Workload>(workload: &W, options: &Options) -> bool {
 
 fn print_row(name: &str, result: &Result, sql_rate: Option<f64>) {
     let shown = |count: Option<usize>| count.map(|count| count.to_string()).unwrap_or_default();
+    let ratio = |ratio: Option<f64>| ratio.map(|ratio| format!("{ratio:.2}")).unwrap_or_default();
     let Result { pace, bytes_a_record, accuracy, peak_mib } = result;
     println!(
-        "| {name:8} | {:9.0} | {:>5} | {:16.2} | {bytes_a_record:12.0} | {:>6} | {:>6} | {:>6} | {:>8} |",
+        "| {name:8} | {:9.0} | {:>5} | {:>16} | {bytes_a_record:12.0} | {:>6} | {:>6} | {:>6} | {:>8} |",
         pace.rate,
-        sql_rate.map(|sql| format!("{:.2}", pace.rate / sql)).unwrap_or_default(),
-        pace.last_to_first_tenth,
+        ratio(sql_rate.map(|sql| pace.rate / sql)),
+        ratio(pace.last_to_first_tenth),
         shown(accuracy.map(|it| it.wrong)),
         shown(accuracy.map(|it| it.lost)),
         shown(accuracy.map(|it| it.held)),

@@ -5,8 +5,8 @@ use std::{sync::Mutex, thread, time::Instant};
 pub struct Pace {
     /// Records a second.
     pub rate: f64,
-    /// Under 1 when it slows down as the database grows.
-    pub last_to_first_tenth: f64,
+    /// Under 1 when it slows down as the database grows. A few batches cannot tell.
+    pub last_to_first_tenth: Option<f64>,
 }
 
 pub fn race<B: Send>(records: usize, batches: Vec<B>, clients: Vec<impl FnMut(B) + Send>) -> Pace {
@@ -28,6 +28,6 @@ pub fn race<B: Send>(records: usize, batches: Vec<B>, clients: Vec<impl FnMut(B)
     let tenth = last.div_ceil(10);
     Pace {
         rate: records as f64 / commits[last],
-        last_to_first_tenth: commits[tenth] / (commits[last] - commits[last - tenth]),
+        last_to_first_tenth: (tenth >= 10).then(|| commits[tenth] / (commits[last] - commits[last - tenth])),
     }
 }
