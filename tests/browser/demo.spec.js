@@ -81,6 +81,11 @@ test("an auditor finds what the repair changed, has it explained, and takes a ch
     `Every record is accounted for${grouped(total.received)} received`,
   );
 
+  /** @type {{ items: Api<"AuditEntry">[] }} */
+  const { items } = await demo.api("GET", "/v1/audit/sample?seed=7&size=3&seq_to=5000");
+  await visit(page, "sample", { seed: "7", size: "3", seq_to: "5000" });
+  await expect(page.locator("[data-opens]")).toHaveText(items.map(({ seq }) => grouped(seq)));
+
   await visit(page, "checkpoint");
   const [download] = await Promise.all([page.waitForEvent("download"), page.keyboard.press("d")]);
   const kept = JSON.parse(readFileSync(await download.path(), "utf8"));

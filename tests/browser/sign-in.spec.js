@@ -70,6 +70,15 @@ test("a pasted token signs in, and a bad one is refused with the cause", async (
   await expect(page.getByText("Nothing has arrived")).toBeVisible();
 });
 
+test("when the token stops working, signing in again returns to the same page", async ({ page }) => {
+  await signIn(page, service, "analyst");
+  await page.evaluate(() => sessionStorage.setItem("dateline.token", "spent"));
+  await page.getByRole("link", { name: "Repairs" }).click();
+  await page.getByLabel("Token").fill(service.token("analyst"));
+  await page.keyboard.press("Enter");
+  await expect(page.getByText("No repairs yet")).toBeVisible();
+});
+
 test("a new tab shares the session, and signing out ends it in both", async ({ page, context }) => {
   await signIn(page, service, "analyst");
   const other = await context.newPage();
@@ -85,7 +94,7 @@ const TRIAGE = ["Overview", "Queue", "Signals", "Repairs", "Ledger", "Devices", 
 const MENUS = {
   reader: EVERY_READER,
   analyst: TRIAGE,
-  auditor: [...TRIAGE, "Search", "Explain", "Completeness", "Checkpoint"],
+  auditor: [...TRIAGE, "Search", "Explain", "Completeness", "Sample", "Checkpoint"],
   admin: ["Policy"],
   ingest: [],
 };

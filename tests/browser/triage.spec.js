@@ -164,6 +164,19 @@ test("under the approval switch a ruling waits for a second analyst", async ({ p
   expect(await booked("TWO")).toHaveLength(2);
 });
 
+test("a repair does not run on a preview that the policy has outdated", async ({ page }) => {
+  await plantDispute("STALE");
+  const nodes = { ...POLICY.nodes, memphis: { trust_rank: 30, timezone: "America/Phoenix" } };
+  await service.api("PUT", "/v1/policy", { ...POLICY, nodes });
+  await signIn(page, service, "analyst");
+  await visit(page, "preview", { sku_id: "STALE" });
+  await service.api("PUT", "/v1/policy", POLICY);
+  await page.getByRole("button", { name: "Run this repair" }).click();
+  await confirm(page, "too late");
+  await page.getByRole("button", { name: "Preview again" }).click();
+  await expect(page.getByText("Nothing would change")).toBeVisible();
+});
+
 test("a token of another entity finds nothing", async ({ page }) => {
   const id = await plantDispute("US-ONLY");
   await signIn(page, service, "analyst", "tester", ["--entity", "de"]);

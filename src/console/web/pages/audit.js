@@ -72,8 +72,8 @@ function openEntry({ raw: record, ...entry }) {
 }
 
 /** @type {import("../parts/table.js").Column<Entry>[]} */
-const COLUMNS = [
-  ["Seq", (it) => button(number(it.seq), () => openEntry(it), { class: "chip", ...OPENS }), "tight"],
+export const ENTRY_COLUMNS = [
+  ["Seq", (it) => button(number(it.seq), () => openEntry(it), { class: "link", ...OPENS }), "tight"],
   ["Recorded, UTC", (it) => [time(it.resolved_at), h("small", {}, id(it.actor))], "tight"],
   ["Kind", (it) => words(it.kind), "tight"],
   [
@@ -95,7 +95,7 @@ const COLUMNS = [
 export async function auditPage(params) {
   const list = await pagedTable(
     (cursor) => get("/v1/audit", { ...params, cursor }),
-    COLUMNS,
+    ENTRY_COLUMNS,
     empty("No entry matches", "Ids and names are matched exactly."),
   );
   return [

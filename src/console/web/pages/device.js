@@ -1,7 +1,6 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import {
-  DAY,
   HOUR,
   MINUTE,
   SECOND,
@@ -21,7 +20,7 @@ import { empty, later } from "../parts/states.js";
 import { OPENS, pagedTable, table } from "../parts/table.js";
 import { signalPlot, statePlot } from "../plots/series.js";
 import { readSeries } from "../plots/trace.js";
-import { findingBadges } from "./devices.js";
+import { RECENT, findingBadges } from "./devices.js";
 
 /** @import { Params } from "../lib/route.js" */
 /** @typedef {{ plant_id: string, device_id: string }} Device */
@@ -30,6 +29,7 @@ import { findingBadges } from "./devices.js";
 const MOST_POINTS = 5000;
 const MOST_PERIODS = 1500;
 const MOST_SIGNALS = 12;
+const PERIODS_IN_A_HOLE = 5;
 const PERIODS = Object.entries({
   "1s": SECOND,
   "10s": 10 * SECOND,
@@ -50,19 +50,19 @@ function viewOf(device, range) {
 }
 
 /**
- * The range that the link names, in whole minutes, or the device's last day.
+ * The range that the link names, in whole minutes, or the device's last days.
  * @param {Device} device
  * @param {Params} params
  */
 async function rangeOf(device, params) {
   // A date-and-time field gives no zone, and here it means UTC.
   const [from, to] = [params.from, params.to].map((text) => Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text));
-  let end = to || from + DAY;
+  let end = to || from + RECENT;
   if (!end) {
     const { items } = await get("/v1/telemetry/devices", { plant_id: device.plant_id, limit: MOST_POINTS });
     end = Date.parse(items.find((it) => it.device_id === device.device_id)?.last_ts ?? "") + 1 || Date.now();
   }
-  return [Math.floor((from < end ? from : end - DAY) / MINUTE) * MINUTE, Math.ceil(end / MINUTE) * MINUTE];
+  return [Math.floor((from < end ? from : end - RECENT) / MINUTE) * MINUTE, Math.ceil(end / MINUTE) * MINUTE];
 }
 
 /**
@@ -114,20 +114,17 @@ async function clockCard(view, range) {
   ]);
   if (!drift) return null;
   const name = "seconds ahead of arrival";
-  const samples = readings.items.flatMap(({ utc_ts, arrival_ts, drift_suspect }) => {
-    const ms = Date.parse(utc_ts);
-    return arrival_ts
-      ? [
-          {
-            ms,
-            signals: { [name]: (ms - Date.parse(arrival_ts)) / SECOND },
-            bridged: false,
-            suspect: drift_suspect,
-            afterHole: false,
-          },
-        ]
-      : [];
-  });
+  const timed = readings.items.flatMap(({ utc_ts, arrival_ts, drift_suspect }) =>
+    arrival_ts ? [{ ms: Date.parse(utc_ts), arrived: Date.parse(arrival_ts), suspect: drift_suspect }] : [],
+  );
+  const longestLine = PERIODS_IN_A_HOLE * (drift.period_s ?? Infinity) * SECOND;
+  const samples = timed.map(({ ms, arrived, suspect }, at) => ({
+    ms,
+    signals: { [name]: (ms - arrived) / SECOND },
+    bridged: false,
+    suspect,
+    afterHole: at > 0 && ms - timed[at - 1].ms > longestLine,
+  }));
   /**
    * @param {number | null | undefined} value
    * @param {string} unit
@@ -146,9 +143,7 @@ async function clockCard(view, range) {
           drift.steps.map((step) => h("div", {}, amount(step.size_s, "s at "), time(step.utc_ts))),
       ],
     ]),
-    samples.length
-      ? signalPlot({ samples, outages: [], range }, name)
-      : muted("Offset, rate and steps need readings with arrival_ts."),
+    samples.length > 0 && signalPlot({ samples, outages: [], range }, name, 1),
     samples.length > 0 &&
       readings.has_more &&
       muted(`The plot shows the first ${number(MOST_POINTS)} readings of the range.`),

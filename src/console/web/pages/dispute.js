@@ -9,7 +9,6 @@ import {
   badge,
   button,
   card,
-  columns,
   day,
   facts,
   heading,
@@ -22,6 +21,7 @@ import {
   subject,
   time,
 } from "../parts/basics.js";
+import { nextStep } from "../parts/causes.js";
 import { DECISIONS, openRuling, rulingButtons } from "../parts/ruling.js";
 import { empty, notice, task, toast } from "../parts/states.js";
 import { disputePlot } from "../plots/dispute.js";
@@ -29,6 +29,25 @@ import { lastQueue } from "./queue.js";
 
 /** @typedef {Api<"DeadLetter">} Entry */
 /** @typedef {Api<"Candidate">} Side */
+
+/** @param {Side} side */
+function sideBadge({ held, resolve_status }) {
+  if (held) return badge("Held", "amber");
+  return resolve_status && statusBadge(resolve_status === "RESOLVED" ? "booked" : resolve_status);
+}
+
+/**
+ * A wrong zone is mended once for all its entries, so nobody should rule on them one by one unawares.
+ * @param {Entry} entry
+ */
+async function largerCause({ candidates, failure_reason }) {
+  const nodes = candidates.map((side) => side.source_node);
+  const { causes } = await get("/v1/dlq/summary", { node: nodes[0], failure_reason });
+  const cause = causes.find(
+    (it) => it.suspect_node && it.count > 1 && nodes.includes(it.node) && nodes.includes(it.partner),
+  );
+  return cause && notice("blue", "This may be one of many", `${cause.diagnosis}.`, await nextStep(cause, true));
+}
 
 /**
  * @param {Side} side
@@ -48,22 +67,12 @@ function sideCard(side, at, sides, pick) {
   const key = at < 9 && { "data-key": at + 1, "data-hint": `Pick report ${at + 1} as the winner` };
   return card(
     {
-      title: [
-        muted(`${at + 1} `),
-        id(side.source_node),
-        " ",
-        side.held ? badge("Held", "amber") : side.resolve_status && statusBadge(side.resolve_status),
-      ],
+      title: [muted(`${at + 1} `), id(side.source_node), " ", sideBadge(side)],
       controls: pick && button("This one is right", () => pick(side), { ...key }),
     },
     facts([
-      [
-        "Stamp as sent",
-        side.raw_ts && [
-          id(side.raw_ts),
-          typeof side.utc_offset_s === "number" && muted(` read as ${utcOffset(side.utc_offset_s)}`),
-        ],
-      ],
+      ["Stamp as sent", side.raw_ts && id(side.raw_ts)],
+      ["Read as", typeof side.utc_offset_s === "number" && utcOffset(side.utc_offset_s)],
       ["Instant, UTC", compared("event_ts", time(side.event_ts))],
       [
         "Either of, UTC",
@@ -130,6 +139,7 @@ export async function disputePage(params) {
   const context = { policy, done: () => (next ? go("dispute", { id: next }) : refresh()) };
   const isOpen = entry.status === "open";
   const mayRule = isOpen && may("analyst") && !candidates.some((side) => side.redacted);
+  const mayBook = candidates.some((side) => side.event_ts);
   /** @param {Side} chosen */
   const pick = (chosen) => openRuling("pick_winner", [entry], { ...context, chosen });
   /**
@@ -162,6 +172,7 @@ export async function disputePage(params) {
       step("Next", next, "j"),
     ),
     standing(entry),
+    isOpen && (await largerCause(entry)),
     card(
       { title: entry.detail, hint: isOpen && REASONS[entry.failure_reason].advice },
       disputePlot(entry, policy) ??
@@ -169,11 +180,13 @@ export async function disputePage(params) {
       h(
         "footer",
         {},
-        actions(mayRule && rulingButtons((action) => openRuling(action, [entry], context))),
+        actions(mayRule && rulingButtons((action) => openRuling(action, [entry], context), mayBook)),
         actions(related),
       ),
     ),
-    columns(
+    h(
+      "div",
+      { class: "columns narrow" },
       candidates.map((side, place) => sideCard(side, place, candidates, mayRule && candidates.length > 1 && pick)),
     ),
   ];

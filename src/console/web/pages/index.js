@@ -14,6 +14,7 @@ import { policyPage } from "./policy.js";
 import { previewPage } from "./preview.js";
 import { queuePage } from "./queue.js";
 import { repairPage, repairsPage } from "./repairs.js";
+import { samplePage } from "./sample.js";
 import { signalsPage } from "./signals.js";
 
 /**
@@ -99,6 +100,12 @@ export const PAGES = {
     roles: AUDITORS,
     render: completenessPage,
     menu: { group: "Audit", key: "c", icon: "M10 3a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM7 10l2 2.5 4-5" },
+  },
+  sample: {
+    title: "Sample",
+    roles: AUDITORS,
+    render: samplePage,
+    menu: { group: "Audit", key: "m", icon: "M4 4h12v12H4zM7.5 7.5h.1M10 10h.1M12.5 12.5h.1" },
   },
   checkpoint: {
     title: "Checkpoint",

@@ -1,29 +1,31 @@
 import { get } from "../lib/api.js";
-import { counted, distinct, number, percent, sum, words } from "../lib/format.js";
+import { counted, distinct, number, percent, sum } from "../lib/format.js";
 import { REASONS } from "../lib/reasons.js";
 import { href } from "../lib/route.js";
 import { may } from "../lib/session.js";
-import { card, columns, heading, link, stats, statusTone } from "../parts/basics.js";
+import { card, columns, heading, link, stats } from "../parts/basics.js";
 import { causeList } from "../parts/causes.js";
 import { PERIOD, filterBar } from "../parts/forms.js";
-import { pairLabel, signalTable } from "../parts/signals.js";
+import { byKind, pairLabel, signalTable } from "../parts/signals.js";
 import { empty, later } from "../parts/states.js";
 import { dayPlot, rankedBars, seriesOf } from "../plots/bars.js";
 
 const MOST_DAYS = 60;
 const MOST_PAIRS = 8;
-const MOST_ROWS = 3;
+const MOST_CAUSES = 3;
+const OUTCOMES = /** @type {const} */ ([
+  ["booked", "Booked", "teal"],
+  ["open", "Open in the queue", "amber"],
+  ["cleared", "Cleared", "blue"],
+  ["resolved", "Ruled on", "violet"],
+]);
 
 /** @param {Api<"DayOutcome">[]} days */
 function outcomePlot(days) {
   if (!days.length) return empty("Nothing has arrived", "Send reports with dateline submit, or choose other days.");
-  const series = /** @type {const} */ (["booked", "open", "cleared", "resolved"]).map((name) => {
-    const key = {
-      name: name === "booked" ? "Booked" : `${words(name)} dead letters`,
-      tone: name === "resolved" ? "violet" : statusTone(name),
-    };
-    return seriesOf(key, days.slice(-MOST_DAYS), (row) => [row.day, row[name]]);
-  });
+  const series = OUTCOMES.map(([field, name, tone]) =>
+    seriesOf({ name, tone }, days.slice(-MOST_DAYS), (row) => [row.day, row[field]]),
+  );
   return dayPlot({ label: "Outcomes by fiscal day", unit: "movements and dead letters", height: 236 }, series);
 }
 
@@ -65,11 +67,11 @@ export async function overviewPage(params) {
     return card(
       {
         title: `${counted(firing.length, "signal")} firing`,
-        hint: `Fiscal days ${from} to ${to}`,
+        hint: `The highest of each kind, for the fiscal days ${from} to ${to}`,
         controls: link("All signals", "signals", params, { class: "button quiet" }),
       },
       firing.length
-        ? signalTable(firing.slice(0, MOST_ROWS * 2))
+        ? signalTable(byKind(firing).map(([highest]) => highest))
         : empty("All is quiet", "No signal passes its limit in these days."),
     );
   };
@@ -92,7 +94,7 @@ export async function overviewPage(params) {
       {
         label: "In dispute",
         value: all ? percent(total("open") / all) : "–",
-        note: "of movements and open inventory entries",
+        note: "of inventory events",
       },
       {
         label: "Settled",
@@ -100,7 +102,7 @@ export async function overviewPage(params) {
         note: `${number(total("cleared"))} cleared, ${number(total("resolved"))} ruled on`,
       },
     ]),
-    summary && open > 0 && card({ title: "Largest causes" }, await causeList(summary.causes.slice(0, MOST_ROWS))),
+    summary && open > 0 && card({ title: "Largest causes" }, await causeList(summary.causes.slice(0, MOST_CAUSES))),
     columns(
       card(
         {

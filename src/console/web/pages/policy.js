@@ -50,7 +50,10 @@ export async function policyPage() {
   /** @param {string} node */
   const change = (node) =>
     may("admin") &&
-    button("Change", () => openZoneChange(node, stored), { class: "chip", "aria-label": `Change the zone of ${node}` });
+    button("Change the zone", () => openZoneChange(node, stored), {
+      class: "chip",
+      "aria-label": `Change the zone of ${node}`,
+    });
   return [
     heading(
       "Policy",
@@ -60,7 +63,8 @@ export async function policyPage() {
     sectionCard("Nodes", nodes, [
       ["Trust", (node) => String(node.trust_rank)],
       ["Entity", (node) => id(node.receiving_entity)],
-      ["Zone of bare stamps", (node) => [node.timezone ?? none(), " ", change(node.name)]],
+      ["Zone of bare stamps", (node) => node.timezone ?? none()],
+      ["", (node) => change(node.name), "tight"],
     ]),
     columns(
       sectionCard("Entities", entities, [

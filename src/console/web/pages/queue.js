@@ -77,6 +77,7 @@ function selection(policy) {
     update();
   };
   const hint = "Select all that are shown";
+  /** @type {HTMLInputElement} */
   const all = h("input", {
     type: "checkbox",
     "aria-label": hint,
@@ -102,10 +103,19 @@ const COLUMNS = [
   ["Reason", (entry) => reasonLabel(entry.failure_reason), "tight"],
   ["Line or device", (entry) => [subject(entry), h("small", {}, entry.event_type)]],
   [
-    "Sources",
-    (entry) => distinct(entry.candidates.map((side) => side.source_node)).map((node) => h("div", {}, id(node))),
+    "What is wrong",
+    ({ detail, proposal, candidates }) => [
+      detail,
+      " ",
+      proposal && badge("Waits for approval", "violet"),
+      h(
+        "small",
+        {},
+        distinct(candidates.map((side) => side.source_node)).map((node, at) => [at > 0 && ", ", id(node)]),
+      ),
+    ],
+    "wide",
   ],
-  ["What is wrong", (entry) => [entry.detail, " ", entry.proposal && badge("Waits for approval", "violet")], "wide"],
   ["Fiscal day", (entry) => day(entry.candidates[0].fiscal_day), "tight"],
 ];
 

@@ -101,7 +101,7 @@ export async function repairPage(params, left) {
   return [
     heading(
       [`Repair ${first.repair_id} `, status],
-      "What it has changed so far.",
+      "Stored records, read again under the policy of its start.",
       link("All repairs", "repairs", {}, { class: "button quiet", "data-key": "u" }),
     ),
     top,

@@ -2,7 +2,7 @@ import { get } from "../lib/api.js";
 import { counted } from "../lib/format.js";
 import { card, heading } from "../parts/basics.js";
 import { PERIOD, filterBar } from "../parts/forms.js";
-import { signalTable } from "../parts/signals.js";
+import { byKind, signalTable } from "../parts/signals.js";
 import { empty } from "../parts/states.js";
 import { columnPlot, seriesOf } from "../plots/bars.js";
 
@@ -26,7 +26,7 @@ function byHour(signals) {
 /** @param {import("../lib/route.js").Params} params */
 export async function signalsPage(params) {
   const { from, to, items } = await get("/v1/signals", params);
-  const [firing, quiet] = [true, false].map((fires) => items.filter((signal) => signal.fires === fires));
+  const [firing, quiet] = [true, false].map((fires) => byKind(items.filter((signal) => signal.fires === fires)).flat());
   return [
     heading("Signals", `Early signs of a wrong clock or zone, for the fiscal days ${from} to ${to}.`),
     filterBar("signals", params, PERIOD),

@@ -19,7 +19,7 @@ const entriesOf = ({ node, partner, failure_reason }) =>
  * @param {Api<"Cause">} cause
  * @param {boolean} isFirst
  */
-async function nextStep(cause, isFirst) {
+export async function nextStep(cause, isFirst) {
   const { suspect_node: node, fitting_offset_s: offset } = cause;
   if (!may("analyst", "admin")) return null;
   const style = isFirst ? { class: "button primary", "data-key": "f" } : { class: "button" };

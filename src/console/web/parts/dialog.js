@@ -7,6 +7,7 @@ import { button } from "./basics.js";
  */
 export function openDialog(title, content) {
   const close = button("×", closeDialogs, { class: "quiet close", "aria-label": "Close" });
+  /** @type {HTMLDialogElement} */
   const dialog = h(
     "dialog",
     { "aria-label": title, onclose: () => dialog.remove() },

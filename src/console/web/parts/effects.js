@@ -31,7 +31,7 @@ export function effectsView({ counts, quantity_by_day, day_changes }) {
       {
         label: "Entries that clear",
         value: number(counts.entries_cleared),
-        note: `${number(counts.entries_opened)} new ones open`,
+        note: `${number(counts.entries_opened)} newly opened`,
         tone: counts.entries_cleared > 0 && "green",
       },
       {
@@ -40,14 +40,14 @@ export function effectsView({ counts, quantity_by_day, day_changes }) {
         note: `of ${number(counts.bookings_amended)} amended`,
       },
       {
-        label: "Changes for the ERP",
+        label: "Bookings that change at all",
         value: number(bookings),
-        note: `${number(counts.bookings_added)} added, ${number(counts.bookings_withdrawn)} withdrawn, the rest amended`,
+        note: `${number(counts.bookings_added)} added, ${number(counts.bookings_withdrawn)} withdrawn`,
       },
       {
-        label: "Records that change",
-        value: number(counts.records_changed),
-        note: `of ${number(counts.records_read)} read again`,
+        label: "Records read again",
+        value: number(counts.records_read),
+        note: `${number(counts.records_changed)} change, partners' included`,
       },
     ]),
     closed > 0 &&
@@ -63,7 +63,7 @@ export function effectsView({ counts, quantity_by_day, day_changes }) {
     columns(
       quantity_by_day.length > 0 &&
         card(
-          { title: "The same, exactly" },
+          { title: "By day and entity" },
           table(
             quantity_by_day,
             [

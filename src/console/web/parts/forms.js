@@ -24,6 +24,7 @@ export const field = (label, ...control) => h("label", { class: "field" }, h("sp
 /**
  * @param {Attributes} attributes
  * @param {string[]} [suggestions]
+ * @returns {[HTMLInputElement, HTMLDataListElement | undefined]}
  */
 export function input(attributes, suggestions) {
   const list = suggestions && `suggestions-${lists++}`;
@@ -56,14 +57,13 @@ export function select(attributes, options, chosen = "") {
  * @param {string} name
  * @param {Child} label
  */
-export const checkbox = (name, label, checked = false) =>
-  h("label", { class: "choice" }, h("input", { type: "checkbox", name, checked }), label);
+export const checkbox = (name, label) => h("label", { class: "choice" }, h("input", { type: "checkbox", name }), label);
 
 /** @param {string} placeholder */
-export const noteField = (placeholder, text = "") =>
+export const noteField = (placeholder, { text = "", autofocus = false } = {}) =>
   field(
     "Note for the audit",
-    h("textarea", { name: "note", required: true, rows: 2, maxlength: 1000, placeholder }, text),
+    h("textarea", { name: "note", required: true, rows: 2, maxlength: 1000, placeholder, autofocus }, text),
   );
 
 /** @param {HTMLFormElement} element */
@@ -88,6 +88,7 @@ export function form({ submit, act, remedy }, ...fields) {
   };
   /** @param {KeyboardEvent} event */
   const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && element.requestSubmit();
+  /** @type {HTMLFormElement} */
   const element = h("form", { class: "form", onsubmit, onkeydown }, ...fields, problem, actions(send));
   return element;
 }
@@ -120,6 +121,7 @@ export function filterBar(page, params, filters, { submit = "Apply", keep = {} }
     apply();
   };
   const clear = shown.some(({ name }) => params[name]) && link("Clear", page, keep, { class: "button quiet" });
+  /** @type {HTMLFormElement} */
   const element = h(
     "form",
     { class: "filters", role: "search", onsubmit },

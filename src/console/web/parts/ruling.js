@@ -147,7 +147,7 @@ export function openRuling(action, entries, { policy, done, chosen }) {
         { class: "field-grid" },
         names.map((it) => field(it, input({ name: it, placeholder: "unchanged" }))),
       ),
-    noteField("What did you check?", unsent.about === about ? unsent.note : ""),
+    noteField("What did you check?", { text: unsent.about === about ? unsent.note : "", autofocus: Boolean(chosen) }),
     hasClosedPeriods(policy) &&
       checkbox("override_closed", "Allow changes in closed periods. The audit records the override."),
   );
@@ -157,8 +157,14 @@ export function openRuling(action, entries, { policy, done, chosen }) {
 /** @param {Required<Api<"Policy">>} policy */
 export const hasClosedPeriods = (policy) => Object.values(policy.entities).some((entity) => entity.closed_through);
 
-/** @param {(action: Decision) => void} open */
-export const rulingButtons = (open) =>
-  /** @type {Decision[]} */ (Object.keys(DECISIONS)).map((action) =>
+/**
+ * @param {(action: Decision) => void} open
+ * @param {boolean} mayBook False for a record that has to be corrected before it can count.
+ */
+export function rulingButtons(open, mayBook = true) {
+  /** @type {Decision[]} */
+  const offered = mayBook ? ["pick_winner", "book_separately", "correct", "discard"] : ["correct", "discard"];
+  return offered.map((action) =>
     button(DECISIONS[action].name, () => open(action), { "data-key": DECISIONS[action].key }),
   );
+}

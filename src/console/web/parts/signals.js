@@ -6,15 +6,27 @@ import { OPENS, table } from "./table.js";
 
 /** @typedef {Api<"Signal">} Signal */
 
-/** @type {Record<Signal["signal"], { name: string, unit: string }>} */
+/**
+ * Those that name something to fix come first.
+ * @type {Record<Signal["signal"], { name: string, unit: string }>}
+ */
 const SIGNALS = {
-  boundary_duplicate_rate: { name: "Boundary duplicates", unit: "%" },
-  phantom_adjustments: { name: "Phantom adjustments", unit: "" },
-  day_skew: { name: "Day skew", unit: "" },
-  dst_divergence: { name: "Daylight-saving divergence", unit: "%" },
-  late_arrivals: { name: "Late arrivals", unit: "" },
   systemic_drift: { name: "Systemic drift", unit: "%" },
+  dst_divergence: { name: "Daylight-saving divergence", unit: "%" },
+  phantom_adjustments: { name: "Phantom adjustments", unit: "" },
+  late_arrivals: { name: "Late arrivals", unit: "" },
+  day_skew: { name: "Day skew", unit: "" },
+  boundary_duplicate_rate: { name: "Boundary duplicates", unit: "%" },
 };
+
+/**
+ * The rows of each signal that has any, the highest value first.
+ * @param {Signal[]} signals
+ */
+export const byKind = (signals) =>
+  Object.keys(SIGNALS)
+    .map((name) => signals.filter((it) => it.signal === name).sort((one, other) => other.value - one.value))
+    .filter((rows) => rows.length > 0);
 
 /** @param {{ node?: string | null, partner?: string | null }} pair */
 export const pairLabel = ({ node, partner }) => h("span", {}, id(node), partner && [muted(" and "), id(partner)]);
@@ -55,5 +67,5 @@ export const signalTable = (signals) =>
       "number",
     ],
     ["Finding", (it) => [it.detail, it.node_to_fix && h("small", {}, "Node to fix: ", id(it.node_to_fix))], "wide"],
-    ["More", evidenceLink, "tight"],
+    ["", evidenceLink, "tight"],
   ]);

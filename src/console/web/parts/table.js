@@ -43,7 +43,7 @@ export function table(rows, columns, style = "") {
   const head = h(
     "tr",
     {},
-    columns.map(([name, , style]) => h("th", { scope: "col", class: style }, name)),
+    columns.map(([name, , style]) => h(name ? "th" : "td", { class: style }, name)),
   );
   const body = h(
     "tbody",
@@ -65,18 +65,20 @@ export async function pagedTable(load, columns, whenEmpty) {
   if (!page.items.length) return whenEmpty;
   const shown = table(page.items, columns);
   const body = /** @type {HTMLElement} */ (shown.querySelector("tbody"));
-  const foot = h("footer", { class: "table-foot" });
+  const foot = h("footer", { class: "actions" });
   const more = async () => {
     page = await load(page.next_cursor ?? undefined);
     body.append(...page.items.map((row) => tableRow(row, columns)));
     showFoot();
   };
-  const showFoot = () =>
+  const showFoot = () => {
+    foot.hidden = !page.has_more;
     fill(
       foot,
-      muted(page.has_more && "The first ", counted(body.children.length, "row")),
-      page.has_more && task("Show more", more, { "data-key": "m" }),
+      muted(`The first ${counted(body.children.length, "row")}`),
+      task("Show more", more, { "data-key": "m" }),
     );
+  };
   showFoot();
   return [shown, foot];
 }

@@ -14,16 +14,16 @@ import { task, toast } from "./states.js";
 /** @import { VersionedPolicy } from "../lib/api.js" */
 /** @typedef {{ offset: number, at: number, entity?: string | null }} Evidence The offset that the stamps fit at one instant. */
 
-const MOST_SUGGESTED = 6;
+const MOST_SUGGESTED = 4;
 
 /**
- * The zone of the entity that the node reports for comes first, then others that the policy uses.
+ * Many zones share an offset, so only one that the policy already uses is called likely: the receiving entity's first.
  * @param {VersionedPolicy["policy"]} policy
  * @param {Evidence} evidence
  */
-function suggestions(policy, { offset, at, entity }) {
+function likelyZones(policy, { offset, at, entity }) {
   const inUse = [policy.entities[entity ?? ""], ...Object.values(policy.entities)].map((it) => it?.fiscal_zone);
-  return zonesThatFit([...inUse, ...Intl.supportedValuesOf("timeZone")], offset, at).slice(0, MOST_SUGGESTED);
+  return zonesThatFit(inUse, offset, at);
 }
 
 /**
@@ -32,12 +32,13 @@ function suggestions(policy, { offset, at, entity }) {
  * @param {Evidence} [evidence]
  */
 export function openZoneChange(node, { policy, etag }, evidence) {
-  const fitting = evidence ? suggestions(policy, evidence) : [];
-  const all = distinct([...fitting, "UTC", ...Intl.supportedValuesOf("timeZone")]);
-  const control = input({ name: "timezone", required: true, value: fitting[0] ?? policy.nodes[node].timezone }, all);
+  const known = distinct(["UTC", ...Intl.supportedValuesOf("timeZone")]);
+  const likely = evidence ? likelyZones(policy, evidence) : [];
+  const fitting = evidence ? zonesThatFit([...likely, ...known], evidence.offset, evidence.at) : [];
+  const value = evidence ? likely[0] : policy.nodes[node].timezone;
+  const control = input({ name: "timezone", required: true, value }, evidence ? fitting : known);
   /** @param {string} zone */
-  const offer = (zone) =>
-    button(zone, () => /** @type {HTMLInputElement} */ ((control[0]).value = zone), { class: "chip" });
+  const offer = (zone) => button(zone, () => (control[0].value = zone), { class: "chip" });
   /** @param {import("../lib/route.js").Params} values */
   const act = async ({ timezone }) => {
     await writePolicy({
@@ -60,7 +61,8 @@ export function openZoneChange(node, { policy, etag }, evidence) {
       "A new zone applies to new reports at once. Stored reports keep their times until a repair.",
     ),
     field("Time zone", control),
-    evidence && actions(muted(`Zones at ${utcOffset(evidence.offset)} then:`), fitting.map(offer)),
+    evidence &&
+      actions(muted(`Zones at ${utcOffset(evidence.offset)} then:`), fitting.slice(0, MOST_SUGGESTED).map(offer)),
   );
   openDialog("Change the zone", content);
 }
@@ -76,7 +78,7 @@ export const reloadIfStale = (error) =>
  * @param {Evidence} evidence
  */
 export function openZoneRequest(node, diagnosis, { policy }, evidence) {
-  const [likely] = suggestions(policy, evidence);
+  const [likely] = likelyZones(policy, evidence);
   const request =
     `Please set the timezone of the node ${node} in dateline's policy to the zone that its clock keeps` +
     `${likely ? `, probably ${likely}` : ""}.\n\nThe evidence: ${diagnosis}.\n\n${location.origin}/console#/policy`;

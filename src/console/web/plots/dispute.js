@@ -16,7 +16,7 @@ const MOST_SIDES = 8;
 const MOST_DAYS = 200;
 
 /** @param {Api<"Candidate">} side */
-export const sideTone = (side) => (side.held ? "amber" : "teal");
+const sideTone = (side) => (side.held ? "amber" : "teal");
 
 /** @param {string} name */
 const clipped = (name) => ([...name].length > 19 ? `${[...name].slice(0, 18).join("")}…` : name);

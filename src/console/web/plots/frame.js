@@ -13,7 +13,7 @@ import { timeTicks } from "./scale.js";
 const PIXELS_A_TIME_TICK = 80;
 
 /** @param {Key} key */
-const keyLabel = ({ name, tone, mark = "" }) => h("span", { class: `key ${mark}`, ...toned(tone) }, name);
+const keyLabel = ({ name, tone, mark }) => h("span", { class: `key ${mark ?? ""}`, ...toned(tone) }, name);
 
 /** @param {Key[]} keys */
 export const legend = (keys) => h("div", { class: "legend" }, keys.map(keyLabel));

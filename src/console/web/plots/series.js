@@ -61,12 +61,13 @@ const nearest = (samples, x, describe) => (pointer) => {
 /**
  * @param {Series} series
  * @param {string} name A signal that has at least one number.
+ * @param {number} finest The least step of the value axis, which keeps noise from filling the plot.
  */
-export function signalPlot({ samples, outages, range }, name) {
+export function signalPlot({ samples, outages, range }, name, finest = 0) {
   const runs = runsOf(samples, name);
   const known = samples.filter(({ signals }) => typeof signals[name] === "number");
   const suspects = known.filter((sample) => sample.suspect);
-  const ticks = valueTicks(extent(known.map(({ signals }) => Number(signals[name]))));
+  const ticks = valueTicks(extent(known.map(({ signals }) => Number(signals[name]))), 4, finest);
   const keys = [
     KEYS.measured,
     runs.some((run) => run.bridged) && KEYS.bridged,
@@ -83,6 +84,9 @@ export function signalPlot({ samples, outages, range }, name) {
         d,
       });
     });
+    const bridges = runs
+      .filter((run) => run.bridged)
+      .map(({ points }) => band(extent(points.map(([ms]) => x(ms))), area, "bridge", KEYS.bridged.tone));
     const rings = suspects.map(({ ms, signals }) =>
       svg("circle", {
         class: "point ring",
@@ -96,6 +100,7 @@ export function signalPlot({ samples, outages, range }, name) {
       shapes: [
         valueAxis(area, ticks, y, name),
         ...outages.map((ends) => band(ends.map(x), area, "wash", KEYS.outage.tone)),
+        ...bridges,
         ...lines,
         ...rings,
         timeAxis(area, range, x),
