@@ -200,5 +200,5 @@ FROM change_pages,
          winner_node text, amount numeric, currency text);
 
 CREATE VIEW movements AS
-SELECT * FROM changes
-WHERE kind <> 'WITHDRAWN' AND NOT EXISTS (SELECT FROM superseded WHERE superseded.change = changes.change);
+SELECT changes.* FROM changes LEFT JOIN superseded USING (change)
+WHERE kind <> 'WITHDRAWN' AND by_change IS NULL;

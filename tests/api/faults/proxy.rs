@@ -97,7 +97,7 @@ impl Proxy {
         self.switch.update(|state| state.links.iter().for_each(|link| link.held.store(true, SeqCst)));
     }
 
-    /// Runs `provoke`, then waits until a connection commits. That connection stands still until `release`.
+    /// Runs `provoke`, then waits until a writer commits. That connection stands still until `release`.
     pub fn hold<T>(&self, commit: Commit, provoke: impl FnOnce() -> T) -> T {
         self.switch.update(|state| state.trap = Some(commit));
         let provoked = provoke();
@@ -161,12 +161,13 @@ impl Switch {
     fn pump(&self, link: &Arc<Link>, outbound: bool) {
         let (mut from, mut to) =
             if outbound { (&link.service, &link.postgres) } else { (&link.postgres, &link.service) };
-        let mut buffer = vec![0; 1 << 16];
+        let (mut buffer, mut is_writer) = (vec![0; 1 << 16], false);
         loop {
             let length = from.read(&mut buffer).unwrap_or(0);
             let mut state = self.state.lock().unwrap();
-            let commits =
-                outbound && state.trap.is_some() && memchr::memmem::find(&buffer[..length], b"COMMIT").is_some();
+            let says = |text: &str| outbound && memchr::memmem::find(&buffer[..length], text.as_bytes()).is_some();
+            is_writer |= says("FROM head FOR UPDATE");
+            let commits = is_writer && says("COMMIT");
             let sprung = state.trap.take_if(|_| commits);
             link.held.fetch_or(sprung.is_some(), SeqCst);
             let must_wait = |state: &mut State| {
