@@ -1,5 +1,7 @@
 //! The rules that depend on what arrived first: redelivery (1), and lateness and closed periods (6).
 
+use std::cmp::{Ordering, Reverse};
+
 use smallvec::SmallVec;
 
 use super::{
@@ -29,6 +31,16 @@ enum Admission {
     Admitted,
 }
 
+/// What a node's earlier report means to the next one with its event id, weakest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Grip {
+    Waiting,
+    Report,
+    Correction,
+    Ruling,
+    Cancel,
+}
+
 impl Report {
     fn admission(&self) -> Admission {
         match () {
@@ -42,16 +54,43 @@ impl Report {
     /// Whether all named fields mean the same, as sent or as read.
     fn is_repeated_by(&self, new: &Self) -> bool {
         if self.claim.fingerprint == new.claim.fingerprint {
-            return self.claim.node == new.claim.node;
+            return self.claim.node == new.claim.node || self.circumstances().corrected_in.is_some();
         }
-        let (Some(old), Some(moment)) = (self.moment(), new.claim.moment) else { return false };
-        // An invalid record's unreadable fields could have meant anything.
-        let is_legible = |report: &Self| report.claim.fault().is_none_or(|fault| fault.reason != Reason::InvalidRecord);
-        old.instant == moment.instant
-            && old.is_date() == moment.is_date()
+        self.names_the_time_of(new)
             && self.verdict() != Verdict::Moved
-            && (is_legible(self) && is_legible(new))
+            && (self.is_legible() && new.is_legible())
             && self.claim.says_the_same(&new.claim)
+    }
+
+    fn names_the_time_of(&self, new: &Self) -> bool {
+        let (Some(old), Some(first)) = (self.claim.moment, new.claim.moment) else {
+            return [self, new].iter().all(|cancel| cancel.claim.moment.is_none() && cancel.claim.fault().is_none());
+        };
+        let is_same = |one: Moment, other: Moment| one.instant == other.instant && one.is_date() == other.is_date();
+        match (self.claim.rare().second_pass, new.claim.rare().second_pass) {
+            (None, None) | (Some(_), Some(_)) => is_same(old, first),
+            // Without an event id, a plain stamp and a repeated one may be two events an hour apart.
+            _ if !self.claim.shares_event_id(&new.claim) => false,
+            (None, Some(second)) => is_same(old, first) || is_same(old, second),
+            (Some(_), None) => self.known_moment().is_some_and(|settled| is_same(settled, first)),
+        }
+    }
+
+    /// An invalid record's unreadable fields could have meant anything.
+    fn is_legible(&self) -> bool {
+        self.claim.fault().is_none_or(|fault| fault.reason != Reason::InvalidRecord)
+    }
+
+    /// How firmly it holds its event id against a newcomer, if at all.
+    fn grip(&self) -> Option<Grip> {
+        match self.verdict() {
+            Verdict::Cancels => Some(Grip::Cancel),
+            Verdict::ClosedPeriod if self.claim.action == Action::Report => Some(Grip::Waiting),
+            _ if self.set_aside || self.claim.fault().is_some() => None,
+            _ if self.ruled() == Some(Ruled::Books) => Some(Grip::Ruling),
+            _ if self.claim.action == Action::Correct => Some(Grip::Correction),
+            _ => Some(Grip::Report),
+        }
     }
 }
 
@@ -80,34 +119,51 @@ impl Line {
         if !policy.has_closed_days() || !self.reports.iter().any(is_closed) {
             return self.arrive(batch, settings);
         }
-        let (frozen, mut trial) = (self.closed_bookings(policy), self.clone());
+        let (frozen, mut trial) = (self.closed_bookings(policy, settings), self.clone());
         trial.arrive(batch, settings);
-        if trial.closed_bookings(policy) == frozen {
+        if trial.closed_bookings(policy, settings) == frozen {
             *self = trial;
             return;
         }
         self.mark_late(batch, settings);
-        let mut by_rank = batch.to_vec();
-        by_rank.sort_by(|one, other| rank(self.at(*one), self.at(*other), settings.tie_break));
-        for slot in by_rank {
-            trial.clone_from(self);
+        for slot in self.trial_order(batch, settings) {
+            trial.copy_from(self);
             trial.admit(slot);
             trial.decide(settings);
-            let after = trial.closed_bookings(policy);
+            let after = trial.closed_bookings(policy, settings);
             if after == frozen {
                 std::mem::swap(self, &mut trial);
             } else {
-                let disturbed = frozen.iter().find(|booking| !after.contains(booking)).map(|(slot, _)| *slot);
+                let is_kept = |(slot, booking): &&(Slot, Movement)| {
+                    after.binary_search_by_key(slot, |(slot, _)| *slot).is_ok_and(|at| after[at].1 == *booking)
+                };
+                let disturbed = frozen.iter().find(|booking| !is_kept(booking)).map(|(slot, _)| *slot);
                 self.set_aside(slot, Verdict::ClosedPeriod, disturbed);
             }
         }
     }
 
-    pub(super) fn closed_bookings(&self, policy: &Policy) -> Vec<(Slot, Movement)> {
+    /// The same for any order of the batch, except that reports with one event id keep theirs, as rule 1 needs.
+    fn trial_order(&self, batch: &[Slot], settings: &LineSettings) -> Vec<Slot> {
+        let origin = |slot: &Slot| {
+            let claim = &self.at(*slot).claim;
+            (Reverse(claim.trust), &claim.node, &claim.event_type, &claim.event_id)
+        };
+        let mut order = batch.to_vec();
+        order.sort_by(|one, other| {
+            origin(one).cmp(&origin(other)).then_with(|| match self.at(*one).claim.event_id.is_empty() {
+                true => rank(self.at(*one), self.at(*other), settings.tie_break),
+                false => Ordering::Equal,
+            })
+        });
+        order
+    }
+
+    pub(super) fn closed_bookings(&self, policy: &Policy, settings: &LineSettings) -> Vec<(Slot, Movement)> {
         let winners = self.slots().filter(|(_, report)| report.verdict() == Verdict::Won);
         let closed =
             winners.filter(|(_, won)| won.fiscal_day().is_some_and(|day| policy.is_closed(&won.claim.entity, day)));
-        closed.map(|(slot, won)| (slot, Movement::of(&self.id, won, Default::default(), 0))).collect()
+        closed.map(|(slot, won)| (slot, Movement::of(&self.id, won, Default::default(), settings.tolerance))).collect()
     }
 
     /// Rule 1.
@@ -117,32 +173,34 @@ impl Line {
         }
         let admission = self.at(slot).admission();
         self.at_mut(slot).set_aside = false;
-        let verdict = match admission {
-            Admission::Refused => return self.judge(slot, Verdict::NotAdmitted, None),
-            Admission::InRepeatedHour => Verdict::RepeatedHour,
-            Admission::Admitted => Verdict::Joined,
-        };
-        let mut standing = None;
+        let mut firmest = None;
         for old in self.kin_of(slot) {
-            let (earlier, new) = (self.at(old), &self.at(slot).claim);
-            if earlier.verdict() == Verdict::Cancels {
-                standing = Some(old);
-            } else if earlier.set_aside {
-            } else if earlier.admission() < admission && new.action == earlier.claim.action {
+            let earlier = self.at(old);
+            let is_resent = earlier.admission() < admission && earlier.claim.action == self.at(slot).claim.action;
+            if is_resent && !earlier.set_aside {
                 self.set_aside(old, Verdict::Redelivered, Some(slot));
-            } else if earlier.claim.fault().is_none() {
-                standing = standing.or(Some(old));
+            } else {
+                firmest = firmest.max(earlier.grip().map(|grip| (grip, old)));
             }
         }
-        self.judge(slot, verdict, None);
-        let earlier = standing.map(|old| (self.at(old).claim.action, self.at(old).ruled()));
-        match (self.at(slot).claim.action, earlier) {
+        let (grip, standing) = firmest.unzip();
+        let new = self.at(slot);
+        let is_outdated = match new.claim.action {
+            Action::Report => standing.is_some_and(|old| self.at(old).claim.action != Action::Report),
+            Action::Correct | Action::Cancel => grip == Some(Grip::Cancel),
+        };
+        if is_outdated && new.is_legible() {
+            return self.set_aside(slot, Verdict::Replaced, standing);
+        }
+        match admission {
+            Admission::Refused => return self.judge(slot, Verdict::NotAdmitted, None),
+            Admission::InRepeatedHour => self.judge(slot, Verdict::RepeatedHour, None),
+            Admission::Admitted => self.judge(slot, Verdict::Joined, None),
+        }
+        match (self.at(slot).claim.action, grip) {
             (Action::Report, None) => {}
-            (Action::Report, Some((Action::Report, _))) => self.set_aside(slot, Verdict::ReusedId, standing),
-            (Action::Report, Some(_)) | (_, Some((Action::Cancel, _))) => {
-                self.set_aside(slot, Verdict::Replaced, standing)
-            }
-            (_, Some((_, Some(Ruled::Books)))) => self.set_aside(slot, Verdict::ContradictsRuling, standing),
+            (Action::Report, Some(_)) => self.set_aside(slot, Verdict::ReusedId, standing),
+            (_, Some(Grip::Ruling)) => self.set_aside(slot, Verdict::ContradictsRuling, standing),
             _ => self.replace_earlier(slot),
         }
     }
@@ -163,10 +221,14 @@ impl Line {
         }
     }
 
-    /// The other present reports with this one's event id or its very text.
+    /// The other present reports with this one's event id or its very text, and held ones that it spells anew.
     fn kin_of(&self, slot: Slot) -> SmallVec<[Slot; 4]> {
-        let new = &self.at(slot).claim;
-        let is_kin = |old: &Report| old.claim.shares_event_id(new) || old.claim.fingerprint == new.fingerprint;
+        let new = self.at(slot);
+        let is_kin = |old: &Report| {
+            old.claim.shares_event_id(&new.claim)
+                || old.claim.fingerprint == new.claim.fingerprint
+                || (old.claim.fault().is_some() && old.is_repeated_by(new))
+        };
         let kin = self.slots().filter(|(other, old)| is_kin(old) && *other != slot && old.verdict() != Verdict::Absent);
         kin.map(|(other, _)| other).collect()
     }
@@ -188,7 +250,10 @@ impl Line {
     }
 
     fn watermark_for(&self, new: &Report) -> Option<Watermark> {
-        let is_earlier = |report: &Report| report.upload() != new.upload();
+        // In a replay, a corrected report is there from its arrival, though it was booked only with the ruling.
+        let is_earlier = |report: &Report| {
+            report.upload() != new.upload() && report.circumstances().corrected_in < Some(new.record.batch)
+        };
         let booked = self.reports.iter().filter(|report| match report.verdict() {
             Verdict::Won => is_earlier(report),
             // It was booked until this very upload outranked it.

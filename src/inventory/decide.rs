@@ -48,6 +48,10 @@ impl Line {
         for slot in 0..self.reports.len() {
             let claim = &self.reports[slot].claim;
             let Some(second) = claim.rare().second_pass.filter(|_| in_play(&self.reports[slot])) else { continue };
+            // A ruling was made on the pass as it then stood.
+            if self.reports[slot].ruled().is_some() && self.reports[slot].is_in_a_movement() {
+                continue;
+            }
             let witnesses = self.reports.iter().filter(|other| {
                 other.claim.node != claim.node
                     && in_play(other)

@@ -14,7 +14,8 @@ use crate::{
 
 impl Posting<'_> {
     pub(super) fn post_disputes(&mut self, before: &Line, line: &mut Line) {
-        if line.reports.iter().all(|report| report.standing.dispute.is_none() && report.reason().is_none()) {
+        let was_undisputed = before.reports.iter().all(|report| report.standing.dispute.is_none());
+        if was_undisputed && line.reports.iter().all(|report| report.reason().is_none()) {
             return;
         }
         self.number_disputes(before, line);
@@ -22,7 +23,9 @@ impl Posting<'_> {
         for (id, slots) in new {
             let earlier = old.remove(&id);
             let involved = |slot: &Slot| [Some(*slot), line.at(*slot).standing.against].into_iter().flatten();
-            let is_unchanged = |slot: Slot| before.reports.get(slot as usize) == Some(line.at(slot));
+            let is_unchanged = |slot: Slot| {
+                before.policy_version == line.policy_version && before.reports.get(slot as usize) == Some(line.at(slot))
+            };
             if earlier.as_ref() == Some(&slots) && slots.iter().flat_map(involved).all(is_unchanged) {
                 continue;
             }

@@ -90,9 +90,11 @@ pub(super) fn group<'l>(key: &[Seen<'l>], tolerance: i64, grouped: &mut Grouped<
     let mut sides: SmallVec<[Side; 4]> = SmallVec::new();
     for &seen in key {
         let fits = |side: &Side| {
+            // One that a person overruled must not keep later reports from agreeing with the winner.
+            let is_overruled = |old: &Report| old.ruled() == Some(Ruled::Joins(side.lead.slot));
             may_share(&side.reports, seen.claim())
                 && side.lead.moment.is_near(&seen.moment, tolerance)
-                && side.reports.iter().all(|old| old.claim.agrees_with(seen.claim()))
+                && side.reports.iter().all(|old| old.claim.agrees_with(seen.claim()) || is_overruled(old))
         };
         let ruled_side = match seen.report.ruled() {
             Some(Ruled::Joins(winner)) => sides.iter().position(|side| side.lead.slot == winner),
@@ -111,10 +113,7 @@ pub(super) fn group<'l>(key: &[Seen<'l>], tolerance: i64, grouped: &mut Grouped<
                 (sides.len() - 1, Verdict::Won)
             }
         };
-        // One that a person overruled must not keep later reports from agreeing with the winner.
-        if ruled_side.is_none() || sides[side].lead.claim().agrees_with(seen.claim()) {
-            sides[side].reports.push(seen.report);
-        }
+        sides[side].reports.push(seen.report);
         grouped.members.push(Member { seen, movement: side, verdict });
     }
 

@@ -44,6 +44,12 @@ fn nodes_of<'l>(movement: &Movement<'l>) -> Nodes<'l> {
     nodes
 }
 
+/// A ruling cannot be withdrawn in favour of what arrives after it, so such a newcomer waits instead.
+fn came_after_ruling(movement: &Movement, ruled: &Seen) -> bool {
+    let ruling = ruled.report.circumstances().rulings.last();
+    ruling.is_some_and(|(act, _)| movement.reports.iter().all(|report| report.id() > *act))
+}
+
 fn hold_probable_duplicates(movements: &mut [Movement], settings: &LineSettings) {
     let mut order: Vec<usize> = (0..movements.len()).collect();
     order.retain(|index| !matches!(movements[*index].hold, Some((Verdict::Late, _))));
@@ -62,11 +68,8 @@ fn hold_probable_duplicates(movements: &mut [Movement], settings: &LineSettings)
             .iter()
             .filter(|(others, _)| is_foreign(others))
             .flat_map(|(_, leads)| leads.range(..instant).next_back().into_iter().chain(leads.range(instant..).next()));
-        // A ruling cannot be withdrawn in favour of what arrives after it, so the newcomer waits instead.
-        let ruled_before = pinned.iter().filter(|(others, lead)| {
-            let ruling = lead.report.circumstances().ruled;
-            is_foreign(others) && ruling.is_some_and(|(act, _)| movement.reports.iter().all(|report| report.id() > act))
-        });
+        let ruled_before =
+            pinned.iter().filter(|(others, lead)| is_foreign(others) && came_after_ruling(movement, lead));
         let rivals = outranking.map(|(at, slot)| (*at, *slot));
         let rivals = rivals.chain(ruled_before.map(|(_, lead)| (lead.moment.instant, lead.slot)));
         let nearest = rivals.min_by_key(|(at, _)| at.distance(instant));
@@ -101,7 +104,9 @@ pub(super) fn hold_day_skew(movements: &mut [Movement], settings: &LineSettings)
         let overdue = last_before.filter(|(_, sent)| i64::from(received.fiscal_day - sent.moment.fiscal_day) > limit);
         let Some(&dispatch) = (if is_before_first { Some(&first) } else { overdue }) else { continue };
         let dispatch_is_weaker = dispatch.1.claim().trust < receipt.1.claim().trust;
-        let (held, other) = if dispatch_is_weaker { (dispatch, receipt) } else { (receipt, dispatch) };
+        let (weaker, stronger) = if dispatch_is_weaker { (dispatch, receipt) } else { (receipt, dispatch) };
+        let weaker_stays = weaker.1.is_pinned() && came_after_ruling(&movements[stronger.0], &weaker.1);
+        let (held, other) = if weaker_stays { (stronger, weaker) } else { (weaker, stronger) };
         if !held.1.is_pinned() {
             movements[held.0].hold.get_or_insert((Verdict::DaySkew, Some(other.1.slot)));
         }

@@ -42,8 +42,12 @@ pub struct Circumstances {
     /// The policy's watermark when the report arrived.
     pub floor: Option<Instant>,
     pub corrections: Corrections,
-    /// The act that ruled on it, and how.
-    pub ruled: Option<(Id, Ruled)>,
+    /// The act that last corrected it.
+    pub corrected_in: Option<Id>,
+    /// Why it had been let nowhere near the books when a person ruled on it.
+    pub kept_out: Option<Verdict>,
+    /// Each act that ruled on it, and how. The last holds, and a repair replays them all.
+    pub rulings: Vec<(Id, Ruled)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,8 +143,14 @@ impl Verdict {
     }
 }
 
-static UNREMARKABLE: Circumstances =
-    Circumstances { upload: None, floor: None, corrections: Corrections::new(), ruled: None };
+static UNREMARKABLE: Circumstances = Circumstances {
+    upload: None,
+    floor: None,
+    corrections: Corrections::new(),
+    corrected_in: None,
+    kept_out: None,
+    rulings: Vec::new(),
+};
 
 impl Report {
     pub fn id(&self) -> Id {
@@ -193,7 +203,7 @@ impl Report {
     }
 
     pub fn ruled(&self) -> Option<Ruled> {
-        self.circumstances().ruled.map(|(_, ruled)| ruled)
+        self.circumstances().rulings.last().map(|(_, ruled)| *ruled)
     }
 
     /// Reports of one upload are never late for each other.

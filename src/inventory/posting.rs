@@ -140,8 +140,10 @@ impl<'a> Posting<'a> {
             }
         }
         for (slot, booking) in displaced {
-            let heir =
-                line.heir_of(slot).filter(|heir| line.at(*heir).claim.event_type == before.at(slot).claim.event_type);
+            // When a winner is cancelled or discarded, the rest of its movement carries on.
+            let members = before.slots().filter(|(_, old)| old.standing.lead == slot).map(|(member, _)| member);
+            let mut heirs = [slot].into_iter().chain(members).filter_map(|member| line.heir_of(member));
+            let heir = heirs.find(|heir| line.at(*heir).claim.event_type == before.at(slot).claim.event_type);
             if let Some(heir) = heir {
                 line.at_mut(heir).standing.booking = Some(booking);
                 kept.push((slot, heir, booking));
@@ -187,8 +189,9 @@ impl<'a> Posting<'a> {
 
     /// Returns the entry's place in the act, if the report got one.
     fn post_entry(&mut self, line: &Line, old: Option<&Report>, report: &Report) -> Option<u32> {
-        let outcome =
-            |report: &Report| (report.verdict(), report.reason(), report.moment(), report.circumstances().ruled);
+        let outcome = |report: &Report| {
+            (report.verdict(), report.reason(), report.moment(), report.circumstances().rulings.len())
+        };
         if old.is_some_and(|old| outcome(old) == outcome(report) && old.claim == report.claim) {
             return None;
         }

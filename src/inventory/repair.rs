@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::{
     Claim, Corrections, Line, LineId, MAX_REPORTS_ON_LINE, Posting, Report, Verdict,
-    line::{Slot, Standing},
+    line::{Ruled, Slot, Standing},
 };
 use crate::{audit::RecordRef, policy::LineSettings};
 
@@ -79,8 +79,9 @@ impl Posting<'_> {
             *lines[from].at_mut(slot) = report;
         } else if lines[to].reports.len() < MAX_REPORTS_ON_LINE {
             lines[from].set_aside(slot, Verdict::Moved, None);
-            if matches!(report.ruled(), Some(super::line::Ruled::Joins(_))) {
-                report.circumstances_mut().ruled = None;
+            // The report that it was joined to stays behind.
+            if report.circumstances().rulings.iter().any(|(_, ruled)| matches!(ruled, Ruled::Joins(_))) {
+                report.circumstances_mut().rulings.retain(|(_, ruled)| *ruled == Ruled::Discarded);
             }
             lines[to].refile(report);
         }
@@ -89,17 +90,20 @@ impl Posting<'_> {
     /// False if the line cannot be replayed without touching a closed period.
     fn replay_guarded(&self, before: &Line, line: &mut Line, override_closed: bool) -> bool {
         line.policy_version = self.policy.version;
-        let (settings, frozen) = (self.settings(line), before.closed_bookings(self.policy));
-        let held: Vec<_> = line.slots().filter(|(_, it)| it.verdict() == Verdict::ClosedPeriod).collect();
-        let held: Vec<_> = held.into_iter().map(|(slot, report)| (slot, report.standing.against)).collect();
-        line.replay(settings, &[]);
-        if override_closed || line.closed_bookings(self.policy) == frozen {
+        let (settings, frozen) = (self.settings(line), before.closed_bookings(self.policy, self.settings(before)));
+        let held = line.slots().filter(|(_, it)| it.verdict() == Verdict::ClosedPeriod);
+        let held: HeldBack = held.map(|(slot, report)| (slot, report.standing.against)).collect();
+        line.replay(settings, &HeldBack::default());
+        if override_closed || line.closed_bookings(self.policy, settings) == frozen {
             return true;
         }
         line.replay(settings, &held);
-        line.closed_bookings(self.policy) == frozen
+        line.closed_bookings(self.policy, settings) == frozen
     }
 }
+
+/// The reports that stay out because of a closed period, each with the booking that it would disturb.
+type HeldBack = HashMap<Slot, Option<Slot>>;
 
 impl Line {
     /// Puts a report that was read again in its old slot or a new one, ready to be admitted.
@@ -113,8 +117,8 @@ impl Line {
         slot
     }
 
-    /// Lets every batch and ruling happen again in order. `held_back` stay out because of a closed period.
-    fn replay(&mut self, settings: &LineSettings, held_back: &[(Slot, Option<Slot>)]) {
+    /// Lets every batch and ruling happen again in order.
+    fn replay(&mut self, settings: &LineSettings, held_back: &HeldBack) {
         let mut events = Vec::new();
         for slot in 0..self.reports.len() as Slot {
             let report = self.at_mut(slot);
@@ -122,19 +126,19 @@ impl Line {
                 continue;
             }
             events.push((report.record.batch, report.record.index, slot, None));
-            if let Some((act, ruled)) = report.circumstances.as_mut().and_then(|it| it.ruled.take()) {
-                events.push((act, 0, slot, Some(ruled)));
-            }
+            let rulings = report.circumstances.iter_mut().flat_map(|it| it.rulings.drain(..));
+            events.extend(rulings.map(|(act, ruled)| (act, 0, slot, Some(ruled))));
             self.set_aside(slot, Verdict::Absent, None);
         }
         events.sort_by_key(|(act, index, ..)| (*act, *index));
         for (act, events) in &events.into_iter().chunk_by(|(act, ..)| *act) {
             let mut batch = Vec::new();
             for (_, _, slot, ruled) in events {
-                match (ruled, held_back.iter().find(|(held, _)| *held == slot)) {
-                    (Some(ruled), _) => self.enact(slot, act, ruled),
-                    (None, Some((_, rival))) => self.set_aside(slot, Verdict::ClosedPeriod, *rival),
-                    (None, None) => batch.push(slot),
+                match (ruled, self.at(slot).circumstances().kept_out, held_back.get(&slot)) {
+                    (Some(ruled), ..) => self.enact(slot, act, ruled),
+                    (None, Some(verdict), _) => self.set_aside(slot, verdict, None),
+                    (None, None, Some(rival)) => self.set_aside(slot, Verdict::ClosedPeriod, *rival),
+                    (None, None, None) => batch.push(slot),
                 }
             }
             self.arrive(&batch, settings);

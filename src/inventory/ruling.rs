@@ -33,7 +33,8 @@ impl Posting<'_> {
         }
         for (before, line) in before.iter().zip(&mut *lines) {
             line.decide(self.settings(line));
-            if !ruling.override_closed && line.closed_bookings(self.policy) != before.closed_bookings(self.policy) {
+            let closed = |line: &Line| line.closed_bookings(self.policy, self.settings(line));
+            if !ruling.override_closed && closed(line) != closed(before) {
                 return Err(Objection::Closed);
             }
         }
@@ -52,8 +53,9 @@ impl Posting<'_> {
         let mut report = lines[0].at(slot).clone();
         // It keeps its fingerprint, so that the uncorrected record is still known when it is sent again.
         report.claim = super::Claim { fingerprint: report.claim.fingerprint, ..reread.claim };
-        report.circumstances_mut().corrections = reread.corrections;
-        report.circumstances_mut().ruled = None;
+        let circumstances = report.circumstances_mut();
+        (circumstances.corrections, circumstances.corrected_in) = (reread.corrections, Some(self.draft.act));
+        (circumstances.rulings, circumstances.kept_out) = (Vec::new(), None);
         report.late = false;
         let line = match lines {
             [line] => line,
@@ -88,7 +90,12 @@ impl Line {
     }
 
     pub(super) fn enact(&mut self, slot: Slot, act: Id, ruled: Ruled) {
-        self.at_mut(slot).circumstances_mut().ruled = Some((act, ruled));
+        let verdict = self.at(slot).verdict();
+        let circumstances = self.at_mut(slot).circumstances_mut();
+        circumstances.rulings.push((act, ruled));
+        if verdict == Verdict::ClosedPeriod || (verdict == Verdict::NotAdmitted && ruled == Ruled::Discarded) {
+            circumstances.kept_out = Some(verdict);
+        }
         let report = self.at(slot);
         let was_held_back = report.set_aside && report.reason().is_some();
         if ruled == Ruled::Discarded {
@@ -144,9 +151,11 @@ impl Sides {
         if line.at(winner).set_aside && claim.action != Action::Report {
             return Ok(rulings);
         }
+        // A movement that loses goes over whole, or what is left of it would be booked a second time.
         let of_rivals = line.slots().filter(|(slot, report)| {
-            self.rivals.contains(slot)
-                || (report.verdict() == Verdict::Joined && self.rivals.contains(&report.standing.lead))
+            let lead = report.standing.lead;
+            let follows = report.verdict() == Verdict::Joined || lead != line.at(winner).standing.lead;
+            self.rivals.contains(slot) || (follows && self.rivals.contains(&lead))
         });
         let same_key = of_rivals.filter(|(_, report)| report.claim.event_type == claim.event_type);
         for slot in self.held.iter().copied().chain(same_key.map(|(slot, _)| slot)).filter(|slot| *slot != winner) {
@@ -160,7 +169,17 @@ impl Sides {
     }
 
     fn separate(&self, line: &Line, settings: &LineSettings) -> Result<Vec<(Slot, Ruled)>, Objection> {
-        let by_rank = self.held.iter().copied().sorted_by(|a, b| rank(line.at(*a), line.at(*b), settings.tie_break));
+        // Where a whole movement is held, its lead books it, and what its reports dispute among themselves stays open.
+        let is_side = |slot: &Slot| match line.at(*slot).verdict() {
+            Verdict::NoCommonNode | Verdict::Late | Verdict::DaySkew => line.at(*slot).standing.lead == *slot,
+            _ => true,
+        };
+        let by_rank = self
+            .held
+            .iter()
+            .copied()
+            .filter(is_side)
+            .sorted_by(|a, b| rank(line.at(*a), line.at(*b), settings.tie_break));
         let mut movements: Vec<Vec<Slot>> = Vec::new();
         for slot in by_rank {
             check_bookable(line, slot)?;

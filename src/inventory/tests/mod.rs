@@ -1,0 +1,8 @@
+//! The rules without a database: [`books`] keeps in memory what the service stores.
+
+mod books;
+mod chance;
+mod model;
+mod properties;
+mod soundness;
+mod stories;
