@@ -73,6 +73,11 @@ pub trait StreamBatch: Sized + Send + 'static {
 
     fn gather(records: Vec<Self::Read>) -> Self;
 
+    /// Runs under the lock, for a confined caller. Whether it would replace a record that is out of its reach.
+    fn replaces_foreign(&self, _: &mut Turn<'_>, _: &Caller) -> impl Future<Output = Result<bool>> + Send {
+        async { Ok(false) }
+    }
+
     /// Runs under the lock. Fills in the draft and `info.counts`, and gives each record's result in order.
     /// In a dry run nothing may be left in the turn's caches.
     fn decide(
@@ -135,6 +140,11 @@ async fn write<S: StreamBatch>(app: &App, caller: &Caller, submission: &Submissi
         turn.commit().await?;
         let reused = || Error::Invalid(format!("Idempotency-Key: {} was first used with another body", quoted(key)));
         return if first_request == request_digest { Ok(answer) } else { Err(reused()) };
+    }
+
+    if caller.entities.is_some() && batch.replaces_foreign(&mut turn, caller).await? {
+        turn.commit().await?;
+        return Err(Error::Forbidden("the batch corrects or cancels a report outside the token's entities".into()));
     }
 
     let mut draft = turn.draft(&caller.sub);

@@ -1,10 +1,10 @@
 //! The inventory stream's part of ingest.
 
-use super::{Result, batches::RecordResult, compute, ingest::StreamBatch, writer::Turn};
+use super::{Result, access::Caller, batches::RecordResult, compute, ingest::StreamBatch, writer::Turn};
 use crate::{
     audit::{BatchInfo, Draft, Stream},
     intake::Record,
-    inventory::{self, Arrivals, Claim, LineId, Posting},
+    inventory::{self, Action, Arrivals, Claim, LineId, Posting},
     policy::Policy,
     time::Instant,
 };
@@ -25,6 +25,19 @@ impl StreamBatch for InventoryBatch {
 
     fn gather(records: Vec<Self::Read>) -> Self {
         Self((0..).zip(records).collect())
+    }
+
+    async fn replaces_foreign(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<bool> {
+        let replaces = |(_, claim): &&(u32, Claim)| claim.action != Action::Report;
+        let replacing: Vec<_> = self.0.0.iter().filter(|(_, claims)| claims.iter().any(|it| replaces(&it))).collect();
+        let lines = turn.lines(replacing.iter().map(|(line, _)| line).collect()).await?;
+        let found = replacing.iter().zip(&lines).any(|((_, claims), line)| {
+            let stored = line.reports.iter().map(|report| &report.claim);
+            let mut foreign = stored.filter(|old| old.action != Action::Cancel && !caller.sees(&old.entity));
+            foreign.any(|old| claims.iter().filter(replaces).any(|(_, new)| new.shares_event_id(old)))
+        });
+        turn.keep_lines(lines);
+        Ok(found)
     }
 
     async fn decide(
