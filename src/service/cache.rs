@@ -31,14 +31,13 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     }
 
     /// Returns what it forgets.
-    pub fn trim(&mut self) -> impl Iterator<Item = (K, V)> + use<K, V> {
-        let mut forgotten = HashMap::default();
-        if self.young_bytes > self.max_bytes / 2 {
-            let next = HashMap::with_capacity_and_hasher(self.young.len(), Default::default());
-            forgotten = std::mem::replace(&mut self.old, std::mem::replace(&mut self.young, next));
+    pub fn trim(&mut self) -> impl Iterator<Item = (K, V)> {
+        let is_full = self.young_bytes > self.max_bytes / 2;
+        if is_full {
+            std::mem::swap(&mut self.old, &mut self.young);
             self.young_bytes = 0;
         }
-        forgotten.into_iter().map(|(key, (value, _))| (key, value))
+        is_full.then(|| self.young.drain()).into_iter().flatten().map(|(key, (value, _))| (key, value))
     }
 
     pub fn clear(&mut self) {

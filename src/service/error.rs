@@ -27,6 +27,9 @@ pub enum Error {
     Busy,
     #[error("the database cannot be used right now; try again, which is always safe")]
     Unavailable(String),
+    /// A write that ran ahead of the lock has to be decided again. Nothing of it was stored.
+    #[error("another write got in between; try again, which is always safe")]
+    Overtaken,
     #[error(transparent)]
     Internal(#[from] anyhow::Error),
 }
@@ -45,7 +48,7 @@ impl Error {
             Self::Invalid(_) => 422,
             Self::Busy => 429,
             Self::Internal(_) => 500,
-            Self::Unavailable(_) => 503,
+            Self::Unavailable(_) | Self::Overtaken => 503,
         }
     }
 }

@@ -63,6 +63,8 @@ impl Submission {
 /// What differs between the streams. A value is one batch's records, normalized and ready to decide.
 pub trait StreamBatch: Sized + Send + 'static {
     const STREAM: Stream;
+    /// Whether `decide` only reads from the database, and so can run while the batch before it is being stored.
+    const DECIDES_AHEAD: bool = false;
     type Read;
 
     /// What it gives runs outside the lock, once for each record and its raw text.
@@ -102,10 +104,16 @@ struct Prepared<S> {
 /// Returns the answer as JSON, once the batch is durable.
 pub async fn ingest<S: StreamBatch>(app: &Arc<App>, caller: Caller, submission: Submission) -> Result<Vec<u8>> {
     let writer = app.clone();
-    app.detached(async move { write::<S>(&writer, &caller, &submission).await }).await
+    let attempts = async move {
+        match write::<S>(&writer, &caller, &submission, S::DECIDES_AHEAD).await {
+            Err(Error::Overtaken) => write::<S>(&writer, &caller, &submission, false).await,
+            outcome => outcome,
+        }
+    };
+    app.detached(attempts).await
 }
 
-async fn write<S: StreamBatch>(app: &App, caller: &Caller, submission: &Submission) -> Result<Vec<u8>> {
+async fn write<S: StreamBatch>(app: &App, caller: &Caller, submission: &Submission, ahead: bool) -> Result<Vec<u8>> {
     let (arrival, dry_run) = (now(), submission.options.dry_run);
     let prepare_with = |rulebook: &Rulebook| {
         let likely_records = submission.body.len() / if submission.gzipped { 10 } else { 200 };
@@ -124,7 +132,11 @@ async fn write<S: StreamBatch>(app: &App, caller: &Caller, submission: &Submissi
                 continue;
             }
         };
-        let turn = if dry_run { app.own_turn().await? } else { app.shared_turn().await? };
+        let turn = match (dry_run, ahead) {
+            (true, _) => app.own_turn().await?,
+            (false, true) => app.turn_ahead().await?,
+            (false, false) => app.shared_turn().await?,
+        };
         if turn.rulebook.policy.version == prepared.policy_version {
             break (turn, prepared);
         }
@@ -163,6 +175,10 @@ async fn write<S: StreamBatch>(app: &App, caller: &Caller, submission: &Submissi
     compute(draft.entries.len(), || turn.append(&mut draft, Action::Batch(info)));
     let rendered = key.map(|_| render());
     if let Some((key, rendered)) = key.zip(rendered.as_ref()) {
+        // The key's first use may have been in the group that was still being stored.
+        if turn.lock().await? && store::idempotency::find(&mut turn.link, &caller.sub, key).await?.is_some() {
+            return Err(Error::Overtaken);
+        }
         store::idempotency::insert(&mut turn.link, &caller.sub, key, &request_digest, rendered).await?;
     }
     turn.commit().await?;

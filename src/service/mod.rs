@@ -5,6 +5,7 @@ pub mod audit_log;
 pub mod audit_reads;
 pub mod batches;
 pub mod cache;
+mod caches;
 pub mod changes;
 pub mod closing;
 pub mod dead_letters;

@@ -7,7 +7,9 @@ use sqlx::{Postgres, QueryBuilder, Row, postgres::PgRow};
 use utoipa::IntoParams;
 
 use super::{
-    Link, Result, from_json, to_json,
+    Link, Result,
+    append::Inserts,
+    from_json, to_json,
     types::{column, given},
 };
 use crate::{
@@ -53,43 +55,40 @@ pub struct DeadLetterFilter {
     pub opened_before: Option<Instant>,
 }
 
-const PUT: &str = "
-    INSERT INTO dead_letters SELECT * FROM unnest(
-        $1::int8[], $2::int8[], $3::timestamptz[], $3, $4::timestamptz[], $5::date[], $6::text[], $7::text[], $8::text[],
-        $9::text[], $10::text[], $11::text[], $12::text[], $13::text[], $14::text[], $15::text[], $16::int4[], $17::text[])
+const OR_UPDATE: &str = "
     ON CONFLICT (dlq_id) DO UPDATE SET
         revision = excluded.revision, changed_at = excluded.changed_at,
         watermark = coalesce(dead_letters.watermark, excluded.watermark), day = excluded.day, status = excluded.status,
         source = excluded.source, partner = excluded.partner, entity = excluded.entity,
         partner_entity = excluded.partner_entity, gap_s = excluded.gap_s, dispute = excluded.dispute";
 
-pub(super) async fn put(link: &mut Link, acts: &[Sealed]) -> Result<()> {
+pub(super) fn put(acts: &[Sealed]) -> Option<QueryBuilder<Postgres>> {
     // One statement may not touch a row twice, so of the acts that share a commit the last one counts.
     let changed = acts.iter().flat_map(|sealed| sealed.disputes.iter().map(|it| (it.id, (&sealed.act, it))));
     let rows: Vec<_> = changed.collect::<BTreeMap<_, _>>().into_values().collect();
-    if rows.is_empty() {
-        return Ok(());
-    }
+    rows.first()?;
     let disputes = || rows.iter().map(|(_, dispute)| *dispute);
-    let query = sqlx::query(PUT)
-        .bind(column(disputes(), |it| it.id))
-        .bind(column(&rows, |(act, _)| act.act))
-        .bind(column(&rows, |(act, _)| act.at))
-        .bind(column(disputes(), |it| it.watermark))
-        .bind(column(disputes(), |it| it.day))
-        .bind(column(disputes(), |it| <&str>::from(it.stream)))
-        .bind(column(disputes(), |it| <&str>::from(it.status)))
-        .bind(column(disputes(), |it| <&str>::from(it.reason)))
-        .bind(column(disputes(), |it| given(&it.line.as_ref()?.sku)))
-        .bind(column(disputes(), |it| given(&it.line.as_ref()?.asn)))
-        .bind(column(disputes(), |it| given(&it.device_id)))
-        .bind(column(disputes(), |it| it.held().source.as_str()))
-        .bind(column(disputes(), |it| given(&it.partner)))
-        .bind(column(disputes(), |it| it.held().entity.as_str()))
-        .bind(column(disputes(), other_entity))
-        .bind(column(disputes(), |it| it.gap_s))
-        .bind(column(disputes(), to_json));
-    query.execute(link).await.map(drop)
+    let mut sql = Inserts(QueryBuilder::new("INSERT INTO dead_letters SELECT "));
+    sql.first(column(disputes(), |it| it.id))
+        .and(column(&rows, |(act, _)| act.act))
+        .and(column(&rows, |(act, _)| act.at))
+        .and(column(&rows, |(act, _)| act.at))
+        .and(column(disputes(), |it| it.watermark))
+        .and(column(disputes(), |it| it.day))
+        .and(column(disputes(), |it| <&str>::from(it.stream)))
+        .and(column(disputes(), |it| <&str>::from(it.status)))
+        .and(column(disputes(), |it| <&str>::from(it.reason)))
+        .and(column(disputes(), |it| given(&it.line.as_ref()?.sku)))
+        .and(column(disputes(), |it| given(&it.line.as_ref()?.asn)))
+        .and(column(disputes(), |it| given(&it.device_id)))
+        .and(column(disputes(), |it| it.held().source.as_str()))
+        .and(column(disputes(), |it| given(&it.partner)))
+        .and(column(disputes(), |it| it.held().entity.as_str()))
+        .and(column(disputes(), other_entity))
+        .and(column(disputes(), |it| it.gap_s))
+        .and(column(disputes(), to_json));
+    sql.0.push(OR_UPDATE);
+    Some(sql.0)
 }
 
 fn other_entity(dispute: &Dispute) -> Option<&str> {

@@ -1,27 +1,13 @@
-//! The head of the log, appending acts to it, and finding them again.
+//! The head of the log, the lock on it, and finding acts again.
 
-use itertools::Itertools;
-use sqlx::{
-    Postgres, Row,
-    postgres::{PgArguments, PgRow, types::PgRange},
-    query::Query,
-};
+use sqlx::{Row, postgres::PgRow};
 
-use super::{Link, Result, damaged, dead_letters, from_json, telemetry::TailRow, types::column};
+use super::{Link, Result, damaged, from_json, types::column};
 use crate::{
-    audit::{Act, Hash, Head, Page, Sealed, Tallies},
+    audit::{Act, Hash, Head},
     id::Id,
     time::Instant,
 };
-
-/// What one commit appends.
-#[derive(Default)]
-pub struct Appendix {
-    pub acts: Vec<Sealed>,
-    pub raw_pages: Vec<(Id, i32, Vec<u8>)>,
-    pub tallies: Tallies,
-    pub readings: Vec<TailRow>,
-}
 
 fn head_from(row: &PgRow) -> Result<Head> {
     Ok(Head {
@@ -51,84 +37,6 @@ pub async fn commit(link: &mut Link) -> Result<()> {
 
 pub async fn rollback(link: &mut Link) -> Result<()> {
     sqlx::raw_sql("ROLLBACK").execute(link).await.map(drop)
-}
-
-/// One statement, because for a small batch the round trips are most of the cost.
-const APPEND: &str = "
-    WITH new_acts AS (
-        INSERT INTO acts SELECT * FROM unnest($1::int8[], $2::int8[], $3::int8[], $4::timestamptz[], $5::bytea[], $6::text[])
-    ), new_entries AS (
-        INSERT INTO audit_pages SELECT first, last, act, days, instants, tags::int4[], lines
-        FROM unnest($7::int8[], $8::int8[], $9::int8[], $10::int8range[], $11::int8range[], $12::text[], $13::text[])
-            AS page (first, last, act, days, instants, tags, lines)
-    ), new_changes AS (
-        INSERT INTO change_pages SELECT first, last, act, days, instants, tags::int4[], lines
-        FROM unnest($14::int8[], $15::int8[], $16::int8[], $17::int8range[], $18::int8range[], $19::text[], $20::text[])
-            AS page (first, last, act, days, instants, tags, lines)
-    ), outdated AS (
-        INSERT INTO superseded SELECT unnest($21::int8[]), unnest($22::int8[])
-    ), new_records AS (
-        INSERT INTO raw_pages SELECT unnest($23::int8[]), unnest($24::int4[]), unnest($25::bytea[])
-    ), new_facts AS (
-        INSERT INTO line_facts SELECT unnest($26::int8[]), unnest($27::int8[]), unnest($28::int4[]), unnest($29::bytea[])
-    ), new_readings AS (
-        INSERT INTO telemetry_tail SELECT $1[cardinality($1)], part, devices::int4[], lines
-        FROM unnest($37::text[], $38::text[]) WITH ORDINALITY AS tail (devices, lines, part)
-    ), counted AS (
-        INSERT INTO tally_tail SELECT $30::bytea WHERE $30 IS NOT NULL
-    )
-    UPDATE head SET seq = $31, hash = $32, changes = $33, disputes = $34, policy_version = $35, at = $36";
-
-pub async fn append(link: &mut Link, appendix: &Appendix) -> Result<()> {
-    let Appendix { acts, raw_pages, tallies, readings } = appendix;
-    let Some(Sealed { head, .. }) = acts.last() else { return Ok(()) };
-    let superseded = || acts.iter().flat_map(|sealed| &sealed.superseded);
-    let facts = acts.iter().flat_map(|sealed| sealed.facts.iter().map(|facts| (sealed.act.act, facts))).collect_vec();
-    let query = sqlx::query(APPEND)
-        .bind(column(acts, |sealed| sealed.act.act))
-        .bind(column(acts, |sealed| sealed.head.seq as i64))
-        .bind(column(acts, |sealed| sealed.head.changes as i64))
-        .bind(column(acts, |sealed| sealed.act.at))
-        .bind(column(acts, |sealed| &sealed.head.hash[..]))
-        .bind(column(acts, |sealed| sealed.header.as_str()));
-    let query = bind_pages(query, acts, |sealed| &sealed.entries);
-    let query = bind_pages(query, acts, |sealed| &sealed.changes)
-        .bind(column(superseded(), |(change, _)| *change as i64))
-        .bind(column(superseded(), |(_, by)| *by as i64))
-        .bind(column(raw_pages, |(batch, ..)| *batch))
-        .bind(column(raw_pages, |(_, page, _)| *page))
-        .bind(column(raw_pages, |(.., records)| records.as_slice()))
-        .bind(column(&facts, |(_, facts)| facts.key))
-        .bind(column(&facts, |(act, _)| *act))
-        .bind(column(&facts, |(_, facts)| facts.sku_key))
-        .bind(column(&facts, |(_, facts)| facts.bytes.as_slice()))
-        .bind(tallies.encode())
-        .bind(head.seq as i64)
-        .bind(head.hash)
-        .bind(head.changes as i64)
-        .bind(head.disputes as i64)
-        .bind(head.policy_version as i32)
-        .bind(head.at)
-        .bind(column(readings, |row| format!("{{{}}}", row.devices.iter().format(","))))
-        .bind(column(readings, |row| row.lines.as_str()));
-    query.execute(&mut *link).await?;
-    dead_letters::put(link, acts).await
-}
-
-fn bind_pages<'q>(
-    query: Query<'q, Postgres, PgArguments>,
-    acts: &[Sealed],
-    of: impl Fn(&Sealed) -> &Vec<Page>,
-) -> Query<'q, Postgres, PgArguments> {
-    let pages = acts.iter().flat_map(|sealed| of(sealed).iter().map(|page| (sealed.act.act, page))).collect_vec();
-    query
-        .bind(column(&pages, |(_, page)| page.first as i64))
-        .bind(column(&pages, |(_, page)| page.last as i64))
-        .bind(column(&pages, |(act, _)| *act))
-        .bind(column(&pages, |(_, page)| page.days.map(|(low, high)| PgRange::from(i64::from(low.0)..=high.0.into()))))
-        .bind(column(&pages, |(_, page)| page.instants.map(|(low, high)| PgRange::from(low.0..=high.0))))
-        .bind(column(&pages, |(_, page)| format!("{{{}}}", page.tags.iter().format(","))))
-        .bind(column(&pages, |(_, page)| page.lines.as_str()))
 }
 
 /// An act's row, with its header as it is hashed.

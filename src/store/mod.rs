@@ -1,5 +1,6 @@
 //! All the SQL, as plain functions.
 
+pub mod append;
 pub mod citus;
 pub mod connect;
 pub mod dead_letters;
