@@ -1,13 +1,16 @@
 //! The real binary, over real HTTP, on real Postgres. `harness` starts all three.
 
+mod access;
 mod citus;
 mod console;
 mod database_owner;
+mod demo;
 mod epcis;
 mod faults;
 mod files;
 #[allow(dead_code, unused_imports)]
 mod harness;
+mod inventory;
 mod oidc;
 mod openapi;
 mod private_postgres;

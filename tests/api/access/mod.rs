@@ -1,0 +1,5 @@
+//! Who may do what, and how far a token reaches.
+
+mod entities;
+mod roles;
+mod tokens;

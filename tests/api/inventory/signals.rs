@@ -1,0 +1,126 @@
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::{at, miscount, movements::streamed, text};
+use crate::harness::{App, report};
+
+const YEAR: &str = "/v1/signals?from=2025-01-01&to=2025-12-31";
+
+/// Memphis and the ERP agree on 20 receipts a day, in the first half of each of these months.
+fn healthy(months: &[u32]) -> App {
+    let app = App::with_usual_policy();
+    let lines = months.iter().cartesian_product(1..=14).cartesian_product(0..20);
+    let reports = lines.flat_map(|((month, day), number)| {
+        let (stamp, sku) =
+            (format!("2025-{month:02}-{day:02}T15:00:00Z"), json!({"sku_id": format!("{month}-{day}-{number}")}));
+        ["memphis", "erp"].map(|node| report(node, &stamp, sku.clone()))
+    });
+    app.ingest(reports.collect());
+    app
+}
+
+/// Each must link to evidence that is there.
+fn firing(app: &App, path: &str) -> Vec<Value> {
+    let firing = app.by("reader").items(path).into_iter().filter(|signal| signal["fires"] == true).collect_vec();
+    for signal in &firing {
+        assert!(signal["value"].as_f64() > signal["threshold"].as_f64(), "{signal}");
+        assert_ne!(app.by("analyst").get(text(&signal["evidence"])).ok()["items"], json!([]), "{signal}");
+    }
+    firing
+}
+
+fn names(signals: &[Value]) -> Vec<&str> {
+    signals.iter().map(|signal| text(&signal["signal"])).unique().collect()
+}
+
+/// `count` lines on which Memphis and the ERP give these stamps.
+fn plant(app: &App, count: u32, memphis: &str, erp: &str) {
+    let line = |number| json!({"sku_id": format!("{memphis}-{number}")});
+    app.ingest(
+        (0..count).flat_map(|it| [report("memphis", memphis, line(it)), report("erp", erp, line(it))]).collect(),
+    );
+}
+
+#[test]
+fn a_healthy_feed_with_a_stray_dispute_fires_nothing() {
+    let app = healthy(&[3, 5]);
+    app.ingest(json!(miscount("S1")));
+    for path in [YEAR, "/v1/signals"] {
+        assert_eq!(names(&app.by("reader").items(path)).len(), 6);
+        assert_eq!(
+            streamed(&app.by("reader"), path, "text/csv").lines().count(),
+            1 + app.by("reader").items(path).len()
+        );
+        assert_eq!(firing(&app, path), [] as [Value; 0]);
+    }
+}
+
+#[test]
+fn receipts_on_two_local_days_are_shown_by_utc_hour() {
+    let app = healthy(&[5]);
+    plant(&app, 5, "2025-05-05 21:30", "2025-05-06T02:30:00Z");
+    assert_eq!(firing(&app, YEAR).len(), 0);
+    plant(&app, 1, "2025-05-05 22:30", "2025-05-06T03:30:00Z");
+    let signals = firing(&app, YEAR);
+    assert_eq!(names(&signals), ["boundary_duplicate_rate"]);
+    assert_eq!([&signals[0]["node"], &signals[0]["partner"]], ["erp", "memphis"]);
+    assert_eq!(signals[0]["by_utc_hour"].as_array().unwrap()[..5], [0, 0, 5, 1, 0]);
+    assert_eq!(firing(&app, "/v1/signals?from=2025-05-06&to=2025-05-14").len(), 0);
+}
+
+#[test]
+fn a_quantity_that_is_undone_within_a_day_is_a_phantom() {
+    let app = healthy(&[5]);
+    let undo = |sku, stamp, quantity| {
+        report("erp", stamp, json!({"sku_id": sku, "asn_id": "A2", "event_type": "adjustment", "quantity": quantity}))
+    };
+    app.ingest(json!(["S1", "S2", "S3"].map(|sku| at("erp", "10:00:00", sku, json!({})))));
+    app.ingest(json!([undo("S1", "2025-05-06T10:00:01Z", -10), undo("S2", "2025-05-05T11:00:00Z", -9)]));
+    assert_eq!(firing(&app, YEAR).len(), 0);
+    app.ingest(json!([undo("S3", "2025-05-06T09:59:00Z", -10)]));
+    assert_eq!(names(&firing(&app, YEAR)), ["phantom_adjustments"]);
+}
+
+#[test]
+fn day_skew_goes_by_the_nodes_own_days() {
+    let app = healthy(&[5]);
+    let dispatch = report("hamburg", "2025-05-06 01:00", json!({"event_type": "dispatch"}));
+    app.ingest(json!([dispatch, report("memphis", "2025-05-05 19:00", json!({}))]));
+    assert_eq!(names(&firing(&app, YEAR)), ["day_skew"]);
+}
+
+#[test]
+fn a_report_below_the_watermark_is_a_late_arrival() {
+    let app = healthy(&[5]);
+    app.ingest(json!([at("memphis", "10:00:00", "5-5-0", json!({}))]));
+    assert_eq!(names(&firing(&app, YEAR)), ["late_arrivals"]);
+}
+
+#[test]
+fn a_sustained_climb_names_the_node_to_fix() {
+    let app = healthy(&[5]);
+    plant(&app, 10, "2025-05-05 10:00", "2025-05-05T18:00:00Z");
+    let signals = firing(&app, YEAR);
+    assert_eq!((names(&signals), &signals[0]["node_to_fix"]), (vec!["systemic_drift"], &json!("memphis")));
+}
+
+#[test]
+fn disagreements_after_one_zone_changed_its_clocks_are_a_divergence() {
+    let app = healthy(&[3]);
+    plant(&app, 10, "2025-03-11 09:00", "2025-03-11T15:00:00Z");
+    let signals = firing(&app, YEAR);
+    assert_eq!(
+        (names(&signals), &signals[0]["node_to_fix"]),
+        (vec!["dst_divergence", "systemic_drift"], &json!("memphis"))
+    );
+}
+
+#[test]
+fn a_burst_inside_the_hour_of_a_clock_change_is_expected() {
+    let app = healthy(&[11]);
+    app.ingest((0..20).map(|sku| report("memphis", "2025-11-02 01:30", json!({"sku_id": sku}))).collect());
+    plant(&app, 10, "2025-11-02T01:10:00-05:00", "2025-11-02T07:10:00Z");
+    let signals = app.by("reader").items(&format!("{YEAR}&limit=2"));
+    assert_eq!(signals.iter().filter(|it| it["signal"] == "systemic_drift" && it["expected"] == true).count(), 2);
+    assert_eq!(firing(&app, YEAR), [] as [Value; 0]);
+}
