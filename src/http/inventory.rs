@@ -1,6 +1,10 @@
 //! Reading the ledger.
 
-use axum::{Json, extract::State, response::Response};
+use axum::{
+    Json,
+    extract::State,
+    response::{IntoResponse, Response},
+};
 use utoipa_axum::routes;
 
 use super::{
@@ -118,13 +122,16 @@ async fn get_line(
 ///
 /// Without `from`, the window is the last 14 fiscal days that have data.
 #[utoipa::path(get, path = "/v1/signals", tag = "triage", security(("token" = ["reader", "analyst", "auditor"])),
-    params(Period),
+    params(Period, Paging),
     responses((status = 200, description = "The six signals, by partner pair where that applies", body = Signals)),
 )]
 async fn list_signals(
     context: State<Context>,
     Allowed(caller): Allowed<READERS>,
-    Params(period): Params<Period>,
-) -> Result<Json<Signals>> {
-    signals::survey(&context.app, &caller, &period).await.map(Json)
+    listing: Listing<Period>,
+) -> Result<Response> {
+    match listing.one_page() {
+        Some(paging) => Ok(Json(signals::page(&context.app, &caller, &listing.filter, paging).await?).into_response()),
+        None => listing.answer(caller, signals::list).await,
+    }
 }

@@ -70,6 +70,11 @@ pub fn is_paging(pair: &str) -> bool {
 }
 
 impl<F: Clone + Send + 'static> Listing<F> {
+    /// `None` if the whole list is to be streamed.
+    pub fn one_page(&self) -> Option<&Paging> {
+        (self.form == Form::Json).then_some(&self.paging)
+    }
+
     pub async fn answer<T, Fetched>(
         self,
         caller: Caller,

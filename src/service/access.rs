@@ -75,7 +75,9 @@ impl Caller {
                 quoted(name)
             )))
         };
-        if !source.is_empty() && !self.sources.iter().any(|name| name == "*" || name == source) {
+        if self.sources.is_empty() {
+            Err(Error::Forbidden("the token has no sources claim, so it may post for no node or plant".into()))
+        } else if !source.is_empty() && !self.sources.iter().any(|name| name == "*" || name == source) {
             refuse("sources", source)
         } else if !entity.is_empty() && !self.sees(entity) {
             refuse("entities", entity)

@@ -208,10 +208,6 @@ fn prepare<S: StreamBatch>(
     }
     batch.layout.decimal_marks = options.decimal_marks.unwrap_or_default();
     let records = batch.read(shape, feed, S::normalizer(policy, arrival));
-    // In a JSON array that is part of a file, the records count as its lines.
-    if let Some(first) = options.first_line.filter(|_| batch.lines.is_empty()) {
-        batch.lines = (first..).take(records.len()).collect();
-    }
     records.iter().map(S::origin).try_for_each(|(source, entity)| caller.require_may_post(source, entity))?;
 
     let raw = RawRecords::pack(&batch.records, &batch.lines);

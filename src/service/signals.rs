@@ -1,6 +1,6 @@
 //! Gathers what the signals are worked out from.
 
-use std::{cmp::Reverse, collections::BTreeSet, ops::RangeInclusive};
+use std::{collections::BTreeSet, ops::RangeInclusive, sync::Arc};
 
 use itertools::Itertools;
 use prometheus_client::{
@@ -17,7 +17,7 @@ use super::{
     dead_letters::DeadLetterFilter,
     movements::{Ledger, MovementFilter, START},
     now,
-    paging::MAX_LIMIT,
+    paging::{MAX_LIMIT, Page, Paging},
     summary::{self, SummaryFilter},
     tallies::days,
     totals::Period,
@@ -42,11 +42,33 @@ pub struct Signals {
     pub to: Day,
     /// Firing ones first. Each of the six has at least one row.
     pub items: Vec<Signal>,
-    /// Always false: the rows come in one page.
+    #[schema(required)]
+    pub next_cursor: Option<String>,
     pub has_more: bool,
 }
 
-pub async fn survey(app: &App, caller: &Caller, period: &Period) -> Result<Signals> {
+type Key = (bool, u8, Option<String>, Option<String>, String);
+
+fn key(row: &Signal) -> Key {
+    (!row.fires, row.signal as u8, row.node.clone(), row.partner.clone(), row.detail.clone())
+}
+
+pub async fn page(app: &App, caller: &Caller, period: &Period, paging: &Paging) -> Result<Signals> {
+    let after: Option<Key> = paging.key("signals")?;
+    let (window, mut rows) = survey(app, caller, period).await?;
+    rows.retain(|row| Some(key(row)) > after);
+    rows.sort_by_cached_key(key);
+    let Page { items, next_cursor, has_more } = Page::cut(rows, paging.limit(), "signals", key);
+    Ok(Signals { from: *window.start(), to: *window.end(), items, next_cursor, has_more })
+}
+
+/// A page without its window, for streaming.
+pub async fn list(app: Arc<App>, caller: Caller, period: Period, paging: Paging) -> Result<Page<Signal>> {
+    let Signals { items, next_cursor, has_more, .. } = page(&app, &caller, &period, &paging).await?;
+    Ok(Page { items, next_cursor, has_more })
+}
+
+async fn survey(app: &App, caller: &Caller, period: &Period) -> Result<(RangeInclusive<Day>, Vec<Signal>)> {
     let mut view = app.read().await?;
     store::tallies::fold(&mut view.link).await?;
     let last = period.to.or(store::tallies::last_day(&mut view.link, caller.scope()).await?).unwrap_or(now().utc_day());
@@ -82,8 +104,7 @@ pub async fn survey(app: &App, caller: &Caller, period: &Period) -> Result<Signa
     name_suspects(app, caller, &window, &mut items).await?;
     let silent = SignalName::iter().filter(|name| items.iter().all(|item| item.signal != *name)).collect_vec();
     items.extend(silent.into_iter().map(|name| survey.quiet(name)));
-    items.sort_by_key(|item| (Reverse(item.fires), item.signal));
-    Ok(Signals { from: *window.start(), to: *window.end(), items, has_more: false })
+    Ok((window, items))
 }
 
 /// The node that is held most is not always the one at fault: a trusted node with the wrong zone wins.
@@ -137,7 +158,7 @@ async fn phantoms(view: &mut View, caller: &Caller, window: &RangeInclusive<Day>
 pub async fn gauges(app: &App, caller: &Caller) -> Result<Registry> {
     type Gauges = Family<[(&'static str, &'static str); 1], Gauge<f64, std::sync::atomic::AtomicU64>>;
     let (firing, worst, open) = (Gauges::default(), Gauges::default(), Gauges::default());
-    for signal in survey(app, caller, &Period { from: None, to: None }).await?.items {
+    for signal in survey(app, caller, &Period { from: None, to: None }).await?.1 {
         let label = [("signal", signal.signal.into())];
         firing.get_or_create(&label).inc_by(f64::from(u8::from(signal.fires)));
         let value = worst.get_or_create(&label).get().max(signal.value);

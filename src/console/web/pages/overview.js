@@ -62,7 +62,7 @@ export async function overviewPage(params) {
   const open = summary ? summary.total : total("open");
   const all = total("booked") + total("open");
   const firing = async () => {
-    const { from, to, items } = await get("/v1/signals", params);
+    const { from, to, items } = await get("/v1/signals", { ...params, limit: 5000 });
     const firing = items.filter((signal) => signal.fires);
     return card(
       {

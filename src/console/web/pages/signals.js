@@ -25,7 +25,7 @@ function byHour(signals) {
 
 /** @param {import("../lib/route.js").Params} params */
 export async function signalsPage(params) {
-  const { from, to, items } = await get("/v1/signals", params);
+  const { from, to, items } = await get("/v1/signals", { ...params, limit: 5000 });
   const [firing, quiet] = [true, false].map((fires) => byKind(items.filter((signal) => signal.fires === fires)).flat());
   return [
     heading("Signals", `Early signs of a wrong clock or zone, for the fiscal days ${from} to ${to}.`),
