@@ -75,6 +75,7 @@ test("the queue is worked with the keyboard alone", async ({ page }) => {
   await page.keyboard.type("gq");
   await expect(page.locator("main:not([inert]) h1")).toHaveText("Queue");
   await page.keyboard.type("/KEYS\n");
+  await expect(page.getByRole("link", { name: "Clear" })).toBeVisible();
   await expect(page.locator("main:not([inert]) tbody tr")).toHaveCount(2);
   await page.keyboard.press("Escape");
   await page.keyboard.press("?");

@@ -24,9 +24,9 @@ async function enter() {
 async function start() {
   try {
     await finishSignIn();
-    if (!token()) await askOtherTabs();
-    if (token()) await enter();
-    else showSignIn("");
+    if (token()) return await enter();
+    showSignIn("");
+    askOtherTabs();
   } catch (error) {
     showSignIn(/** @type {Error} */ (error).message);
   }
@@ -36,5 +36,6 @@ takeTokenFromLink();
 applyTheme();
 listenForKeys();
 addEventListener("hashchange", () => (takeTokenFromLink() ? start() : showPage()));
+addEventListener("tokenshared", start);
 addEventListener("signedout", (event) => showSignIn(/** @type {CustomEvent<string>} */ (event).detail));
 await start();

@@ -1,7 +1,6 @@
 // The token lives as long as the tab. A new tab asks the open ones for it, so that links open signed in.
 
 const TOKEN = "dateline.token";
-const WAIT_FOR_TABS_MS = 150;
 const tabs = new BroadcastChannel("dateline.session");
 
 /** @type {{ caller: Api<"Identity"> | null }} */
@@ -39,13 +38,14 @@ export function takeTokenFromLink() {
   return true;
 }
 
-export async function askOtherTabs() {
-  tabs.postMessage({ wanted: true });
-  await new Promise((resolve) => setTimeout(resolve, WAIT_FOR_TABS_MS));
-}
+/** An answer raises `tokenshared`. */
+export const askOtherTabs = () => tabs.postMessage({ wanted: true });
 
 tabs.addEventListener("message", ({ data }) => {
   if (data.signedOut) endSession("");
   else if (data.wanted && session.caller) tabs.postMessage({ token: token() });
-  else if (data.token && !token()) keepToken(data.token);
+  else if (data.token && !token()) {
+    keepToken(data.token);
+    dispatchEvent(new Event("tokenshared"));
+  }
 });

@@ -143,7 +143,7 @@ async function clockCard(view, range) {
           drift.steps.map((step) => h("div", {}, amount(step.size_s, "s at "), time(step.utc_ts))),
       ],
     ]),
-    samples.length > 0 && signalPlot({ samples, outages: [], range }, name, 1),
+    samples.length > 0 && signalPlot({ samples, outages: [], range }, name, [-2, 2]),
     samples.length > 0 &&
       readings.has_more &&
       muted(`The plot shows the first ${number(MOST_POINTS)} readings of the range.`),

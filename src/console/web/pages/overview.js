@@ -39,15 +39,21 @@ function pairPlot({ by_pair }, days) {
   /** @param {typeof by_pair} rows */
   const size = (rows) => sum(rows.map((row) => row.count));
   const largest = pairs.sort((one, other) => size(other) - size(one)).slice(0, MOST_PAIRS);
+  const shown = distinct(largest.flat().map((row) => row.failure_reason));
+  /** @type {(one: Api<"PairCount">, other: Api<"PairCount">) => number} */
+  const byLegend = (one, other) => shown.indexOf(one.failure_reason) - shown.indexOf(other.failure_reason);
   const rows = largest.map((reasons) => ({
     name: pairLabel(reasons[0]),
-    parts: reasons.map(({ count, ...filter }) => ({
+    parts: reasons.toSorted(byLegend).map(({ count, ...filter }) => ({
       key: REASONS[filter.failure_reason],
       value: count,
       to: href("queue", { ...filter, ...days }),
     })),
   }));
-  return rankedBars(rows, distinct(largest.flat().map((row) => REASONS[row.failure_reason])));
+  return rankedBars(
+    rows,
+    shown.map((reason) => REASONS[reason]),
+  );
 }
 
 /** @param {import("../lib/route.js").Params} params */

@@ -113,20 +113,22 @@ export const facts = (pairs) =>
     pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
   );
 
-/** @param {{ label: string, value: string, note?: Child, to?: string, tone?: string | false }[]} figures */
+/** @param {({ label: string, value: string, note?: Child, to?: string, tone?: string | false } | false)[]} figures */
 export const stats = (figures) =>
   h(
     "div",
     { class: "stats" },
-    figures.map(({ label, value, note, to, tone }) =>
-      h(
-        to ? "a" : "div",
-        { class: "stat", href: to, ...(tone && toned(tone)) },
-        h("span", {}, label),
-        h("strong", {}, value),
-        h("small", {}, note),
+    figures
+      .filter((figure) => figure !== false)
+      .map(({ label, value, note, to, tone }) =>
+        h(
+          to ? "a" : "div",
+          { class: "stat", href: to, ...(tone && toned(tone)) },
+          h("span", {}, label),
+          h("strong", {}, value),
+          h("small", {}, note),
+        ),
       ),
-    ),
   );
 
 /** @param {{ sku_id?: string | null, asn_id?: string | null, plant_id?: string | null, device_id?: string | null }} about */

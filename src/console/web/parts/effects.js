@@ -49,6 +49,11 @@ export function effectsView({ counts, quantity_by_day, day_changes }) {
         value: number(counts.records_read),
         note: `${number(counts.records_changed)} change, partners' included`,
       },
+      counts.readings_moved > 0 && {
+        label: "Readings that move",
+        value: number(counts.readings_moved),
+        note: "to another instant",
+      },
     ]),
     closed > 0 &&
       notice(

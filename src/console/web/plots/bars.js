@@ -37,7 +37,7 @@ export function columnPlot({ label, unit, categories, name = String, height = 22
       return value ? [{ key, value, from: ends[side], to: (ends[side] += value) }] : [];
     });
   });
-  const ticks = valueTicks(extent([0, ...stacks.flat().map(({ to }) => to)]), 4, 1);
+  const ticks = valueTicks(extent([0, ...stacks.flat().map(({ to }) => to)]), 5, 1);
   return plot({ label, height, keys: series }, (area) => {
     const y = linear(extent(ticks), [area.bottom, area.top]);
     const step = (area.right - area.left) / categories.length;

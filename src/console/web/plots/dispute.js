@@ -38,7 +38,7 @@ function lanesOf({ candidates }, policy) {
     return [
       {
         name,
-        note: `read as ${utcOffset(offset)}`,
+        note: side.event_ts ? `read as ${utcOffset(offset)}` : "in a repeated hour",
         clock: own,
         instants,
         tone: sideTone(side),
@@ -142,7 +142,7 @@ export function disputePlot(entry, policy) {
       mark: "ring",
     },
     { name: "Local midnight", tone: "slate", mark: "line" },
-    {
+    entry.stream === "inventory" && {
       name: entry.watermark ? `Watermark, ${instant(entry.watermark)} UTC` : "No watermark yet",
       tone: "violet",
       mark: "dashed",

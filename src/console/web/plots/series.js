@@ -61,13 +61,13 @@ const nearest = (samples, x, describe) => (pointer) => {
 /**
  * @param {Series} series
  * @param {string} name A signal that has at least one number.
- * @param {number} finest The least step of the value axis, which keeps noise from filling the plot.
+ * @param {number[]} spanned Values that the axis always reaches, so that mere noise does not fill the plot.
  */
-export function signalPlot({ samples, outages, range }, name, finest = 0) {
+export function signalPlot({ samples, outages, range }, name, spanned = []) {
   const runs = runsOf(samples, name);
   const known = samples.filter(({ signals }) => typeof signals[name] === "number");
   const suspects = known.filter((sample) => sample.suspect);
-  const ticks = valueTicks(extent(known.map(({ signals }) => Number(signals[name]))), 4, finest);
+  const ticks = valueTicks(extent([...spanned, ...known.map(({ signals }) => Number(signals[name]))]));
   const keys = [
     KEYS.measured,
     runs.some((run) => run.bridged) && KEYS.bridged,
