@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::{Result, telemetry_tail::weight_of};
+use super::Result;
 use crate::{
     store::{self, Link},
-    telemetry::{Device, MEASURED_FROM, Reading, Span, Versions, lines_of, reports::SURROUNDINGS},
+    telemetry::{Device, MEASURED_FROM, Reading, Span, Versions, lines_of, reports::SURROUNDINGS, weight_of},
     time::Instant,
 };
 

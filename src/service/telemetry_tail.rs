@@ -10,11 +10,8 @@ use super::{Error, Result};
 use crate::{
     audit::Hash,
     id::Id,
-    store::{
-        self, Link,
-        telemetry::{SEGMENT_SPAN, Segment, TailRow},
-    },
-    telemetry::{Archive, Device, Span, Timelines, Versions, device_of, is_within, lines_of},
+    store::{self, Link, telemetry::TailRow},
+    telemetry::{Archive, Device, Segment, Span, Timelines, Versions, device_of, is_within, lines_of},
     time::Instant,
 };
 
@@ -23,7 +20,6 @@ const MOST_ROWS: usize = 2048;
 const MOST_BYTES: usize = 24 << 20;
 /// Compressed, such a row still fits a page.
 const ROW_BYTES: usize = 14 << 10;
-const SEGMENT_WEIGHT: usize = 512;
 const BYTES_A_STATEMENT: usize = 2 << 20;
 
 #[derive(Default)]
@@ -42,10 +38,6 @@ pub struct Tail {
 pub struct Telemetry {
     pub timelines: Timelines,
     pub tail: Tail,
-}
-
-pub fn weight_of(line: &str) -> usize {
-    1 + line.len() / 512
 }
 
 impl Telemetry {
@@ -112,7 +104,7 @@ impl Tail {
         }
         let full = std::mem::replace(self, Self { is_current: true, ..Self::default() });
         let devices = full.devices.into_iter().sorted_by_cached_key(|(device, _)| device.key());
-        let mut segments = devices.flat_map(|(device, lines)| segments_of(&device, &lines)).peekable();
+        let mut segments = devices.flat_map(|(device, lines)| Segment::cut(&device, &lines)).peekable();
         let mut stored = 0;
         while segments.peek().is_some() {
             let mut bytes = 0;
@@ -127,21 +119,6 @@ impl Tail {
         store::telemetry::empty_tail(link).await?;
         Ok(Vec::new())
     }
-}
-
-/// The sort is stable, so a reading's versions stay in order.
-fn segments_of(device: &Device, lines: &str) -> Vec<Segment> {
-    let (mut segments, device_key): (Vec<Segment>, _) = (Vec::new(), device.key());
-    for (at, line) in lines_of(&device.prefix(), lines).sorted_by_key(|(at, _)| *at) {
-        if segments.last().is_none_or(|open| open.weight >= SEGMENT_WEIGHT || at - open.first_at > SEGMENT_SPAN) {
-            segments.push(Segment { device_key, first_at: at, last_at: at, weight: 0, lines: String::new() });
-        }
-        if let Some(open) = segments.last_mut() {
-            (open.last_at, open.weight) = (at, open.weight + weight_of(line));
-            open.lines.push_str(line);
-        }
-    }
-    segments
 }
 
 /// The readings as the writer sees them. A trial stores nothing.

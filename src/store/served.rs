@@ -13,6 +13,7 @@ use crate::{
     audit::{Head, Metric, Page, Tallies},
     id::Id,
     quantity::plain,
+    telemetry::{Segment, device_of},
     time::{Day, Instant},
     verify::{Served, Shown},
 };
@@ -50,6 +51,13 @@ pub async fn read_changing(
         Ok(())
     });
     dead_letters.await?;
+    let tail = each_row(&mut snapshot, "SELECT devices, lines FROM telemetry_tail WHERE $1 >= 0", 0, |row| {
+        let (devices, lines): (Vec<i32>, &str) = (row.try_get(0)?, row.try_get(1)?);
+        let is_findable = |line| device_of(line).is_ok_and(|device| devices.contains(&(device.key() as i32)));
+        served.add(if lines.lines().all(is_findable) { Shown::Readings { lines } } else { Shown::Misfiled });
+        Ok(())
+    });
+    tail.await?;
     let mut counts = Tallies::default();
     counts.merge(tallies::read(&mut snapshot, metrics, Instant::MIN.utc_day()..=Instant::MAX.utc_day(), None).await?);
     for deltas in sqlx::query_scalar::<_, Vec<u8>>("SELECT deltas FROM tally_tail").fetch_all(&mut *snapshot).await? {
@@ -99,6 +107,14 @@ pub async fn read_appended(link: &mut Link, head: &Head, served: &mut Served) ->
             Ok(())
         });
     facts.await?;
+    let query = "SELECT device_key, first_at, last_at, lines FROM telemetry_segments WHERE act <= $1";
+    let segments = each_row(link, query, head.seq, |row| {
+        let (first_at, last_at, lines) = (row.try_get(1)?, row.try_get(2)?, row.try_get(3)?);
+        let segment = Segment { device_key: row.try_get(0)?, first_at, last_at, weight: 0, lines };
+        served.add(if segment.is_findable() { Shown::Readings { lines: &segment.lines } } else { Shown::Misfiled });
+        Ok(())
+    });
+    segments.await?;
     let policies = each_row(link, "SELECT act, version, document FROM policies WHERE act <= $1", head.seq, |row| {
         let version = row.try_get::<i32, _>(1)? as u32;
         served.add(Shown::Policy { act: row.try_get(0)?, version, json: row.try_get(2)? });

@@ -9,24 +9,13 @@ use crate::{
     Name,
     audit::Hash,
     id::Id,
-    telemetry::{Device, Span},
-    time::{DAY, Instant},
+    telemetry::{Device, Segment, Span},
+    time::Instant,
 };
-
-/// The most that a segment's first and last instants lie apart. The SQL function `segments_within` relies on it.
-pub const SEGMENT_SPAN: i64 = DAY;
 
 #[derive(Default)]
 pub struct TailRow {
     pub devices: Vec<i32>,
-    pub lines: String,
-}
-
-pub struct Segment {
-    pub device_key: i64,
-    pub first_at: Instant,
-    pub last_at: Instant,
-    pub weight: usize,
     pub lines: String,
 }
 

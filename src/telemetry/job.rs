@@ -169,6 +169,7 @@ impl Job {
         Ok(Fate::Store {
             at: new.at,
             standing: Standing::Kept,
+            assumed: false,
             unsettles: self.unsettled_by(incoming, timeline, plant)?,
         })
     }
@@ -176,12 +177,14 @@ impl Job {
     fn fate_in_fold(&self, new: &Reading, fold: Fold, timeline: &Timeline, plant: &Plant) -> Result<Fate, Unknown> {
         let is_settled = !self.unsettled_folds.contains(&fold);
         match if is_settled { passes::shortcut(timeline, plant, fold, new)? } else { None } {
-            Some(Shortcut::Place(at)) => return Ok(Fate::Store { at, standing: Standing::Kept, unsettles: None }),
+            Some(Shortcut::Place { at, assumed }) => {
+                return Ok(Fate::Store { at, standing: Standing::Kept, assumed, unsettles: None });
+            }
             Some(Shortcut::Repeat { at, is_evidence: false }) => {
                 return Ok(Fate::Repeat { at, assumed: false, amended: None });
             }
             Some(Shortcut::Repeat { at, .. }) => {
-                return Ok(Fate::Store { at, standing: Standing::Copy, unsettles: None });
+                return Ok(Fate::Store { at, standing: Standing::Copy, assumed: false, unsettles: None });
             }
             None => {}
         }
@@ -217,7 +220,10 @@ impl Job {
                     self.replace(Some(*old), Some(amended), timeline);
                 }
             }
-            Fate::Store { at, standing, unsettles } => {
+            Fate::Store { at, standing, assumed, unsettles } => {
+                if assumed {
+                    new.rare_mut().assumed = true;
+                }
                 (new.at, new.standing) = (at, standing);
                 self.unsettled_folds.extend(unsettles);
                 self.outcomes.push(Outcome::of(&new));
@@ -309,6 +315,7 @@ enum Fate {
     Store {
         at: Instant,
         standing: Standing,
+        assumed: bool,
         unsettles: Option<Fold>,
     },
     Held,

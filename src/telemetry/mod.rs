@@ -13,6 +13,7 @@ mod reading;
 mod repair;
 pub mod reports;
 mod ruling;
+mod segment;
 mod signals;
 mod timeline;
 mod timelines;
@@ -25,6 +26,7 @@ pub use reading::{
 };
 pub use repair::{RepairStep, Repaired, Rereader};
 pub use ruling::{Filed, reread};
+pub use segment::{Segment, weight_of};
 use timeline::{Timeline, Unknown};
 pub use timelines::{Archive, Timelines, is_within};
 

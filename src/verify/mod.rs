@@ -5,6 +5,7 @@ mod reading;
 mod replay;
 mod served;
 mod spill;
+mod telemetry;
 
 use std::{io::BufRead, sync::mpsc, thread};
 

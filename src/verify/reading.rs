@@ -11,6 +11,7 @@ use crate::{
     inventory::{self, Arrivals},
     policy::{Document, History, Policy},
     service::policies::Rulebook,
+    telemetry,
     time::ZoneRules,
 };
 
@@ -32,6 +33,7 @@ pub struct Reading {
 pub enum Records {
     None,
     Inventory(Arrivals),
+    Telemetry(telemetry::Arrivals),
 }
 
 impl Reading {
@@ -146,6 +148,9 @@ fn normalize(batch: &BatchInfo, pages: &[RawPage], Rulebook { policy, history }:
             let claims = texts.iter().map(|raw| inventory::normalize(reader.read(raw), raw, policy, batch.arrived_at));
             Records::Inventory((0..).zip(claims).collect())
         }
-        Stream::Telemetry => Records::None,
+        Stream::Telemetry => {
+            let mut normalizer = telemetry::Normalizer::new(policy, batch.arrived_at);
+            Records::Telemetry(texts.iter().map(|raw| normalizer.read(reader.read(raw), raw)).collect())
+        }
     }
 }

@@ -7,15 +7,17 @@ use super::{
     Finding, Served, Verified, differs,
     reading::{Reading, Records},
     spill::{Key, Spill},
+    telemetry::{Readings, Spilled},
 };
 use crate::{
     audit::{
-        Act, Action, BatchInfo, Decision, Draft, Entry, EntryKind, Head, Page, RawPage, Recall, RecordRef, Ruling,
-        Sealed, Tallies, Transcript,
+        Act, Action, BatchInfo, Decision, Draft, Entry, EntryKind, Head, Objection, Page, RawPage, Recall, RecordRef,
+        Ruling, Sealed, Tallies, Transcript,
     },
     id::Id,
-    inventory::{Arrivals, ChangeKind, Facts, Line, LineId, Posting, RULES_VERSION, RepairStep},
+    inventory::{Arrivals, ChangeKind, Corrections, Facts, Line, LineId, Posting, RULES_VERSION, RepairStep},
     service::{cache::Cache, policies::Rulebook},
+    telemetry,
 };
 
 const LINE_CACHE_BYTES: usize = 128 << 20;
@@ -25,6 +27,7 @@ pub struct Replay<'s> {
     lines: Cache<LineId, Line>,
     /// Lines that left the cache, and every batch, since a ruling or a repair can go back to any record.
     spill: Spill,
+    readings: Readings,
     served: Option<(&'s mut Served, &'s mut Tallies)>,
     verified: Verified,
 }
@@ -36,6 +39,7 @@ impl<'s> Replay<'s> {
             head: Head::default(),
             lines: Cache::new(LINE_CACHE_BYTES),
             spill,
+            readings: Readings::default(),
             served,
             verified: Verified::default(),
         })
@@ -99,6 +103,24 @@ impl<'s> Replay<'s> {
                 draft.add_entry(Entry::repair_step(*repair_id));
                 self.repair(draft, reports, *override_closed, rulebook)?;
             }
+            (Action::Batch(batch), Records::Telemetry(arrivals)) => {
+                self.post(draft, rulebook, async |posting| posting.receive(batch, arrivals, lines).await)?;
+            }
+            (Action::ReadingRuling { filed, ruling }, _) => {
+                let mut corrected = None;
+                if ruling.action == Decision::Correct {
+                    corrected = self.reread([filed.record], &ruling.fields, rulebook)?.pop();
+                }
+                let ruled = self.post(draft, rulebook, async |posting| posting.rule(filed, ruling, corrected).await)?;
+                ruled.map_err(|objection| impossible(act.act.0, objection))?;
+                self.verified.rulings += 1;
+            }
+            (Action::ReadingRepair { repair_id, readings }, _) => {
+                draft.add_entry(Entry::repair_step(*repair_id));
+                let reread = self.reread(readings.iter().map(|step| step.record), &Corrections::new(), rulebook)?;
+                self.post(draft, rulebook, async |posting| posting.repair(readings, reread).await)?;
+                self.verified.repair_steps += 1;
+            }
             // These decide nothing, so their one entry is taken as it stands, if it says nothing of a record.
             _ => {
                 let entry = serde_json::from_str(&transcript.entries).ok().filter(is_a_mere_note);
@@ -129,7 +151,7 @@ impl<'s> Replay<'s> {
 
     fn rule(&mut self, draft: &mut Draft, line: &LineId, ruling: &Ruling, rulebook: &Rulebook) -> Result<(), Finding> {
         let (Rulebook { policy, history }, seq) = (rulebook, draft.act.0);
-        let impossible = |objection| differs(seq, format!("its ruling could not have been made: {objection}"));
+        let impossible = |objection| impossible(seq, objection);
         let (mut lines, mut corrected) = (self.take([line])?, None);
         if ruling.action == Decision::Correct {
             let (record, corrections) = lines[0].to_correct(ruling).map_err(impossible)?;
@@ -183,6 +205,32 @@ impl<'s> Replay<'s> {
         Ok(())
     }
 
+    fn post<T>(
+        &mut self,
+        draft: &mut Draft,
+        rulebook: &Rulebook,
+        act: impl AsyncFnOnce(telemetry::Posting<Spilled>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let served = self.served.as_mut().map(|(served, _)| &mut **served);
+        self.readings.post((draft, &rulebook.policy), (&mut self.spill, served), act)
+    }
+
+    fn reread(
+        &mut self,
+        records: impl IntoIterator<Item = RecordRef>,
+        corrections: &Corrections,
+        Rulebook { policy, history }: &Rulebook,
+    ) -> anyhow::Result<Vec<(telemetry::Device, telemetry::Incoming)>> {
+        let (records, mut reread) = (records.into_iter().collect_vec(), Vec::new());
+        for of_page in records.chunk_by(|one, other| (one.batch, one.page()) == (other.batch, other.page())) {
+            let mut recall = self.recall([of_page[0]])?;
+            for record in of_page {
+                reread.push(telemetry::reread(&mut recall, *record, corrections, policy, history)?);
+            }
+        }
+        Ok(reread)
+    }
+
     fn take<'i>(&mut self, ids: impl IntoIterator<Item = &'i LineId>) -> anyhow::Result<Vec<Line>> {
         let lines = ids.into_iter().map(|id| {
             if let Some(line) = self.lines.take(id) {
@@ -217,6 +265,10 @@ impl<'s> Replay<'s> {
         }
         Ok(recall)
     }
+}
+
+fn impossible(seq: u64, objection: Objection) -> Finding {
+    differs(seq, format!("its ruling could not have been made: {objection}"))
 }
 
 fn is_a_mere_note(entry: &Entry) -> bool {

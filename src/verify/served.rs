@@ -22,13 +22,50 @@ pub const METRICS: &[Metric] = &[Metric::Booked, Metric::Disputed, Metric::Recei
 /// A row that answers are made from.
 #[derive(Hash)]
 pub enum Shown<'r> {
-    Act { act: Id, last_seq: u64, last_change: u64, at: Instant },
-    Page { act: Id, page: &'r Page },
-    Facts { act: Id, key: i64, sku_key: Option<i32>, bytes: &'r [u8] },
-    Policy { act: Id, version: u32, json: &'r str },
-    Rate { act: Id, policy_version: u32, pair: (&'r str, &'r str), valid_from: Instant, rate: &'r str },
-    Superseded { change: u64, by: u64 },
-    DeadLetter { id: Id, status: &'r str, reason: &'r str, json: &'r str },
+    Act {
+        act: Id,
+        last_seq: u64,
+        last_change: u64,
+        at: Instant,
+    },
+    Page {
+        act: Id,
+        page: &'r Page,
+    },
+    Facts {
+        act: Id,
+        key: i64,
+        sku_key: Option<i32>,
+        bytes: &'r [u8],
+    },
+    Policy {
+        act: Id,
+        version: u32,
+        json: &'r str,
+    },
+    Rate {
+        act: Id,
+        policy_version: u32,
+        pair: (&'r str, &'r str),
+        valid_from: Instant,
+        rate: &'r str,
+    },
+    Superseded {
+        change: u64,
+        by: u64,
+    },
+    DeadLetter {
+        id: Id,
+        status: &'r str,
+        reason: &'r str,
+        json: &'r str,
+    },
+    /// Any number of whole lines. They are counted one by one, since they move from row to row.
+    Readings {
+        lines: &'r str,
+    },
+    /// A row of readings that its key and instants do not lead to.
+    Misfiled,
 }
 
 /// Sums by stretches of one numbering.
@@ -60,21 +97,31 @@ pub struct Served {
     by_act: Buckets,
     by_change: Buckets,
     by_dead_letter: Buckets,
+    readings: u64,
 }
 
 impl Served {
     pub fn new(head: &Head) -> Self {
         let [by_act, by_change, by_dead_letter] = [head.seq, head.changes, head.disputes].map(Buckets::up_to);
-        Self { hasher: RandomState::new(), by_act, by_change, by_dead_letter }
+        Self { hasher: RandomState::new(), by_act, by_change, by_dead_letter, readings: 0 }
     }
 
     /// A row that is stored.
     pub fn add(&mut self, row: Shown) {
-        self.add_hash(&row, self.hasher.hash_one(&row));
+        self.add_hash(&row, self.hash(&row));
     }
 
-    fn take_away(&mut self, row: Shown) -> u64 {
-        let hash = self.hasher.hash_one(&row);
+    fn hash(&self, row: &Shown) -> u64 {
+        match row {
+            Shown::Readings { lines } => {
+                lines.split_inclusive('\n').map(|line| self.hasher.hash_one(line)).fold(0, u64::wrapping_add)
+            }
+            row => self.hasher.hash_one(row),
+        }
+    }
+
+    pub(super) fn take_away(&mut self, row: Shown) -> u64 {
+        let hash = self.hash(&row);
         self.add_hash(&row, hash.wrapping_neg());
         hash
     }
@@ -86,6 +133,7 @@ impl Served {
                 self.by_act.add(act.0, hash)
             }
             Superseded { change, .. } => self.by_change.add(*change, hash),
+            Readings { .. } | Misfiled => self.readings = self.readings.wrapping_add(hash),
             DeadLetter { id, .. } => self.by_dead_letter.add(id.0, hash),
         }
     }
@@ -149,6 +197,9 @@ impl Served {
         }
         if let Some((id, or_later)) = self.by_dead_letter.first_difference() {
             return Some(unproven(format!("dead letter {id}{or_later} differently from how it was decided")));
+        }
+        if self.readings != 0 {
+            return Some(unproven("other readings than were decided".into()));
         }
         let wrong = tallies.iter().map(|(key, _)| key).filter(|key| METRICS.contains(&Metric::from(&key.counter)));
         wrong

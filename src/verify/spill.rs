@@ -20,6 +20,7 @@ pub enum Key<'k> {
     Act(Id),
     Page(Id, u32),
     DeadLetter(Id),
+    Segment(u64),
 }
 
 pub struct Spill {

@@ -6,7 +6,7 @@ use dateline::{
 };
 use serde_json::{Value, json};
 
-use crate::harness::{App, Server, column, merged};
+use crate::harness::{App, Finished, Server, column, merged};
 
 const PRESS: &str = "plant_id=berlin&device_id=press";
 
@@ -21,6 +21,12 @@ pub fn reading(stamp: &str, changes: Value) -> Value {
 
 pub fn list(server: &Server, path: &str) -> Vec<Value> {
     server.by("reader").items(&format!("/v1/telemetry/{path}"))
+}
+
+/// Decides everything again from the raw records, and compares what the database serves.
+pub fn verify(app: &App) -> Finished {
+    let checkpoint = app.launch.file("checkpoint.json", app.by("auditor").get("/v1/audit/checkpoint").text);
+    app.cli(&["audit", "verify", "--checkpoint", &checkpoint, "--database-url", &app.db.url])
 }
 
 fn send(server: &Server, readings: &[plants::Reading], batch: usize) {
@@ -58,6 +64,9 @@ fn batchings_replays_replicas_and_pages_give_the_same_bytes() {
         assert!(answer(&whole).text == answer(&parts).text, "{path}");
         assert!(json!(list(&parts, &format!("{path}limit=37"))) == answer(&whole).ok()["items"], "{path} in pages");
     }
+    verify(&parts).ok();
+    parts.db.sql("UPDATE telemetry_tail SET lines = replace(lines, 'RUN', 'STOP')");
+    assert!(verify(&parts).failed().contains("other readings"));
     let shifts = list(&whole, &format!("shifts?{PRESS}"));
     let nights: Vec<_> = shifts.iter().filter(|it| it["shift"] == "night" && it["readings"] != 0).collect();
     assert_eq!(column(nights.clone(), "length_h"), json!([9.0, 7.0]));
@@ -90,6 +99,9 @@ fn readings_that_were_moved_into_segments_are_still_known_corrected_and_read() {
     assert_eq!(column(&list(&app, "devices"), "last_ts"), json!(["2025-10-26T01:10:00Z", "2025-10-26T01:14:59Z"]));
     let corrections = app.by("auditor").items("/v1/audit?device_id=press");
     assert_eq!(column(&corrections, "rule"), json!(["pass_corrected"]));
+    verify(&app).ok();
+    app.db.sql("UPDATE telemetry_segments SET device_key = 0 WHERE weight = 1");
+    assert!(verify(&app).failed().contains("other readings"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     harness::{App, Reply, column, eventually, merged},
-    telemetry::{app, list, reading},
+    telemetry::{app, list, reading, verify},
 };
 
 const STAMP: &str = "2026-05-01 08:00";
@@ -61,6 +61,7 @@ fn a_corrected_record_becomes_a_reading_and_its_resend_adds_nothing() {
     assert_eq!(app.ingest_readings(sent)["counts"]["duplicate"], 1);
     assert_eq!(column(&list(&app, "readings"), "utc_ts"), json!(["2026-03-29T01:30:00Z"]));
     assert!(letters(&app, "open").is_empty());
+    verify(&app).ok();
 }
 
 #[test]
@@ -121,6 +122,7 @@ fn a_wrong_zone_and_a_repair_end_as_the_right_zone_from_the_start() {
         assert!(outcome(&app) == right, "{wrong:?}: {:?}", outcome(&app).2);
         assert_eq!(repair(&app, json!({})).1["records_changed"], 0, "{wrong:?}");
         assert!(outcome(&app) == right, "{wrong:?}, repaired twice");
+        verify(&app).ok();
     }
 }
 
@@ -138,4 +140,5 @@ fn a_repair_keeps_to_its_filter_and_carries_rulings_along() {
     assert_eq!(repair(&app, json!({"device_id": "press"})).1["readings_moved"], 1);
     assert_eq!(column(&list(&app, "readings"), "utc_ts"), json!(["2026-05-01T06:00:00Z", "2026-05-01T08:00:00Z"]));
     assert_eq!((heats(&app), letters(&app, "open").len()), (json!([2, 60]), 0));
+    verify(&app).ok();
 }

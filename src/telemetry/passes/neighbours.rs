@@ -4,12 +4,15 @@
 use super::{Hint, Link, Pace, link};
 use crate::{
     policy::Plant,
-    telemetry::{Fold, Reading, Timeline, Unknown},
+    telemetry::{CONTEXT, Fold, Reading, Timeline, Unknown},
     time::Instant,
 };
 
 pub(in crate::telemetry) enum Shortcut {
-    Place(Instant),
+    Place {
+        at: Instant,
+        assumed: bool,
+    },
     /// It repeats the reading at this instant. It is worth storing if it could yet prove to be the other pass.
     Repeat {
         at: Instant,
@@ -33,13 +36,28 @@ pub(in crate::telemetry) fn shortcut(
         return repeat(timeline, plant, old, new);
     }
     if hint != Hint::First && continues(timeline, plant, fold, new, second)? {
-        return Ok(Some(Shortcut::Place(second)));
+        return Ok(Some(Shortcut::Place { at: second, assumed: false }));
     }
     if let Some(old) = timeline.cycle(first, new.counter)?.next() {
         return repeat(timeline, plant, old, new);
     }
     let is_first = matches!(hint, Hint::First | Hint::None) && continues(timeline, plant, fold, new, first)?;
-    Ok(is_first.then_some(Shortcut::Place(first)))
+    let assumed = !is_first && hint == Hint::None && stays_assumed(timeline, plant, fold, new)?;
+    Ok((is_first || assumed).then_some(Shortcut::Place { at: first, assumed }))
+}
+
+/// Whether it only carries on a run that has no evidence yet, and that nothing follows.
+fn stays_assumed(timeline: &Timeline, plant: &Plant, fold: Fold, new: &Reading) -> Result<bool, Unknown> {
+    let (before, modulus) = (timeline.before(new.at + 1)?, plant.sequence_modulus);
+    let pace = Pace::of(before.iter().rev().map(|it| it.tick()), modulus);
+    let leads_to_it = |last: &&Reading| {
+        let counts_on = last.at < new.at && last.counter.is_some() && last.counter < new.counter;
+        last.is_assumed() && counts_on && link(last.tick(), new.tick(), pace, modulus) == Link::Steady
+    };
+    let is_frequent = pace.is_some_and(|pace| pace.period <= fold.length / 4);
+    Ok(is_frequent
+        && before.first().is_some_and(leads_to_it)
+        && timeline.within(new.at..fold.span().end + CONTEXT)?.next().is_none())
 }
 
 /// With no counter, a prompt arrival decides, unless it has to be weighed against others under the same stamp.
@@ -53,7 +71,7 @@ fn by_arrival(timeline: &Timeline, fold: Fold, new: &Reading, hint: Hint) -> Res
     };
     let has_copy = timeline.copies(first, new)?.next().is_some();
     let follows_proof = timeline.before(at)?.first().is_some_and(|last| last.arrival.is_some() && !last.is_assumed());
-    Ok((is_free(at)? && !has_copy && follows_proof).then_some(Shortcut::Place(at)))
+    Ok((is_free(at)? && !has_copy && follows_proof).then_some(Shortcut::Place { at, assumed: false }))
 }
 
 fn repeat(timeline: &Timeline, plant: &Plant, old: &Reading, new: &Reading) -> Result<Option<Shortcut>, Unknown> {

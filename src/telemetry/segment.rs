@@ -1,0 +1,55 @@
+//! One device's lines, sorted and cut so that a span of time can be loaded alone.
+
+use itertools::Itertools;
+
+use super::{Device, device_of, lines_of};
+use crate::time::{DAY, Instant};
+
+/// The most that a segment's first and last instants lie apart. The store's queries rely on it.
+const SPAN: i64 = DAY;
+const WEIGHT: usize = 512;
+
+pub struct Segment {
+    pub device_key: i64,
+    pub first_at: Instant,
+    pub last_at: Instant,
+    pub weight: usize,
+    pub lines: String,
+}
+
+/// A long line counts as several.
+pub fn weight_of(line: &str) -> usize {
+    1 + line.len() / 512
+}
+
+impl Segment {
+    /// The sort is stable, so a reading's versions stay in order.
+    pub fn cut(device: &Device, lines: &str) -> Vec<Self> {
+        let (prefix, device_key) = (device.prefix(), device.key());
+        let lines = lines_of(&prefix, lines).sorted_by_key(|(at, _)| *at).collect_vec();
+        let (mut segments, mut rest) = (Vec::new(), lines.as_slice());
+        while let Some(&(first_at, _)) = rest.first() {
+            let mut weight = 0;
+            let fits = |(at, line): &&(Instant, &str)| {
+                let fits = weight < WEIGHT && *at - first_at <= SPAN;
+                weight += if fits { weight_of(line) } else { 0 };
+                fits
+            };
+            let own;
+            (own, rest) = rest.split_at(rest.iter().take_while(fits).count());
+            let lines = own.iter().map(|(_, line)| *line).collect_vec().concat();
+            segments.push(Self { device_key, first_at, last_at: own[own.len() - 1].0, weight, lines });
+        }
+        segments
+    }
+
+    /// Whether its key and instants lead to all of its lines.
+    pub fn is_findable(&self) -> bool {
+        device_of(&self.lines).is_ok_and(|device| {
+            let prefix = device.prefix();
+            let found = lines_of(&prefix, &self.lines).filter(|(at, _)| (self.first_at..=self.last_at).contains(at));
+            let is_whole = found.map(|(_, line)| line.len()).sum::<usize>() == self.lines.len();
+            is_whole && device.key() == self.device_key && self.last_at - self.first_at <= SPAN
+        })
+    }
+}
