@@ -63,8 +63,6 @@ impl Submission {
 /// What differs between the streams. A value is one batch's records, normalized and ready to decide.
 pub trait StreamBatch: Sized + Send + 'static {
     const STREAM: Stream;
-    /// Whether `decide` only reads from the database, and so can run while the batch before it is being stored.
-    const DECIDES_AHEAD: bool = false;
     type Read;
 
     /// What it gives runs outside the lock, once for each record and its raw text.
@@ -80,7 +78,8 @@ pub trait StreamBatch: Sized + Send + 'static {
         async { Ok(false) }
     }
 
-    /// Runs under the lock. Fills in the draft and `info.counts`, and gives each record's result in order.
+    /// Fills in the draft and `info.counts`, and gives each record's result in order. It may only read from the
+    /// database, since it can run while the batch before it is being stored.
     /// In a dry run nothing may be left in the turn's caches.
     fn decide(
         self,
@@ -105,7 +104,7 @@ struct Prepared<S> {
 pub async fn ingest<S: StreamBatch>(app: &Arc<App>, caller: Caller, submission: Submission) -> Result<Vec<u8>> {
     let writer = app.clone();
     let attempts = async move {
-        match write::<S>(&writer, &caller, &submission, S::DECIDES_AHEAD).await {
+        match write::<S>(&writer, &caller, &submission, true).await {
             Err(Error::Overtaken) => write::<S>(&writer, &caller, &submission, false).await,
             outcome => outcome,
         }

@@ -13,7 +13,6 @@ pub struct InventoryBatch(Arrivals);
 
 impl StreamBatch for InventoryBatch {
     const STREAM: Stream = Stream::Inventory;
-    const DECIDES_AHEAD: bool = true;
     type Read = (LineId, Claim);
 
     fn normalizer(policy: &Policy, arrival: Instant) -> impl FnMut(&Record, &str) -> Self::Read {

@@ -30,7 +30,10 @@ pub struct Tail {
     /// The act of its newest stored row.
     last: Option<(Id, Hash)>,
     unstored: Vec<TailRow>,
+    new_devices: Vec<Device>,
     is_current: bool,
+    /// The last commit moved it into segments, which only that transaction sees until it ends.
+    pub was_just_moved: bool,
 }
 
 /// All that the writer keeps of the telemetry.
@@ -51,7 +54,7 @@ impl Telemetry {
         if self.tail.is_current {
             return Ok(());
         }
-        let known = self.tail.last.take().filter(|_| self.tail.unstored.is_empty());
+        let known = self.tail.last.take().filter(|_| self.tail.unstored.is_empty() && self.tail.new_devices.is_empty());
         let after = match known {
             Some(last) if store::telemetry::tail_holds(link, last).await? => Some(last),
             _ => None,
@@ -92,17 +95,30 @@ impl Tail {
         self.devices.get(device).map_or("", String::as_str)
     }
 
+    fn is_full(&self) -> bool {
+        self.rows + self.unstored.len() >= MOST_ROWS || self.bytes >= MOST_BYTES
+    }
+
+    /// Whether `store` will write, and so needs the lock first.
+    pub fn has_statements(&self) -> bool {
+        self.is_current && !self.unstored.is_empty() && (self.is_full() || !self.new_devices.is_empty())
+    }
+
     /// Gives the rows that the commit ending in `act` has to append. A full tail is moved into segments instead.
     pub async fn store(&mut self, link: &mut Link, act: Id, hash: Hash) -> Result<Vec<TailRow>> {
+        self.was_just_moved = false;
         // Lines that are left over from a failed write are not this commit's.
         if self.unstored.is_empty() || !self.is_current {
             return Ok(Vec::new());
         }
-        (self.rows, self.last) = (self.rows + self.unstored.len(), Some((act, hash)));
-        if self.rows < MOST_ROWS && self.bytes < MOST_BYTES {
+        if !self.new_devices.is_empty() {
+            store::telemetry::add_devices(link, &std::mem::take(&mut self.new_devices)).await?;
+        }
+        if !self.is_full() {
+            (self.rows, self.last) = (self.rows + self.unstored.len(), Some((act, hash)));
             return Ok(std::mem::take(&mut self.unstored));
         }
-        let full = std::mem::replace(self, Self { is_current: true, ..Self::default() });
+        let full = std::mem::replace(self, Self { is_current: true, was_just_moved: true, ..Self::default() });
         let devices = full.devices.into_iter().sorted_by_cached_key(|(device, _)| device.key());
         let mut segments = devices.flat_map(|(device, lines)| Segment::cut(&device, &lines)).peekable();
         let mut stored = 0;
@@ -137,10 +153,8 @@ impl Archive for Stored<'_> {
             *latest = lines_of(&device.prefix(), self.tail.lines(device)).map(|(at, _)| at).max().max(*latest);
         }
         let new = devices.iter().zip(&latest).filter(|(_, latest)| latest.is_none()).map(|(device, _)| *device);
-        let new = new.filter(|device| !device.plant.is_empty() && !device.id.is_empty()).collect_vec();
-        if !new.is_empty() && !self.is_trial {
-            store::telemetry::add_devices(self.link, &new).await?;
-        }
+        let new = new.filter(|device| !self.is_trial && !device.plant.is_empty() && !device.id.is_empty());
+        self.tail.new_devices.extend(new.cloned());
         Ok(latest)
     }
 

@@ -183,19 +183,20 @@ impl Desk {
     async fn open(&mut self, app: &App, manner: Manner) -> Result<(Link, Group)> {
         // A group that nobody waits for any more is from before an outage, and so is its connection.
         let is_awaited = |(_, group): &(Link, Group)| group.waiters.iter().any(|waiter| !waiter.is_closed());
-        if let Some((mut link, mut group)) = self.handed_on.take().filter(is_awaited) {
-            if manner == Manner::Ahead || self.lock(&mut link, &mut group).await.is_ok() {
-                if manner != Manner::Own {
-                    return Ok((link, group));
-                }
-                let statement = self.close(&mut link, &mut group).await?;
-                app.writer.store(link, statement, group.waiters).await?;
+        if let Some((mut link, mut group)) = self.handed_on.take().filter(is_awaited)
+            && (manner == Manner::Ahead || self.lock(&mut link, &mut group).await.is_ok())
+        {
+            if manner != Manner::Own {
+                return Ok((link, group));
             }
+            let statement = self.close(&mut link, &mut group).await?;
+            app.writer.store(link, statement, group.waiters).await?;
         }
         let new =
             |head, assumed| Group { head, assumed, appendix: Appendix::default(), records: 0, waiters: Vec::new() };
         let may_run_ahead = manner == Manner::Ahead
             && app.writer.storing.load(Ordering::SeqCst) > 0
+            && !self.caches.telemetry.tail.was_just_moved
             && self.overtaken_at.is_none_or(|overtaken_at| overtaken_at.elapsed() > WARY_FOR);
         if may_run_ahead && self.caches.as_of.is_some() {
             let idle = app.writer.idle_links().pop();
@@ -227,7 +228,10 @@ impl Desk {
     /// All that storing a group needs the desk for.
     async fn close(&mut self, link: &mut Link, group: &mut Group) -> Result<Statement> {
         let mut appendix = std::mem::take(&mut group.appendix);
-        if let Some(last) = appendix.acts.last().filter(|_| group.assumed.is_none()) {
+        if self.caches.telemetry.tail.has_statements() {
+            self.lock(link, group).await?;
+        }
+        if let Some(last) = appendix.acts.last() {
             appendix.readings = self.caches.telemetry.tail.store(link, last.act.act, last.head.hash).await?;
         }
         let statement = Statement::new(appendix);

@@ -121,7 +121,7 @@ pub async fn segments_beside(
     sqlx::query_as(query).bind(key).bind(at).bind(limit as i64).fetch_all(link).await
 }
 
-pub async fn add_devices(link: &mut Link, devices: &[&Device]) -> Result<()> {
+pub async fn add_devices(link: &mut Link, devices: &[Device]) -> Result<()> {
     let query = "INSERT INTO telemetry_devices SELECT unnest($1::text[]), unnest($2::text[]) ON CONFLICT DO NOTHING";
     let query =
         sqlx::query(query).bind(column(devices, |it| it.plant.as_str())).bind(column(devices, |it| it.id.as_str()));

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Device, device_of, lines_of};
 use crate::time::{DAY, Instant};
 
-/// The most that a segment's first and last instants lie apart. The store's queries rely on it.
+/// The most that a segment's first and last instants lie apart. The SQL function `segments_within` relies on it.
 const SPAN: i64 = DAY;
 const WEIGHT: usize = 512;
 

@@ -105,6 +105,24 @@ fn readings_that_were_moved_into_segments_are_still_known_corrected_and_read() {
 }
 
 #[test]
+fn concurrent_senders_on_two_replicas_keep_each_reading_once() {
+    let machine = |number| Machine { device: format!("press-{number}").into(), ..press(FALL_BACK) };
+    let readings = plants::deliver(&(0..4).map(machine).collect::<Vec<_>>(), 2);
+    let app = app();
+    let replica = app.replica();
+    std::thread::scope(|scope| {
+        for (server, batch) in [(&*app, 90), (&*app, 110), (&*app, 130), (&replica, 400)] {
+            let (client, readings) = (server.by("ingest"), &readings);
+            scope.spawn(move || {
+                readings.chunks(batch).for_each(|it| _ = client.post("/v1/telemetry/batches", json!(it)).ok())
+            });
+        }
+    });
+    assert_eq!((list(&app, "readings").len(), list(&app, "devices").len()), (4 * 330, 4));
+    verify(&app).ok();
+}
+
+#[test]
 fn the_answer_tells_each_outcome_and_a_dry_run_stores_nothing() {
     let app = app();
     let batch = json!([
