@@ -1,10 +1,14 @@
 //! A batch answered 200 is there exactly once, and any other is there whole or not at all, whatever fails.
 
+mod backup;
 mod outage;
 mod overload;
 mod proxy;
 mod replicas;
+mod round;
 mod shutdown;
+mod traffic;
+mod volume;
 
 use serde_json::{Value, json};
 
