@@ -8,7 +8,6 @@ mod demo;
 mod epcis;
 mod faults;
 mod files;
-#[allow(dead_code, unused_imports)]
 mod harness;
 mod inventory;
 mod oidc;
