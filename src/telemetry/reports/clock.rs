@@ -13,6 +13,8 @@ const MOST_SAMPLES: usize = 16_384;
 /// The samples on either side that must agree on a level.
 const LEVEL: usize = 9;
 const SMALLEST_STEP_S: f64 = 2.0;
+/// How far the rate may be from the measured one while nobody is looking.
+const UNSEEN_RATE: f64 = 50e-6;
 
 #[derive(Clone, Copy)]
 struct Sample {
@@ -94,10 +96,16 @@ impl Samples {
         let at_the_end =
             |(time, lead): &(f64, f64)| lead + rate.map_or(0.0, |(rate, _)| rate) * (seconds(end - origin) - time);
         let latest = stretches.last()?.iter().rev().take(16 * LEVEL).map(at_the_end);
+        // Across a long silence the level can differ without the clock having been set.
+        let is_sudden = |(place, size): &(usize, f64)| {
+            let near = &samples[place.saturating_sub(LEVEL)..(place + LEVEL).min(samples.len())];
+            let silence = near.iter().tuple_windows().map(|(one, next)| next.at - one.at).max().unwrap_or(0);
+            size.abs() > tolerance + (rough_rate.abs() + UNSEEN_RATE) * seconds(silence)
+        };
         Some(Fit {
             offset: median(&mut latest.collect_vec()).unwrap_or(seconds(at - arrival)),
             rate,
-            steps: steps.into_iter().map(|(place, size)| (samples[place].at, size)).collect(),
+            steps: steps.into_iter().filter(is_sudden).map(|(place, size)| (samples[place].at, size)).collect(),
             span: seconds(end - origin),
         })
     }

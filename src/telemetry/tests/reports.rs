@@ -150,6 +150,13 @@ fn failing_clocks_are_found_and_told_apart() {
 }
 
 #[test]
+fn months_of_silence_are_no_clock_step() {
+    let seasons =
+        [FALL_BACK, SPRING_FORWARD].map(|change| Machine { sends_arrival: true, gain_ppm: 3.0, ..machine(change) });
+    assert_eq!(seasons.into_iter().fold(Bench::berlin(), Bench::with).drift().findings, []);
+}
+
+#[test]
 fn a_step_is_suspect_by_either_method_and_is_no_outage() {
     for method in ["iqr", "zscore"] {
         let machine = Machine {
