@@ -100,7 +100,10 @@ fn readings_that_were_moved_into_segments_are_still_known_corrected_and_read() {
     let corrections = app.by("auditor").items("/v1/audit?device_id=press");
     assert_eq!(column(&corrections, "rule"), json!(["pass_corrected"]));
     verify(&app).ok();
-    app.db.sql("UPDATE telemetry_segments SET device_key = 0 WHERE weight = 1");
+    app.db.sql(
+        "WITH moved AS (DELETE FROM telemetry_segments WHERE weight = 1 RETURNING *)
+         INSERT INTO telemetry_segments SELECT 0, first_at, last_at, act, part, weight, lines FROM moved",
+    );
     assert!(verify(&app).failed().contains("other readings"));
 }
 

@@ -74,6 +74,9 @@ impl Database {
     }
 
     pub fn join_citus(&self) {
+        // Adding a node rewrites the roles on it, which all its databases share.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = ONE_AT_A_TIME.lock();
         for server in servers() {
             Session::open(&with_database(&server, &self.name)).sql("CREATE EXTENSION citus");
         }
