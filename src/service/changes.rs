@@ -61,7 +61,7 @@ pub async fn list(app: Arc<App>, caller: Caller, filter: ChangeFilter, mut pagin
     }
     let deadline = Deadline::now() + Duration::from_secs(wait.into());
     loop {
-        let committed = app.writer.committed.notified();
+        let committed = app.writer.pen.committed.notified();
         let page = read(&app, &caller, &filter, &paging).await?;
         if !page.items.is_empty() || Deadline::now() >= deadline || app.stopping.is_cancelled() {
             return Ok(page);

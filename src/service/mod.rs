@@ -20,6 +20,7 @@ pub mod lines;
 pub mod metrics;
 pub mod movements;
 pub mod paging;
+mod pen;
 pub mod policies;
 mod pulse;
 pub mod rates;
@@ -96,7 +97,7 @@ impl App {
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
-        self.writer.close().await;
+        self.writer.pen.close().await;
         self.db.close().await;
     }
 

@@ -7,21 +7,17 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
-    time::{Duration, Instant as Stopwatch},
+    time::Instant as Stopwatch,
 };
 
-use sqlx::Connection;
-use tokio::{
-    sync::{Mutex, MutexGuard, Notify, oneshot},
-    time::timeout,
-};
+use tokio::sync::{Mutex, MutexGuard, oneshot};
 
 use super::{
     App, Error, Result,
     caches::Caches,
     now,
+    pen::{Pen, Stroke, Waiters},
     policies::Rulebook,
-    pulse::ANSWER_WITHIN,
     telemetry_tail::{Stored, Telemetry},
 };
 use crate::{
@@ -37,18 +33,12 @@ use crate::{
 
 /// Past this many records, a commit's own cost no longer counts, and waiting for more only adds delay.
 const SHARED_RECORDS: usize = 1000;
-/// After another replica got in between, for how long no turn runs ahead of the lock.
-const WARY_FOR: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Writer {
     desk: Mutex<Desk>,
     waiting: AtomicUsize,
-    /// Groups that have left the desk and are being stored.
-    storing: AtomicUsize,
-    idle_links: std::sync::Mutex<Vec<Link>>,
-    /// Wakes those who wait for this replica's next commit.
-    pub committed: Notify,
+    pub pen: Pen,
 }
 
 /// Whoever holds it decides.
@@ -57,18 +47,17 @@ struct Desk {
     handed_on: Option<(Link, Group)>,
     caches: Caches,
     failed_at: Option<Stopwatch>,
-    overtaken_at: Option<Stopwatch>,
 }
 
 /// Acts that will share a commit.
 struct Group {
     head: Head,
-    /// Until it has the lock: the head that it takes the log to end in.
-    assumed: Option<Head>,
+    /// The head before its first act. Without the lock, that is only assumed.
+    follows: Head,
+    has_lock: bool,
     appendix: Appendix,
     records: usize,
-    /// The turns that handed their acts on. Dropping a sender tells that turn that its commit failed.
-    waiters: Vec<oneshot::Sender<Result<()>>>,
+    waiters: Waiters,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -137,109 +126,66 @@ impl Drop for Counted<'_> {
     }
 }
 
-impl Writer {
-    fn idle_links(&self) -> std::sync::MutexGuard<'_, Vec<Link>> {
-        self.idle_links.lock().expect("no one panics while holding it")
-    }
-
-    pub async fn close(&self) {
-        let links = std::mem::take(&mut *self.idle_links());
-        for link in links {
-            let _ = link.close().await;
-        }
-    }
-
-    /// Begins a transaction that holds the lock.
-    async fn begin(&self, app: &App) -> Result<(Link, Head)> {
-        let idle = self.idle_links().pop();
-        if let Some(mut link) = idle {
-            if let Ok(Ok(head)) = timeout(ANSWER_WITHIN, store::log::begin(&mut link)).await {
-                return Ok((link, head));
-            }
-            // It died while it was idle, with or without a word, and so have the others most likely.
-            self.idle_links().clear();
-        }
-        let mut link = app.db.writer().await?;
-        let head = store::log::begin(&mut link).await?;
-        Ok((link, head))
-    }
-
-    async fn store(
-        &self,
-        mut link: Link,
-        statement: Statement,
-        waiters: Vec<oneshot::Sender<Result<()>>>,
-    ) -> Result<()> {
-        statement.execute(&mut link).await?;
-        store::log::commit(&mut link).await?;
-        self.idle_links().push(link);
-        waiters.into_iter().for_each(|waiter| _ = waiter.send(Ok(())));
-        self.committed.notify_waiters();
-        Ok(())
-    }
-}
-
 impl Desk {
     async fn open(&mut self, app: &App, manner: Manner) -> Result<(Link, Group)> {
+        let pen = &app.writer.pen;
         // A group that nobody waits for any more is from before an outage, and so is its connection.
         let is_awaited = |(_, group): &(Link, Group)| group.waiters.iter().any(|waiter| !waiter.is_closed());
         if let Some((mut link, mut group)) = self.handed_on.take().filter(is_awaited)
-            && (manner == Manner::Ahead || self.lock(&mut link, &mut group).await.is_ok())
+            && (manner == Manner::Ahead || group.lock(pen, &mut link).await.is_ok())
         {
             if manner != Manner::Own {
                 return Ok((link, group));
             }
-            let statement = self.close(&mut link, &mut group).await?;
-            app.writer.store(link, statement, group.waiters).await?;
+            self.close(pen, &mut link, group).await?.store(link).await?;
         }
-        let new =
-            |head, assumed| Group { head, assumed, appendix: Appendix::default(), records: 0, waiters: Vec::new() };
-        let may_run_ahead = manner == Manner::Ahead
-            && app.writer.storing.load(Ordering::SeqCst) > 0
-            && !self.caches.telemetry.tail.was_just_moved
-            && self.overtaken_at.is_none_or(|overtaken_at| overtaken_at.elapsed() > WARY_FOR);
-        if may_run_ahead && self.caches.as_of.is_some() {
-            let idle = app.writer.idle_links().pop();
-            let link = match idle {
-                Some(link) => link,
-                None => app.db.writer().await?,
-            };
-            // Lines that are not yet in the database may now be taken out, so the caches count only once it closes.
-            if let Some(head) = self.caches.as_of.take() {
-                return Ok((link, new(head, Some(head))));
-            }
+        let new = |head, has_lock| Group {
+            head,
+            follows: head,
+            has_lock,
+            appendix: Appendix::default(),
+            records: 0,
+            waiters: Vec::new(),
+        };
+        let may_run_ahead = manner == Manner::Ahead && pen.is_trusted() && !self.caches.telemetry.tail.was_just_moved;
+        // Lines that are not yet in the database may now be taken out, so the caches count only once it closes.
+        if let Some(head) = self.caches.as_of.take_if(|_| may_run_ahead) {
+            return Ok((pen.link(&app.db).await?, new(head, false)));
         }
-        let (link, head) = app.writer.begin(app).await?;
+        let (link, head) = pen.begin(&app.db).await?;
         self.caches.keep_if_as_of(head);
-        Ok((link, new(head, None)))
-    }
-
-    /// Takes the lock for a group that ran ahead. Nothing of it is stored if that fails, so all its turns can try again.
-    async fn lock(&mut self, link: &mut Link, group: &mut Group) -> Result<()> {
-        let Some(assumed) = group.assumed.take() else { return Ok(()) };
-        if store::log::begin(link).await.is_ok_and(|head| head == assumed) {
-            return Ok(());
-        }
-        self.overtaken_at = Some(Stopwatch::now());
-        group.waiters.drain(..).for_each(|waiter| _ = waiter.send(Err(Error::Overtaken)));
-        Err(Error::Overtaken)
+        Ok((link, new(head, true)))
     }
 
     /// All that storing a group needs the desk for.
-    async fn close(&mut self, link: &mut Link, group: &mut Group) -> Result<Statement> {
+    async fn close<'p>(&mut self, pen: &'p Pen, link: &mut Link, mut group: Group) -> Result<Stroke<'p>> {
         let mut appendix = std::mem::take(&mut group.appendix);
         if self.caches.telemetry.tail.has_statements() {
-            self.lock(link, group).await?;
+            group.lock(pen, link).await?;
         }
         if let Some(last) = appendix.acts.last() {
             appendix.readings = self.caches.telemetry.tail.store(link, last.act.act, last.head.hash).await?;
         }
-        let statement = Statement::new(appendix);
-        self.lock(link, group).await?;
-        // With the lock taken, the group before this one is committed, so its lines may be forgotten.
+        let statement = Statement::new(appendix, &group.follows);
+        if !statement.is_single() {
+            group.lock(pen, link).await?;
+        }
+        let stroke = pen.take(statement, group.has_lock, group.waiters).await;
+        // The group before this one has been stored by now, so its lines may be forgotten.
         self.caches.trim();
         self.caches.as_of = Some(group.head);
-        Ok(statement)
+        Ok(stroke)
+    }
+}
+
+impl Group {
+    /// Takes the lock for a group that ran ahead. Nothing of it is stored if that fails, so all its turns can try again.
+    async fn lock(&mut self, pen: &Pen, link: &mut Link) -> Result<()> {
+        if !self.has_lock && !pen.begin_at(link, &self.follows).await {
+            return Err(pen.overtaken(std::mem::take(&mut self.waiters)));
+        }
+        self.has_lock = true;
+        Ok(())
     }
 }
 
@@ -316,19 +262,18 @@ impl Turn<'_> {
 
     /// From here on `link` is in the transaction that holds the lock. Returns whether it was not before.
     pub async fn lock(&mut self) -> Result<bool> {
-        let was_ahead = self.group.assumed.is_some();
-        self.desk.lock(&mut self.link, &mut self.group).await.map(|()| was_ahead)
+        let was_ahead = !self.group.has_lock;
+        self.group.lock(&self.app.writer.pen, &mut self.link).await.map(|()| was_ahead)
     }
 
     /// Returns once the acts are durable.
     pub async fn commit(self) -> Result<()> {
         let Self { app: App { writer, .. }, mut desk, mut link, mut group, manner, .. } = self;
         if manner == Manner::Own || group.records >= SHARED_RECORDS || writer.waiting.load(Ordering::SeqCst) == 0 {
-            let statement = desk.close(&mut link, &mut group).await?;
-            let _storing = Counted::among(&writer.storing);
+            let stroke = desk.close(&writer.pen, &mut link, group).await?;
             // An own turn can change what the caches do not hold, so nobody may run ahead of it.
             let _desk = Some(desk).filter(|_| manner == Manner::Own);
-            return writer.store(link, statement, group.waiters).await;
+            return stroke.store(link).await;
         }
         // A turn is given up only when the database fails it, so the one in line comes, or this one is given up too.
         let (committed, outcome) = oneshot::channel();
@@ -341,7 +286,7 @@ impl Turn<'_> {
     /// Ends an own turn without storing anything, and keeps the connection.
     pub async fn abandon(mut self) -> Result<()> {
         store::log::rollback(&mut self.link).await?;
-        self.app.writer.idle_links().push(self.link);
+        self.app.writer.pen.keep(self.link);
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use sqlx::{Encode, Postgres, QueryBuilder, Type, postgres::types::PgRange};
 
 use super::{Link, Result, dead_letters, pages::Shelf, telemetry::TailRow, types::column};
 use crate::{
-    audit::{Page, Sealed, Tallies},
+    audit::{Head, Page, Sealed, Tallies},
     id::Id,
     inventory::LineFacts,
 };
@@ -31,10 +31,15 @@ pub struct Statement {
 }
 
 impl Statement {
-    pub fn new(Appendix { acts, raw_pages, tallies, readings }: Appendix) -> Self {
+    pub fn new(Appendix { acts, raw_pages, tallies, readings }: Appendix, follows: &Head) -> Self {
         let Some(Sealed { head, act: last, .. }) = acts.last() else { return Self::default() };
-        let mut sql = Inserts(QueryBuilder::new("WITH "));
-        sql.0.push("new_acts AS (INSERT INTO acts SELECT ");
+        // The head comes first, for its lock. If it is not the expected one, the NULL undoes the whole statement.
+        let mut sql = Inserts(QueryBuilder::new("WITH moved AS (UPDATE head SET hash = CASE hash WHEN "));
+        sql.0.push_bind(follows.hash).push(" THEN ").push_bind(head.hash);
+        let mut values = sql.0.push(" END, (seq, changes, disputes, policy_version, at) = (").separated(", ");
+        values.push_bind(head.seq as i64).push_bind(head.changes as i64).push_bind(head.disputes as i64);
+        values.push_bind(head.policy_version as i32).push_bind(head.at);
+        sql.0.push(") RETURNING seq), new_acts AS (INSERT INTO acts SELECT ");
         sql.first(column(&acts, |sealed| sealed.act.act))
             .and(column(&acts, |sealed| sealed.head.seq as i64))
             .and(column(&acts, |sealed| sealed.head.changes as i64))
@@ -72,15 +77,17 @@ impl Statement {
                 .and(column(&facts, |(_, facts)| facts.sku_key))
                 .and(column(&facts, |(_, facts)| facts.bytes.as_slice()));
         }
-        let mut values =
-            sql.0.push(") UPDATE head SET (seq, hash, changes, disputes, policy_version, at) = (").separated(", ");
-        values.push_bind(head.seq as i64).push_bind(head.hash).push_bind(head.changes as i64);
-        values.push_bind(head.disputes as i64).push_bind(head.policy_version as i32).push_bind(head.at);
-        sql.0.push(")");
+        sql.0.push(") SELECT seq FROM moved");
         Self { facts_to_copy, queries: [sql.0].into_iter().chain(dead_letters::put(&acts)).collect() }
     }
 
-    pub async fn execute(self, link: &mut Link) -> Result<()> {
+    /// Whether it is atomic without a transaction around it.
+    pub fn is_single(&self) -> bool {
+        self.facts_to_copy.is_none() && self.queries.len() == 1
+    }
+
+    /// False if the log has moved on from the head that it follows.
+    pub async fn execute(self, link: &mut Link) -> Result<bool> {
         if let Some(rows) = self.facts_to_copy {
             let mut copy = link.copy_in_raw("COPY line_facts FROM STDIN (FORMAT binary)").await?;
             // In pieces, so that Postgres starts on the first while the rest is on its way.
@@ -90,9 +97,12 @@ impl Statement {
             copy.finish().await?;
         }
         for mut query in self.queries {
-            query.build().execute(&mut *link).await?;
+            match query.build().execute(&mut *link).await {
+                Err(super::Error::Database(refusal)) if refusal.table() == Some("head") => return Ok(false),
+                outcome => _ = outcome?,
+            }
         }
-        Ok(())
+        Ok(true)
     }
 }
 
