@@ -68,8 +68,8 @@ CREATE TABLE line_facts (
     sku_key  integer,
     facts    bytea NOT NULL
 );
-CREATE INDEX ON line_facts (line_key) WITH (deduplicate_items = off);
-CREATE INDEX ON line_facts (sku_key, line_key) WITH (deduplicate_items = off) WHERE sku_key IS NOT NULL;
+CREATE INDEX ON line_facts (line_key);
+CREATE INDEX ON line_facts (sku_key, line_key) WHERE sku_key IS NOT NULL;
 
 CREATE TABLE policies (
     version  integer PRIMARY KEY,

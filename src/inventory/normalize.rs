@@ -65,10 +65,7 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
     let mut faults = Faults(record.flaw.clone());
     let mut line = LineId { sku: faults.name(sku.id()), asn: faults.name(asn.id()), stray: 0 };
     let mut claim = Claim {
-        event_type: faults
-            .check(event_type.text())
-            .map(|word| Name::from(word.trim()).to_lowercase())
-            .unwrap_or_default(),
+        event_type: faults.check(event_type.text()).map(lower_case).unwrap_or_default(),
         node: faults.name(node.id()),
         event_id: event_id.given().map(|id| faults.name(id.id())).unwrap_or_default(),
         action: action.given().and_then(|action| faults.check(read_action(action))).unwrap_or_default(),
@@ -122,6 +119,11 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
         claim.rare_mut().fault = faults.0;
     }
     (line, claim)
+}
+
+fn lower_case(word: &str) -> Name {
+    let word = Name::from(word.trim());
+    if word.bytes().all(|byte| byte.is_ascii_lowercase()) { word } else { word.to_lowercase() }
 }
 
 fn fingerprint(record: &Record, raw: &str) -> u64 {

@@ -233,7 +233,7 @@ impl<'p> Survey<'p> {
     fn boundary(&self, pair: &Pair, counts: &PairCounts) -> Option<Signal> {
         let (across, receipts) =
             (counts.across_midnight.iter().sum(), Some(counts.receipts).filter(|receipts| *receipts > 0)?);
-        let detail = format!("{across} of {receipts} receipts that both reported fall on two adjacent local days");
+        let detail = format!("receipts on two adjacent local days: {across} of the {receipts} that both reported");
         let (from, to) = (self.window.start().to_string(), self.window.end().to_string());
         let evidence = link(
             "/v1/inventory/movements",
@@ -251,16 +251,15 @@ impl<'p> Survey<'p> {
 
     fn day_skew(&self, pair: &Pair, counts: &PairCounts) -> Option<Signal> {
         let lines = Some(counts.skewed).filter(|lines| *lines > 0)?;
-        let detail = format!(
-            "by the nodes' own local days, {lines} lines were received before they left or past the transit limit"
-        );
+        let detail =
+            format!("lines received before they left or past the transit limit, by the nodes' own days: {lines}");
         let evidence = link("/v1/inventory/movements", &[("asn_id", &counts.skewed_asn)]);
         Some(Signal::new(SignalName::DaySkew, Some(pair), (lines as f64, 0.0), detail, evidence))
     }
 
     fn late(&self, pair: &Pair, counts: &PairCounts) -> Option<Signal> {
         let late = Some(counts.late).filter(|late| *late > 0)?;
-        let detail = format!("{late} movements were reported below the watermark or into a closed period");
+        let detail = format!("movements reported below the watermark or into a closed period: {late}");
         let evidence = self.disputes_link(pair, Reason::LateReversion.into(), &self.window);
         Some(Signal::new(SignalName::LateArrivals, Some(pair), (late as f64, 0.0), detail, evidence))
     }
@@ -281,7 +280,7 @@ impl<'p> Survey<'p> {
         let passes = |count| count >= MIN_DISPUTES && percent(count, whole) > threshold;
         let (fires, expected) = (passes(sustained), passes(disputed) && !passes(sustained));
         let burst = if expected { ", in a burst inside the hour of a clock change, which is expected" } else { "" };
-        let detail = format!("{disputed} disputes in {} reports{burst}", whole.max(disputed));
+        let detail = format!("reports in dispute: {disputed} of {}{burst}", whole.max(disputed));
         let evidence = self.disputes_link(pair, "", days);
         Signal {
             fires,
@@ -313,9 +312,9 @@ impl<'p> Survey<'p> {
                 let end = follows.map_or(day + 2 * BASELINE_DAYS, |it| it.at.utc_day());
                 let days = day.max(*self.window.start())..=end.min(*self.window.end());
                 let (_, usual, usual_whole) = counts.over(&(day - BASELINE_DAYS..=day - 1));
-                let threshold = (JUMP * percent(usual, usual_whole)).max(self.alert_pct());
+                let threshold = (JUMP * percent(usual, usual_whole)).round().clamp(self.alert_pct(), 100.0);
                 let signal = self.rate(SignalName::DstDivergence, pair, counts.over(&days), threshold, &days);
-                let detail = format!("{} after only {node}'s zone changed its clocks on {day}", signal.detail);
+                let detail = format!("{}, after only {node}'s zone changed its clocks on {day}", signal.detail);
                 let node_to_fix = signal.fires.then(|| node.to_string());
                 (end > day && !days.is_empty()).then_some(Signal { detail, node_to_fix, ..signal })
             })

@@ -1,6 +1,9 @@
 //! The dead-letter queue in counts, and what most likely caused them.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -89,19 +92,21 @@ pub struct Cause {
 
 /// The dead letters between two sources, or of one source for one reason.
 #[derive(Default)]
-pub(super) struct Group {
-    pub count: i64,
+struct Group {
+    count: i64,
     reasons: BTreeMap<Reason, i64>,
     /// By how far the pair's second lies after its first.
     gaps: BTreeMap<i32, i64>,
+    days: BTreeSet<Day>,
 }
 
 impl Group {
-    pub fn add(&mut self, pair: &Pair, source: &str, reason: Reason, gap_s: Option<i32>, count: i64) {
+    fn add(&mut self, pair: &Pair, source: &str, reason: Reason, gap_s: Option<i32>, day: Day, count: i64) {
         self.count += count;
         *self.reasons.entry(reason).or_default() += count;
         if let Some(gap) = gap_s {
             *self.gaps.entry(if pair.1 == source { gap } else { -gap }).or_default() += count;
+            self.days.insert(day);
         }
     }
 }
@@ -126,14 +131,27 @@ pub async fn summarize(app: &App, caller: &Caller, filter: &SummaryFilter) -> Re
             groups
                 .entry((pair.clone(), is_one_sided.then_some(reason)))
                 .or_default()
-                .add(&pair, &source, reason, gap_s, sum.count);
+                .add(&pair, &source, reason, gap_s, key.day, sum.count);
+        }
+    }
+    let mut compared: BTreeMap<&Pair, i64> = BTreeMap::new();
+    let gap_days = groups.values().flat_map(|group| &group.days).copied().minmax().into_option();
+    let comparisons = match gap_days {
+        Some((first, last)) => view.tallies(caller, &[Metric::Compared], first..=last).await?,
+        None => Vec::new(),
+    };
+    for (key, sum) in &comparisons {
+        if let Counter::Compared { pair, .. } = &key.counter
+            && groups.get(&(pair.clone(), None)).is_some_and(|group| group.days.contains(&key.day))
+        {
+            *compared.entry(pair).or_default() += sum.count;
         }
     }
     let mut causes = Vec::new();
     for ((pair, _), group) in
         groups.iter().sorted_by_key(|(_, group)| Reverse(group.count)).take(MAX_CAUSES).collect_vec()
     {
-        causes.push(view.diagnose(caller, pair, group).await?);
+        causes.push(view.diagnose(caller, pair, group, compared.get(pair).copied().unwrap_or(0)).await?);
     }
     let by_pair = by_pair.into_iter().map(|((pair, failure_reason), count)| PairCount {
         node: text(&pair.0),
@@ -154,11 +172,12 @@ pub async fn summarize(app: &App, caller: &Caller, filter: &SummaryFilter) -> Re
 }
 
 impl View {
-    pub(super) async fn diagnose(&mut self, caller: &Caller, pair: &Pair, group: &Group) -> Result<Cause> {
+    /// `compared` counts the pair's reports that were compared on the days when it had a zone-sized gap.
+    async fn diagnose(&mut self, caller: &Caller, pair: &Pair, group: &Group, compared: i64) -> Result<Cause> {
         let most_common = group.reasons.iter().max_by_key(|(_, count)| **count);
         let (failure_reason, of_reason) =
             most_common.map_or((Reason::InvalidRecord, 0), |(reason, count)| (*reason, *count));
-        let offset = Offset::dominant(&group.gaps, group.count);
+        let offset = Offset::dominant(&group.gaps, group.count, compared);
         let suspect = match &offset {
             Some(offset) => self.suspect(caller, pair, offset.gap_s).await?,
             None => None,
