@@ -8,6 +8,7 @@ use super::{
     Action, Line, Moment, Movement, Report, Verdict,
     decide::rank,
     line::{Ruled, Slot},
+    sieve::Sieve,
 };
 use crate::{
     Name,
@@ -104,8 +105,10 @@ impl Line {
     /// Takes in the absent reports of one batch and decides the line.
     pub(super) fn arrive(&mut self, batch: &[Slot], settings: &LineSettings) {
         self.mark_late(batch, settings);
+        let mut sieve = Sieve::of(self, batch.len());
         for &slot in batch {
-            self.admit(slot);
+            let may_have_kin = sieve.may_have_kin(&self.at(slot).claim);
+            self.admit(slot, may_have_kin);
         }
         self.decide(settings);
     }
@@ -128,7 +131,7 @@ impl Line {
         self.mark_late(batch, settings);
         for slot in self.trial_order(batch, settings) {
             trial.copy_from(self);
-            trial.admit(slot);
+            trial.admit(slot, true);
             trial.decide(settings);
             let after = trial.closed_bookings(policy, settings);
             if after == frozen {
@@ -167,14 +170,14 @@ impl Line {
     }
 
     /// Rule 1.
-    pub(super) fn admit(&mut self, slot: Slot) {
-        if let Some(original) = self.original_of(self.at(slot)) {
+    pub(super) fn admit(&mut self, slot: Slot, may_have_kin: bool) {
+        if may_have_kin && let Some(original) = self.original_of(self.at(slot)) {
             return self.set_aside(slot, Verdict::Redelivered, Some(original));
         }
         let admission = self.at(slot).admission();
         self.at_mut(slot).set_aside = false;
         let mut firmest = None;
-        for old in self.kin_of(slot) {
+        for old in if may_have_kin { self.kin_of(slot) } else { SmallVec::new() } {
             let earlier = self.at(old);
             let is_resent = earlier.admission() < admission && earlier.claim.action == self.at(slot).claim.action;
             if is_resent && !earlier.set_aside {

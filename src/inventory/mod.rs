@@ -18,6 +18,7 @@ mod observe;
 mod posting;
 mod repair;
 mod ruling;
+mod sieve;
 pub mod signals;
 pub mod transit;
 

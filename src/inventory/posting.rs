@@ -8,6 +8,7 @@ use super::{
     Arrivals, Change, ChangeKind, Claim, Facts, Line, LineFacts, LineId, MAX_REPORTS_ON_LINE, Movement, Report,
     Verdict,
     line::{Booking, Circumstances, Slot},
+    sieve::Sieve,
 };
 use crate::{
     audit::{BatchInfo, Counter, Draft, Entry, EntryKind, RecordRef, Stream},
@@ -73,17 +74,20 @@ impl<'a> Posting<'a> {
     ) -> Vec<Report> {
         let (mut repeats, known) = (Vec::new(), line.reports.len());
         line.reports.reserve_exact(claims.len().min(MAX_REPORTS_ON_LINE));
+        let mut sieve = Sieve::of(line, claims.len());
         for (index, claim) in claims {
             let mut report = Report { claim, ..template.clone() };
             report.record.index = index;
             let is_same_text = |old: &Report| old.claim.fingerprint == report.claim.fingerprint;
             let is_full = line.reports.len() >= MAX_REPORTS_ON_LINE;
-            let original = match line.reports.iter().rposition(is_same_text) {
+            let original = || match line.reports.iter().rposition(is_same_text) {
                 Some(slot) if slot >= known => Some(slot as Slot),
                 None if !is_full => None,
                 _ => line.original_of(&report),
             };
-            if let Some(original) = original {
+            if sieve.may_have_kin(&report.claim)
+                && let Some(original) = original()
+            {
                 report.standing.verdict = Verdict::Redelivered;
                 report.standing.against = Some(original);
                 repeats.push(report);

@@ -69,7 +69,7 @@ impl Posting<'_> {
             line.policy_version = self.policy.version;
         }
         let slot = line.refile(report);
-        line.admit(slot);
+        line.admit(slot, true);
         Ok(())
     }
 }
