@@ -23,9 +23,11 @@ use crate::{
         Result,
         audit_log::{self, AuditEntry, AuditFilter},
         audit_reads,
-        evidence::{self, Completeness, Explanation, Sample, SampleRequest, Subject},
+        completeness::{self, Completeness},
+        explain::{self, Explanation, Subject},
         export,
         paging::{NoFilter, Page, Paging},
+        sample::{self, Sample, SampleRequest},
         totals::Period,
     },
 };
@@ -101,7 +103,7 @@ async fn explain(
     Allowed(caller): Allowed<AUDITOR>,
     Params(subject): Params<Subject>,
 ) -> Result<Json<Explanation>> {
-    evidence::explain(&context.app, &caller, subject).await.map(Json)
+    explain::explain(&context.app, &caller, subject).await.map(Json)
 }
 
 /// Account for every record
@@ -113,7 +115,7 @@ async fn report_completeness(
     Allowed(caller): Allowed<AUDITOR>,
     Params(period): Params<Period>,
 ) -> Result<Json<Completeness>> {
-    evidence::completeness(&context.app, &caller, period).await.map(Json)
+    completeness::completeness(&context.app, &caller, period).await.map(Json)
 }
 
 /// Draw a repeatable random sample of reports
@@ -125,7 +127,7 @@ async fn draw_sample(
     Allowed(caller): Allowed<AUDITOR>,
     Params(request): Params<SampleRequest>,
 ) -> Result<Json<Sample>> {
-    evidence::sample(&context.app, &caller, request).await.map(Json)
+    sample::sample(&context.app, &caller, request).await.map(Json)
 }
 
 /// Export the whole log

@@ -48,12 +48,12 @@ async fn is_ready(context: State<Context>) -> Result<&'static str> {
 
 /// Metrics for Prometheus
 #[utoipa::path(get, path = "/metrics", tag = "operations", security(("token" = ["reader", "analyst", "auditor"])),
-    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")),
+    responses((status = 200, description = "Prometheus text", body = String, content_type = "text/plain")),
 )]
 async fn get_metrics(context: State<Context>, Allowed(caller): Allowed<READERS>) -> Result<impl IntoResponse> {
     caller.require_unconfined("reading the metrics, which count all entities,")?;
     // The replica's own counters matter most when the database is away, so they are served without it too.
     let gauges = signals::gauges(&context.app, &caller).await;
     let text = context.app.metrics.render(gauges.unwrap_or_else(|_| Registry::with_prefix("dateline")));
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }

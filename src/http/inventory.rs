@@ -17,12 +17,13 @@ use super::{
 use crate::service::{
     Result,
     changes::{self, ChangeFilter, FeedChange},
-    lines::{self, LineQuery, LineView, TransitFilter, TransitView},
+    lines::{self, LineQuery, LineView},
     movements::{self, MovementFilter},
     paging::{Page, Paging},
     rates::PricedMovement,
     signals::{self, Signals},
     totals::{self, DayOutcome, Period, Total, TotalsFilter},
+    transit::{self, TransitFilter, TransitView},
 };
 
 pub fn routes() -> Routes {
@@ -89,7 +90,7 @@ async fn list_totals(Allowed(caller): Allowed<READERS>, listing: Listing<TotalsF
     ),
 )]
 async fn list_in_transit(Allowed(caller): Allowed<READERS>, listing: Listing<TransitFilter>) -> Result<Response> {
-    listing.answer(caller, lines::transit).await
+    listing.answer(caller, transit::list).await
 }
 
 /// Count outcomes by fiscal day

@@ -262,6 +262,12 @@ impl Reader {
         if let Value::Text(text) | Value::Cell(text) = &value {
             self.met_two_readings |= has_two_readings(text) && self.mapping.holds_numbers(route);
         }
+        if let ([source], None) = (route.sources.as_slice(), &route.signal)
+            && matches!(self.values[*source], Value::Missing)
+        {
+            self.values[*source] = value;
+            return;
+        }
         for &source in &route.sources {
             if self.values[source] == Value::Missing {
                 self.values[source] = value.clone();

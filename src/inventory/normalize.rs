@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use indexmap::IndexMap;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -20,27 +20,23 @@ pub type Corrections = BTreeMap<String, String>;
 
 /// A batch's claims with their places in it, line by line in order of first appearance.
 #[derive(Default)]
-pub struct Arrivals(pub Vec<(LineId, Claims)>);
+pub struct Arrivals(pub IndexMap<LineId, Claims, foldhash::fast::RandomState>);
 
-pub type Claims = SmallVec<[(u32, Claim); 1]>;
+pub type Claims = Vec<(u32, Claim)>;
 
 impl Arrivals {
     pub fn lines(&self) -> Vec<&LineId> {
-        self.0.iter().map(|(line, _)| line).collect()
+        self.0.keys().collect()
     }
 }
 
 impl FromIterator<(u32, (LineId, Claim))> for Arrivals {
     fn from_iter<I: IntoIterator<Item = (u32, (LineId, Claim))>>(claims: I) -> Self {
         let claims = claims.into_iter();
-        let mut places = HashMap::with_capacity_and_hasher(claims.size_hint().0, Default::default());
-        let mut lines = Vec::with_capacity(claims.size_hint().0);
+        let mut lines: IndexMap<_, Claims, _> =
+            IndexMap::with_capacity_and_hasher(claims.size_hint().0, Default::default());
         for (index, (line, claim)) in claims {
-            let place = *places.entry(line).or_insert_with_key(|line: &LineId| {
-                lines.push((line.clone(), SmallVec::new()));
-                lines.len() - 1
-            });
-            lines[place].1.push((index, claim));
+            lines.entry(line).or_insert_with(|| Vec::with_capacity(2)).push((index, claim));
         }
         Self(lines)
     }

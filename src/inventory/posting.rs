@@ -38,7 +38,14 @@ impl<'a> Posting<'a> {
     /// Takes a batch's claims into their lines, which are given in the same order.
     /// Returns those for which there was no room, on lines of their own, to be received in turn.
     pub fn receive(&mut self, batch: &BatchInfo, arrivals: Arrivals, lines: &mut [Line]) -> Arrivals {
-        self.draft.entries.resize_with(self.draft.entries.len().max(batch.records as usize), Entry::default);
+        let records = batch.records as usize;
+        if self.draft.entries.is_empty() {
+            // With room for the older reports whose status changes, since growing would copy megabytes.
+            self.draft.entries.reserve(records + records / 2);
+            self.draft.entries.resize_with(records, Entry::default);
+            self.draft.changes.reserve(records);
+            self.draft.facts.reserve(lines.len());
+        }
         let (upload, floor) = (batch.upload_key(&self.draft.actor), self.policy.document.inventory.watermark);
         let circumstances = Circumstances { upload, floor, ..Circumstances::default() };
         let template = Report {

@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// Reading a short line back is cheap, and fresh memory is not. Long lines get more room, which is used only if they come.
-const SHORT_LINE_BYTES: usize = 48 << 20;
+const SHORT_LINE_BYTES: usize = 32 << 20;
 const LONG_LINE_BYTES: usize = 192 << 20;
 const LONG_LINE_REPORTS: usize = 32;
 

@@ -2,21 +2,24 @@
 
 use std::{sync::Arc, time::Duration};
 
+use foldhash::HashMap;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant as Deadline, timeout_at};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    App, Error, Result,
+    App, Error, Result, View,
     access::Caller,
     paging::{Page, Paging, cursor},
     rates::{self, PricedMovement},
     scan::{Scan, passes},
 };
 use crate::{
-    audit::Tag,
+    audit::{Hash, Tag},
+    id::Id,
     inventory::{Change, ChangeKind, Movement},
-    store::pages::Shelf,
+    store::{self, pages::Shelf},
 };
 
 /// How soon a long poll notices another replica's commit.
@@ -49,8 +52,27 @@ pub struct FeedChange {
     pub previous: Option<PricedMovement>,
 }
 
+/// A place in the feed, tied to the chain. After a restore the same numbers are given out again for other changes.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Bookmark {
+    change: u64,
+    seq: u64,
+    hash: [u8; 8],
+}
+
+impl Bookmark {
+    fn new(change: u64, seq: u64, hash: &Hash) -> Self {
+        Self { change, seq, hash: std::array::from_fn(|at| hash[at]) }
+    }
+
+    async fn is_of_this_log(&self, view: &mut View) -> Result<bool> {
+        let act = store::log::act_holding(&mut view.link, self.seq.min(view.head.seq)).await?;
+        Ok(act.map_or(Hash::default(), |act| act.hash).starts_with(&self.hash))
+    }
+}
+
 pub(super) fn ahead_of_the_log() -> Error {
-    Error::Conflict("cursor: it lies past the end of this log, so the database was restored or is another one".into())
+    Error::Conflict("cursor: it is not a place in this log, so the database was restored or is another one".into())
 }
 
 /// The page always has a cursor, so that a consumer can keep it and come back.
@@ -73,8 +95,9 @@ pub async fn list(app: Arc<App>, caller: Caller, filter: ChangeFilter, mut pagin
 
 async fn read(app: &App, caller: &Caller, filter: &ChangeFilter, paging: &Paging) -> Result<Page<FeedChange>> {
     let (mut view, limit) = (app.read().await?, paging.limit());
-    let after: u64 = paging.key("changes")?.unwrap_or(0);
-    if after > view.head.changes {
+    let bookmark: Bookmark = paging.key("changes")?.unwrap_or_default();
+    let after = bookmark.change;
+    if after > view.head.changes || !bookmark.is_of_this_log(&mut view).await? {
         return Err(ahead_of_the_log());
     }
     let entity = filter.receiving_entity.as_deref();
@@ -89,24 +112,30 @@ async fn read(app: &App, caller: &Caller, filter: &ChangeFilter, paging: &Paging
     let mut found = scan.take(&mut view.link, limit + 1, concerns).await?;
     let has_more = found.len() > limit;
     found.truncate(limit);
-    let last = found.last().filter(|_| has_more).map_or(view.head.changes, |(_, change)| change.change);
+    let acts: Vec<Id> = found.iter().map(|(act, _)| *act).dedup().collect();
+    let hashes: HashMap<Id, Hash> = store::log::hashes(&mut view.link, &acts).await?.into_iter().collect();
+    let mark = |act: Id, change| Bookmark::new(change, act.0, hashes.get(&act).unwrap_or(&Hash::default()));
+    let last = found.last().map_or(bookmark, |(act, change)| mark(*act, change.change));
+    // Past changes that the filter left out, so that the next request need not look at them again.
+    let is_behind = !has_more && last.change < view.head.changes;
+    let last = if is_behind { Bookmark::new(view.head.changes, view.head.seq, &view.head.hash) } else { last };
 
     let (mut changes, mut movements) = (Vec::new(), Vec::new());
-    for (_, Change { change, kind, movement, previous, .. }) in found {
+    for (act, Change { change, kind, movement, previous, .. }) in found {
         let (kind, movement, previous) = match previous {
             Some(previous) if !is_visible(&movement) => (ChangeKind::Withdrawn, *previous, None),
             Some(previous) if !is_visible(&previous) => (ChangeKind::Booked, movement, None),
             previous => (kind, movement, previous),
         };
-        changes.push((change, kind));
+        changes.push((mark(act, change), kind));
         movements.push(movement);
         movements.extend(previous.map(|previous| *previous));
     }
     let until = view.head.seq;
     let mut priced = rates::price(&mut view, movements, until).await?.into_iter();
-    let items = changes.into_iter().filter_map(|(change, kind)| {
+    let items = changes.into_iter().filter_map(|(mark, kind)| {
         let (movement, previous) = (priced.next()?, (kind == ChangeKind::Amended).then(|| priced.next()).flatten());
-        Some(FeedChange { change, cursor: cursor("changes", &change), kind, movement, previous })
+        Some(FeedChange { change: mark.change, cursor: cursor("changes", &mark), kind, movement, previous })
     });
     Ok(Page { items: items.collect(), next_cursor: Some(cursor("changes", &last)), has_more })
 }

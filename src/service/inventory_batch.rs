@@ -30,7 +30,7 @@ impl StreamBatch for InventoryBatch {
     async fn replaces_foreign(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<bool> {
         let replaces = |(_, claim): &&(u32, Claim)| claim.action != Action::Report;
         let replacing: Vec<_> = self.0.0.iter().filter(|(_, claims)| claims.iter().any(|it| replaces(&it))).collect();
-        let lines = turn.lines(replacing.iter().map(|(line, _)| line).collect()).await?;
+        let lines = turn.lines(replacing.iter().map(|(line, _)| *line).collect()).await?;
         let found = replacing.iter().zip(&lines).any(|((_, claims), line)| {
             let stored = line.reports.iter().map(|report| &report.claim);
             let mut foreign = stored.filter(|old| old.action != Action::Cancel && !caller.sees(&old.entity));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use prometheus_client::{
-    encoding::text::encode,
+    encoding::text::encode_registry,
     metrics::{
         counter::Counter,
         family::Family,
@@ -63,7 +63,8 @@ impl Metrics {
         registry.register("dead_lettered_records", "Records dead-lettered on arrival", self.dead_letters.clone());
         registry.register("http_request_duration_seconds", "Time until the answer starts", self.requests.clone());
         let mut text = String::new();
-        encode(&mut text, &registry).expect("writing to a string cannot fail");
-        text
+        encode_registry(&mut text, &registry).expect("writing to a string cannot fail");
+        // The library writes OpenMetrics, which describes a counter without the suffix that its samples have.
+        text.replace("records counter", "records_total counter").replace("records Records", "records_total Records")
     }
 }

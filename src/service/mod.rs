@@ -8,10 +8,11 @@ pub mod cache;
 mod caches;
 pub mod changes;
 pub mod closing;
+pub mod completeness;
 pub mod dead_letters;
 pub mod epcis;
 mod error;
-pub mod evidence;
+pub mod explain;
 pub mod export;
 pub mod ingest;
 mod inventory_batch;
@@ -27,6 +28,7 @@ pub mod rates;
 mod records;
 pub mod repairs;
 pub mod rulings;
+pub mod sample;
 mod scan;
 pub mod signals;
 pub mod summary;
@@ -36,6 +38,7 @@ pub mod telemetry_reads;
 mod telemetry_scan;
 mod telemetry_tail;
 pub mod totals;
+pub mod transit;
 mod writer;
 
 use std::{

@@ -1,7 +1,10 @@
 //! Stores what a commit appends to the log.
 
 use itertools::Itertools;
-use sqlx::{Encode, Postgres, QueryBuilder, Type, postgres::types::PgRange};
+use sqlx::{
+    Arguments, Encode, Postgres, QueryBuilder, Type,
+    postgres::{PgArguments, types::PgRange},
+};
 
 use super::{Link, Result, dead_letters, pages::Shelf, telemetry::TailRow, types::column};
 use crate::{
@@ -33,8 +36,15 @@ pub struct Statement {
 impl Statement {
     pub fn new(Appendix { acts, raw_pages, tallies, readings }: Appendix, follows: &Head) -> Self {
         let Some(Sealed { head, act: last, .. }) = acts.last() else { return Self::default() };
+        let pages = acts.iter().flat_map(|sealed| sealed.entries.iter().chain(&sealed.changes));
+        let texts = pages.map(|page| page.lines.len()).chain(readings.iter().map(|row| row.lines.len()));
+        let bytes: usize = texts.chain(raw_pages.iter().map(|(.., records)| records.len())).sum();
+        // Sized at once, since growing would copy megabytes.
+        let mut arguments = PgArguments::default();
+        arguments.reserve(48, bytes + bytes / 8 + (32 << 10));
         // The head comes first, for its lock. If it is not the expected one, the NULL undoes the whole statement.
-        let mut sql = Inserts(QueryBuilder::new("WITH moved AS (UPDATE head SET hash = CASE hash WHEN "));
+        let mut sql =
+            Inserts(QueryBuilder::with_arguments("WITH moved AS (UPDATE head SET hash = CASE hash WHEN ", arguments));
         sql.0.push_bind(follows.hash).push(" THEN ").push_bind(head.hash);
         let mut values = sql.0.push(" END, (seq, changes, disputes, policy_version, at) = (").separated(", ");
         values.push_bind(head.seq as i64).push_bind(head.changes as i64).push_bind(head.disputes as i64);

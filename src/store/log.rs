@@ -92,3 +92,7 @@ pub async fn places(link: &mut Link, seqs: &[u64]) -> Result<Vec<(u64, Id)>> {
     let rows: Vec<(i64, Id)> = sqlx::query_as(query).bind(column(seqs, |seq| *seq as i64)).fetch_all(link).await?;
     Ok(rows.into_iter().map(|(seq, act)| (seq as u64, act)).collect())
 }
+
+pub async fn hashes(link: &mut Link, acts: &[Id]) -> Result<Vec<(Id, Hash)>> {
+    sqlx::query_as("SELECT act, hash FROM acts WHERE act = ANY($1)").bind(acts).fetch_all(link).await
+}

@@ -212,3 +212,29 @@ fn other_zone_rules_are_reported_as_that_and_not_as_tampering() {
     );
     log.verify_export(&log.export(), &["--tzdb", rules.path().to_str().unwrap()]).ok();
 }
+
+#[test]
+fn the_verifier_in_the_docs_reaches_the_checkpoint() {
+    let log = Audited::new();
+    let page = include_str!("../../docs/audit-format.md");
+    let script = page.split("```python").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    let export = fs::File::open(log.app.launch.file("export.ndjson", log.export())).unwrap();
+    let Ok(output) = std::process::Command::new("python3").args(["-c", script]).stdin(export).output() else {
+        return eprintln!("skipped: there is no python3");
+    };
+    let kept: Value = serde_json::from_str(&fs::read_to_string(&log.checkpoint).unwrap()).unwrap();
+    let head = format!("{} {}", kept["seq"], kept["hash"].as_str().unwrap());
+    assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).lines().any(|line| line == head));
+}
+
+#[test]
+fn a_feed_cursor_of_another_history_is_refused_however_long_the_log_has_grown() {
+    let (lost, restored) = (App::with_usual_policy(), App::with_usual_policy());
+    let receipt = |asn: &str| report("erp", "2025-05-05T15:00:00Z", json!({"asn_id": asn}));
+    lost.ingest(json!([receipt("A1")]));
+    restored.ingest(json!([receipt("A2"), receipt("A3")]));
+    let cursor = lost.by("reader").get("/v1/inventory/changes").ok()["next_cursor"].clone();
+    let resume = format!("/v1/inventory/changes?cursor={}", cursor.as_str().unwrap());
+    assert_eq!(lost.by("reader").get(&resume).ok()["next_cursor"], cursor);
+    assert!(restored.by("reader").get(&resume).problem(409).contains("restored"));
+}
