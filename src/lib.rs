@@ -2,6 +2,7 @@
 //! and keeps the proof. `docs/architecture.md` describes how a batch flows through these modules.
 
 pub mod audit;
+pub mod cache;
 pub mod cli;
 pub mod console;
 pub mod failure;

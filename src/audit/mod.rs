@@ -10,6 +10,7 @@ mod export;
 mod page;
 mod raw;
 mod recall;
+mod shown;
 mod tally;
 
 pub use act::{Act, Action, BatchInfo, Counts, Decision, FxRate, Objection, Ruling};
@@ -21,6 +22,7 @@ pub use export::{ReadError, Transcript};
 pub use page::{PAGE_LINES, Page, Tag};
 pub use raw::{RawPage, RawRecord, RawRecords, RecordRef};
 pub use recall::Recall;
+pub use shown::Shown;
 pub use tally::{Counter, Metric, Pair, Sum, Tallies, TallyKey};
 
 pub use crate::intake::Stream;

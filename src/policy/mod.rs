@@ -3,10 +3,12 @@
 mod checked;
 mod document;
 mod history;
+mod rulebook;
 
 pub use checked::{Entity, Node, Plant, Policy, Shift};
 pub use document::*;
 pub use history::{History, LineSettings};
+pub use rulebook::Rulebook;
 
 #[cfg(test)]
 mod tests;

@@ -1,8 +1,9 @@
 //! What the writer remembers between turns.
 
-use super::{cache::Cache, telemetry_tail::Telemetry};
+use super::telemetry_tail::Telemetry;
 use crate::{
     audit::Head,
+    cache::Cache,
     inventory::{Line, LineId},
 };
 

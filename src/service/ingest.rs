@@ -12,14 +12,13 @@ use super::{
     access::Caller,
     batches::{BatchAnswer, RecordResult},
     compute, now,
-    policies::Rulebook,
     writer::Turn,
 };
 use crate::{
     audit::{Action, BatchInfo, Counter, Draft, RawRecords, Status, Stream, Tallies},
     failure::quoted,
     intake::{Body, MarkEvidence, Record},
-    policy::{Feed, Policy},
+    policy::{Feed, Policy, Rulebook},
     store,
     time::Instant,
 };

@@ -4,7 +4,6 @@ pub mod access;
 pub mod audit_log;
 pub mod audit_reads;
 pub mod batches;
-pub mod cache;
 mod caches;
 pub mod changes;
 pub mod closing;
@@ -53,6 +52,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     audit::{Head, SigningKey},
+    policy::Rulebook,
     store::{self, connect::Database},
     time::{Instant, ZoneRules},
 };
@@ -68,7 +68,7 @@ pub struct App {
     pub stopping: CancellationToken,
     tasks: TaskTracker,
     signing_key: SigningKey,
-    rulebook: RwLock<Arc<policies::Rulebook>>,
+    rulebook: RwLock<Arc<Rulebook>>,
     writer: writer::Writer,
     recent_reads: audit_reads::RecentReads,
     repair_started: tokio::sync::Notify,
@@ -83,7 +83,7 @@ impl App {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             signing_key,
-            rulebook: RwLock::new(Arc::new(policies::Rulebook::empty(&zones))),
+            rulebook: RwLock::new(Arc::new(Rulebook::empty(&zones))),
             writer: writer::Writer::default(),
             recent_reads: audit_reads::RecentReads::default(),
             repair_started: tokio::sync::Notify::new(),
@@ -133,7 +133,7 @@ impl App {
 pub struct View {
     link: sqlx::pool::PoolConnection<sqlx::Postgres>,
     head: Head,
-    rulebook: Arc<policies::Rulebook>,
+    rulebook: Arc<Rulebook>,
 }
 
 pub fn now() -> Instant {

@@ -15,23 +15,10 @@ use super::{
 use crate::{
     audit::{Action, Entry, EntryKind},
     id::Id,
-    policy::{Document, History, Policy},
+    policy::{Document, Policy, Rulebook},
     store::{self, Link},
-    time::{Instant, ZoneRules},
+    time::Instant,
 };
-
-/// The policy in force, and what the rules need of the ones before it.
-#[derive(Clone)]
-pub struct Rulebook {
-    pub policy: Policy,
-    pub history: History,
-}
-
-impl Rulebook {
-    pub fn empty(zones: &ZoneRules) -> Self {
-        Self { policy: Policy::empty(zones), history: History::default() }
-    }
-}
 
 impl App {
     /// The last one that this replica saw. Another replica may have stored a newer one.

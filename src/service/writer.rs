@@ -17,13 +17,13 @@ use super::{
     caches::Caches,
     now,
     pen::{Pen, Stroke, Waiters},
-    policies::Rulebook,
     telemetry_tail::{Stored, Telemetry},
 };
 use crate::{
     audit::{Act, Action, Draft, Entry, Head},
     id::Id,
     inventory::{Line, LineId},
+    policy::Rulebook,
     store::{
         self, Link,
         append::{Appendix, Statement},

@@ -4,18 +4,17 @@ use std::ops::Bound;
 
 use futures_util::TryStreamExt;
 use sqlx::{
-    AssertSqlSafe, Connection, Row,
+    AssertSqlSafe, Connection, PgTransaction, Row,
     postgres::{PgRow, types::PgRange},
 };
 
 use super::{Link, Result, log, pages::Shelf, tallies};
 use crate::{
-    audit::{Head, Metric, Page, Tallies},
+    audit::{Head, Metric, Page, Shown, Tallies},
     id::Id,
     quantity::plain,
     telemetry::{Segment, device_of},
     time::{Day, Instant},
-    verify::{Served, Shown},
 };
 
 async fn each_row(
@@ -35,26 +34,30 @@ fn number(row: &PgRow, column: &str) -> Result<u64> {
     row.try_get::<i64, _>(column).map(|number| number as u64)
 }
 
-/// The tables that change in place, as of one moment, and the head at that moment.
-pub async fn read_changing(
-    link: &mut Link,
-    metrics: &[Metric],
-    served: impl FnOnce(&Head) -> Served,
-) -> Result<(Head, Served, Tallies)> {
+/// One moment of the database, and the head at that moment.
+pub async fn snapshot(link: &mut Link) -> Result<(PgTransaction<'_>, Head)> {
     let mut snapshot = link.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
     let head = log::head(&mut snapshot).await?;
-    let mut served = served(&head);
+    Ok((snapshot, head))
+}
+
+/// The tables that change in place.
+pub async fn read_changing(
+    mut snapshot: PgTransaction<'_>,
+    metrics: &[Metric],
+    mut show: impl FnMut(Shown) + Send,
+) -> Result<Tallies> {
     let query = "SELECT dlq_id, status, failure_reason, dispute FROM dead_letters WHERE $1 >= 0";
     let dead_letters = each_row(&mut snapshot, query, 0, |row| {
         let (status, reason, json) = (row.try_get(1)?, row.try_get(2)?, row.try_get(3)?);
-        served.add(Shown::DeadLetter { id: row.try_get(0)?, status, reason, json });
+        show(Shown::DeadLetter { id: row.try_get(0)?, status, reason, json });
         Ok(())
     });
     dead_letters.await?;
     let tail = each_row(&mut snapshot, "SELECT devices, lines FROM telemetry_tail WHERE $1 >= 0", 0, |row| {
         let (devices, lines): (Vec<i32>, &str) = (row.try_get(0)?, row.try_get(1)?);
         let is_findable = |line| device_of(line).is_ok_and(|device| devices.contains(&(device.key() as i32)));
-        served.add(if lines.lines().all(is_findable) { Shown::Readings { lines } } else { Shown::Misfiled });
+        show(if lines.lines().all(is_findable) { Shown::Readings { lines } } else { Shown::Misfiled });
         Ok(())
     });
     tail.await?;
@@ -64,14 +67,14 @@ pub async fn read_changing(
         counts.merge_encoded(&deltas).map_err(super::damaged)?;
     }
     snapshot.rollback().await?;
-    Ok((head, served, counts))
+    Ok(counts)
 }
 
 /// The append-only tables, up to `head`.
-pub async fn read_appended(link: &mut Link, head: &Head, served: &mut Served) -> Result<()> {
+pub async fn read_appended(link: &mut Link, head: &Head, mut show: impl FnMut(Shown) + Send) -> Result<()> {
     let acts = each_row(link, "SELECT act, last_seq, last_change, at FROM acts WHERE act <= $1", head.seq, |row| {
         let (last_seq, last_change) = (number(row, "last_seq")?, number(row, "last_change")?);
-        served.add(Shown::Act { act: row.try_get("act")?, last_seq, last_change, at: row.try_get("at")? });
+        show(Shown::Act { act: row.try_get("act")?, last_seq, last_change, at: row.try_get("at")? });
         Ok(())
     });
     acts.await?;
@@ -86,19 +89,19 @@ pub async fn read_appended(link: &mut Link, head: &Head, served: &mut Served) ->
                 instants: ends(row.try_get("instants")?).map(|(low, high)| (Instant(low), Instant(high))),
                 lines: String::new(),
             };
-            served.add(Shown::Page { act: row.try_get("act")?, page: &page });
+            show(Shown::Page { act: row.try_get("act")?, page: &page });
             Ok(())
         });
         pages.await?;
     }
     let superseded = each_row(link, "SELECT * FROM superseded WHERE by_change <= $1", head.changes, |row| {
-        served.add(Shown::Superseded { change: number(row, "change")?, by: number(row, "by_change")? });
+        show(Shown::Superseded { change: number(row, "change")?, by: number(row, "by_change")? });
         Ok(())
     });
     superseded.await?;
     let facts =
         each_row(link, "SELECT act, line_key, sku_key, facts FROM line_facts WHERE act <= $1", head.seq, |row| {
-            served.add(Shown::Facts {
+            show(Shown::Facts {
                 act: row.try_get(0)?,
                 key: row.try_get(1)?,
                 sku_key: row.try_get(2)?,
@@ -111,13 +114,13 @@ pub async fn read_appended(link: &mut Link, head: &Head, served: &mut Served) ->
     let segments = each_row(link, query, head.seq, |row| {
         let (first_at, last_at, lines) = (row.try_get(1)?, row.try_get(2)?, row.try_get(3)?);
         let segment = Segment { device_key: row.try_get(0)?, first_at, last_at, weight: 0, lines };
-        served.add(if segment.is_findable() { Shown::Readings { lines: &segment.lines } } else { Shown::Misfiled });
+        show(if segment.is_findable() { Shown::Readings { lines: &segment.lines } } else { Shown::Misfiled });
         Ok(())
     });
     segments.await?;
     let policies = each_row(link, "SELECT act, version, document FROM policies WHERE act <= $1", head.seq, |row| {
         let version = row.try_get::<i32, _>(1)? as u32;
-        served.add(Shown::Policy { act: row.try_get(0)?, version, json: row.try_get(2)? });
+        show(Shown::Policy { act: row.try_get(0)?, version, json: row.try_get(2)? });
         Ok(())
     });
     policies.await?;
@@ -126,7 +129,7 @@ pub async fn read_appended(link: &mut Link, head: &Head, served: &mut Served) ->
     let rates = each_row(link, query, head.seq, |row| {
         let (act, policy_version): (Id, i32) = (row.try_get(0)?, row.try_get(1)?);
         let (pair, rate) = ((row.try_get(2)?, row.try_get(3)?), &plain(&row.try_get(5)?));
-        served.add(Shown::Rate { act, policy_version: policy_version as u32, pair, valid_from: row.try_get(4)?, rate });
+        show(Shown::Rate { act, policy_version: policy_version as u32, pair, valid_from: row.try_get(4)?, rate });
         Ok(())
     });
     rates.await

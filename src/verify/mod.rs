@@ -10,7 +10,6 @@ mod telemetry;
 use std::{io::BufRead, sync::mpsc, thread};
 
 use anyhow::Context;
-pub use served::{Served, Shown};
 
 use crate::{
     audit::{Checkpoint, Head, ReadError, Tallies, Transcript},
@@ -19,6 +18,7 @@ use crate::{
 };
 use reading::Reader;
 use replay::Replay;
+use served::Served;
 
 /// Why a log was not verified.
 #[derive(Debug, thiserror::Error)]
@@ -70,9 +70,10 @@ impl Verifier<'_> {
             .map_err(anyhow::Error::from)?;
         let opened = runtime.block_on(async {
             let mut link = Database::open_as_is(url).await?;
-            let (head, mut served, tallies) =
-                store::served::read_changing(&mut link, served::METRICS, Served::new).await?;
-            store::served::read_appended(&mut link, &head, &mut served).await?;
+            let (snapshot, head) = store::served::snapshot(&mut link).await?;
+            let mut served = Served::new(&head);
+            let tallies = store::served::read_changing(snapshot, served::METRICS, |row| served.add(row)).await?;
+            store::served::read_appended(&mut link, &head, |row| served.add(row)).await?;
             anyhow::Ok((link, head, served, tallies))
         });
         let (mut link, head, mut served, mut tallies) = opened.context("cannot read the database")?;

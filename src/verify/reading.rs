@@ -9,8 +9,7 @@ use crate::{
     audit::{Act, Action, BatchInfo, Hash, RawPage, ReadError, Stream, Transcript},
     intake,
     inventory::{self, Arrivals},
-    policy::{Document, History, Policy},
-    service::policies::Rulebook,
+    policy::{Document, History, Policy, Rulebook},
     telemetry,
     time::ZoneRules,
 };

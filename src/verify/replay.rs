@@ -14,9 +14,10 @@ use crate::{
         Act, Action, BatchInfo, Decision, Draft, Entry, EntryKind, Head, Objection, Page, RawPage, Recall, RecordRef,
         Ruling, Sealed, Tallies, Transcript,
     },
+    cache::Cache,
     id::Id,
     inventory::{Arrivals, ChangeKind, Corrections, Facts, Line, LineId, Posting, RULES_VERSION, RepairStep},
-    service::{cache::Cache, policies::Rulebook},
+    policy::Rulebook,
     telemetry,
 };
 

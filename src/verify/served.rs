@@ -9,64 +9,13 @@ use super::{
     spill::{Key, Spill},
 };
 use crate::{
-    audit::{Action, Head, Metric, Page, Sealed, Sum, Tallies},
-    id::Id,
+    audit::{Action, Head, Metric, Sealed, Shown, Sum, Tallies},
     quantity::plain,
-    time::Instant,
 };
 
 const BUCKETS: u64 = 1 << 18;
 /// The counts that totals, the summary of dead letters and the completeness report come from.
 pub const METRICS: &[Metric] = &[Metric::Booked, Metric::Disputed, Metric::Received, Metric::DeadLetters];
-
-/// A row that answers are made from.
-#[derive(Hash)]
-pub enum Shown<'r> {
-    Act {
-        act: Id,
-        last_seq: u64,
-        last_change: u64,
-        at: Instant,
-    },
-    Page {
-        act: Id,
-        page: &'r Page,
-    },
-    Facts {
-        act: Id,
-        key: i64,
-        sku_key: Option<i32>,
-        bytes: &'r [u8],
-    },
-    Policy {
-        act: Id,
-        version: u32,
-        json: &'r str,
-    },
-    Rate {
-        act: Id,
-        policy_version: u32,
-        pair: (&'r str, &'r str),
-        valid_from: Instant,
-        rate: &'r str,
-    },
-    Superseded {
-        change: u64,
-        by: u64,
-    },
-    DeadLetter {
-        id: Id,
-        status: &'r str,
-        reason: &'r str,
-        json: &'r str,
-    },
-    /// Any number of whole lines. They are counted one by one, since they move from row to row.
-    Readings {
-        lines: &'r str,
-    },
-    /// A row of readings that its key and instants do not lead to.
-    Misfiled,
-}
 
 /// Sums by stretches of one numbering.
 struct Buckets {

@@ -4,11 +4,11 @@ use foldhash::HashMap;
 use futures_util::FutureExt;
 
 use super::{
-    Served, Shown,
+    Served,
     spill::{Key, Spill},
 };
 use crate::{
-    audit::Draft,
+    audit::{Draft, Shown},
     policy::Policy,
     telemetry::{Archive, Device, Posting, Segment, Span, Timelines, Versions, is_within, lines_of},
     time::Instant,

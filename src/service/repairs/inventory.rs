@@ -8,9 +8,8 @@ use crate::{
     audit::{Action, Draft, Entry, EntryKind, Head},
     id::Id,
     inventory::{Line, LineId, Posting, RepairStep, Report, Verdict},
-    service::{
-        Result, View, audit_log::AuditFilter, compute, now, policies::Rulebook, records::recall_each, scan::passes,
-    },
+    policy::Rulebook,
+    service::{Result, View, audit_log::AuditFilter, compute, now, records::recall_each, scan::passes},
     store::{self, Link},
 };
 

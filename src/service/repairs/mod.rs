@@ -17,7 +17,6 @@ use super::{
     App, Error, Result,
     access::Caller,
     paging::{NoFilter, Page, Paging, cursor},
-    policies::Rulebook,
     rulings::check_note,
     telemetry_tail::{Stored, Telemetry},
 };
@@ -25,6 +24,7 @@ use crate::{
     audit::{Entry, EntryKind, Stream},
     failure::Reason,
     id::Id,
+    policy::Rulebook,
     store,
     time::{Day, Instant},
 };

@@ -8,10 +8,11 @@ use crate::{
     audit::{Act, Action, Draft, Entry, EntryKind, Head, Recall, RecordRef, Stream},
     id::Id,
     inventory::Corrections,
+    policy::Rulebook,
     policy::{Document, Policy},
     service::{
-        Result, View, access::Caller, audit_log::AuditFilter, now, policies::Rulebook, records::recall_each,
-        scan::passes, telemetry_tail::Stored,
+        Result, View, access::Caller, audit_log::AuditFilter, now, records::recall_each, scan::passes,
+        telemetry_tail::Stored,
     },
     store,
     telemetry::{Device, Incoming, Posting, Reading, RepairStep, Rereader, Timelines, reread},
