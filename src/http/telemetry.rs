@@ -19,7 +19,7 @@ use crate::{
         batches::BatchAnswer,
         ingest::BatchOptions,
         paging::{Page, Paging},
-        telemetry_reads::{self as reads, DeviceFilter, DeviceView, ReadingFilter, SeriesFilter},
+        telemetry::reads::{self, DeviceFilter, DeviceView, ReadingFilter, SeriesFilter},
     },
     telemetry::reports::{DriftReport, Point, ReadingView, ShiftReport},
 };

@@ -1,6 +1,6 @@
 //! What the writer remembers between turns.
 
-use super::telemetry_tail::Telemetry;
+use super::telemetry::Telemetry;
 use crate::{
     audit::Head,
     cache::Cache,

@@ -32,10 +32,7 @@ mod scan;
 pub mod signals;
 pub mod summary;
 mod tallies;
-mod telemetry_batch;
-pub mod telemetry_reads;
-mod telemetry_scan;
-mod telemetry_tail;
+pub mod telemetry;
 pub mod totals;
 pub mod transit;
 mod writer;
@@ -47,7 +44,7 @@ use std::{
 
 pub use error::{Error, Result};
 pub use inventory_batch::InventoryBatch;
-pub use telemetry_batch::TelemetryBatch;
+pub use telemetry::TelemetryBatch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{

@@ -231,7 +231,7 @@ async fn apply(
     is_trial: bool,
 ) -> Result<(), Refused> {
     let Some(id) = dispute.line.clone() else {
-        return super::telemetry_batch::apply_ruling(turn, caller, dispute, ruling, is_trial).await;
+        return super::telemetry::apply_ruling(turn, caller, dispute, ruling, is_trial).await;
     };
     let stored = turn.lines(vec![&id]).await?;
     let outcome = decide_line(turn, caller, stored.clone(), ruling).await;

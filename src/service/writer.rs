@@ -17,7 +17,7 @@ use super::{
     caches::Caches,
     now,
     pen::{Pen, Stroke, Waiters},
-    telemetry_tail::{Stored, Telemetry},
+    telemetry::{Stored, Telemetry},
 };
 use crate::{
     audit::{Act, Action, Draft, Entry, Head},

@@ -18,7 +18,7 @@ use super::{
     access::Caller,
     paging::{NoFilter, Page, Paging, cursor},
     rulings::check_note,
-    telemetry_tail::{Stored, Telemetry},
+    telemetry::{Stored, Telemetry},
 };
 use crate::{
     audit::{Entry, EntryKind, Stream},

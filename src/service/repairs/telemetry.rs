@@ -12,7 +12,7 @@ use crate::{
     policy::{Document, Policy},
     service::{
         Result, View, access::Caller, audit_log::AuditFilter, now, records::recall_each, scan::passes,
-        telemetry_tail::Stored,
+        telemetry::Stored,
     },
     store,
     telemetry::{Device, Incoming, Posting, Reading, RepairStep, Rereader, Timelines, reread},

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::Result;
 use crate::{
+    service::Result,
     store::{self, Link},
     telemetry::{Device, MEASURED_FROM, Reading, Span, Versions, lines_of, reports::SURROUNDINGS, weight_of},
     time::Instant,

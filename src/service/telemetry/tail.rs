@@ -6,10 +6,10 @@
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::{Error, Result};
 use crate::{
     audit::Hash,
     id::Id,
+    service::{Error, Result},
     store::{self, Link, telemetry::TailRow},
     telemetry::{Archive, Device, Segment, Span, Timelines, Versions, device_of, is_within, lines_of},
     time::Instant,

@@ -1,13 +1,13 @@
 //! The telemetry stream's part of ingest and of rulings.
 
-use super::{
-    Result, access::Caller, batches::RecordResult, ingest::StreamBatch, records::recall_each, rulings::Refused,
-    writer::Turn,
-};
 use crate::{
     audit::{Action, BatchInfo, Decision, Dispute, Draft, Recall, Ruling, Stream},
     intake::Record,
     policy::Policy,
+    service::{
+        Result, access::Caller, batches::RecordResult, ingest::StreamBatch, records::recall_each, rulings::Refused,
+        writer::Turn,
+    },
     telemetry::{
         Arrivals, Device, Filed, Incoming, MEASURED_FROM, Normalizer, Outcome, Posting, Timelines, refused_at, reread,
     },
@@ -72,7 +72,7 @@ fn result_of(outcome: &Outcome) -> RecordResult {
 }
 
 /// A trial only finds out whether the ruling could be applied.
-pub(super) async fn apply_ruling(
+pub async fn apply_ruling(
     turn: &mut Turn<'_>,
     caller: &Caller,
     dispute: &Dispute,

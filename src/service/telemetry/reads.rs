@@ -6,16 +6,16 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{
-    App, Error, Result, View,
-    access::Caller,
-    compute,
-    paging::{Page, Paging, cursor},
-    telemetry_scan::DeviceScan,
-};
+use super::scan::DeviceScan;
 use crate::{
     Name,
     policy::Plant,
+    service::{
+        App, Error, Result, View,
+        access::Caller,
+        compute,
+        paging::{Page, Paging, cursor},
+    },
     store,
     telemetry::{
         Device, MEASURED_FROM, Span, device_of, lines_of,
