@@ -61,15 +61,23 @@ CREATE TABLE raw_pages (
 );
 ALTER TABLE raw_pages ALTER records SET STORAGE EXTERNAL;
 
--- What each act added to or changed on a line. The keys are hashes: the real ids are inside `facts`.
+-- What each act added to or changed on a line, or on several lines of one ASN, compressed with lz4.
+-- The keys are hashes: the real ids are inside `facts`.
 CREATE TABLE line_facts (
     line_key bigint NOT NULL,
     act      bigint NOT NULL,
-    sku_key  integer,
     facts    bytea NOT NULL
 );
+ALTER TABLE line_facts ALTER facts SET STORAGE EXTERNAL;
 CREATE INDEX ON line_facts (line_key);
-CREATE INDEX ON line_facts (sku_key, line_key) WHERE sku_key IS NOT NULL;
+
+-- Each line once, by its SKU, with the act that began it.
+CREATE TABLE sku_lines (
+    sku_key  bigint NOT NULL,
+    line_key bigint NOT NULL,
+    act      bigint NOT NULL
+);
+CREATE INDEX ON sku_lines (sku_key, line_key);
 
 CREATE TABLE policies (
     version  integer PRIMARY KEY,
@@ -167,7 +175,6 @@ CREATE TABLE idempotency_keys (
 DO $$ BEGIN
     ALTER TABLE audit_pages ALTER lines SET COMPRESSION lz4;
     ALTER TABLE change_pages ALTER lines SET COMPRESSION lz4;
-    ALTER TABLE line_facts ALTER facts SET COMPRESSION lz4;
     ALTER TABLE dead_letters ALTER dispute SET COMPRESSION lz4;
     ALTER TABLE idempotency_keys ALTER answer SET COMPRESSION lz4;
 EXCEPTION WHEN feature_not_supported THEN NULL;

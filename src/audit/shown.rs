@@ -18,8 +18,12 @@ pub enum Shown<'r> {
     Facts {
         act: Id,
         key: i64,
-        sku_key: Option<i32>,
         bytes: &'r [u8],
+    },
+    SkuLine {
+        act: Id,
+        sku_key: i64,
+        key: i64,
     },
     Policy {
         act: Id,

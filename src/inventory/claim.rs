@@ -1,5 +1,7 @@
 //! What one report says, once its stamp is an instant and its node has a rank.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -30,14 +32,13 @@ impl LineId {
         (asn & !0xffff_ffff | (xxh3_64(self.sku.as_bytes()) ^ self.stray) & 0xffff_ffff) as i64
     }
 
-    /// The keys of every line of an ASN.
-    pub fn keys_of_asn(asn: &str) -> (i64, i64) {
-        let first = (xxh3_64(asn.as_bytes()) & !0xffff_ffff) as i64;
-        (first, first | 0xffff_ffff)
+    /// The keys of every line of the same ASN.
+    pub fn keys_beside(key: i64) -> RangeInclusive<i64> {
+        key & !0xffff_ffff..=key | 0xffff_ffff
     }
 
-    pub fn sku_key(sku: &str) -> i32 {
-        xxh3_64(sku.as_bytes()) as i32
+    pub fn sku_key(sku: &str) -> i64 {
+        xxh3_64(sku.as_bytes()) as i64
     }
 }
 

@@ -18,12 +18,13 @@ pub enum Facts<'l> {
     },
 }
 
-/// One row of facts, ready to store.
-#[derive(Debug, Hash)]
+/// One act's facts about one line, ready to store.
+#[derive(Debug)]
 pub struct LineFacts {
     pub key: i64,
-    /// On a line's first row only, which is enough to find the lines of a SKU.
-    pub sku_key: Option<i32>,
+    pub is_bundled: bool,
+    /// With a line's first facts only, which is enough to find the lines of a SKU.
+    pub sku_key: Option<i64>,
     pub bytes: Vec<u8>,
 }
 

@@ -19,6 +19,8 @@ pub struct Line {
     /// The policy version whose settings the line keeps.
     pub policy_version: u32,
     pub reports: Vec<Report>,
+    /// Whether its facts share rows with other lines of its ASN. No rule looks at it.
+    pub is_bundled: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -242,6 +244,11 @@ impl Line {
     pub(super) fn set_aside(&mut self, slot: Slot, verdict: Verdict, against: Option<Slot>) {
         self.judge(slot, verdict, against);
         self.at_mut(slot).set_aside = true;
+    }
+
+    /// Whether reading it back takes a while.
+    pub fn is_long(&self) -> bool {
+        self.reports.len() >= 32
     }
 
     /// Roughly the memory that it takes.

@@ -130,7 +130,8 @@ impl<'a> Posting<'a> {
             let facts =
                 Facts::V1 { line: Cow::Borrowed(&line.id), policy_version: line.policy_version, entries, reports };
             let sku_key = (before.reports.is_empty() && !line.id.sku.is_empty()).then(|| LineId::sku_key(&line.id.sku));
-            self.draft.facts.push(LineFacts { key: line.id.key(), sku_key, bytes: facts.encode() });
+            let is_bundled = line.is_bundled && !line.is_long();
+            self.draft.facts.push(LineFacts { key: line.id.key(), is_bundled, sku_key, bytes: facts.encode() });
         }
     }
 
@@ -230,7 +231,7 @@ impl Line {
     /// Like `clone_from`, which a derived `Clone` would not spare the allocation.
     pub(super) fn copy_from(&mut self, other: &Self) {
         self.id.clone_from(&other.id);
-        self.policy_version = other.policy_version;
+        (self.policy_version, self.is_bundled) = (other.policy_version, other.is_bundled);
         self.reports.clone_from(&other.reports);
     }
 

@@ -10,7 +10,6 @@ use crate::{
 /// Reading a short line back is cheap, and fresh memory is not. Long lines get more room, which is used only if they come.
 const SHORT_LINE_BYTES: usize = 32 << 20;
 const LONG_LINE_BYTES: usize = 192 << 20;
-const LONG_LINE_REPORTS: usize = 32;
 
 pub struct Caches {
     /// The head of the log that they are true for. `None` while a turn is changing them.
@@ -42,7 +41,7 @@ impl Caches {
     }
 
     pub fn keep_line(&mut self, line: Line) {
-        let cache = if line.reports.len() < LONG_LINE_REPORTS { &mut self.short_lines } else { &mut self.long_lines };
+        let cache = if line.is_long() { &mut self.long_lines } else { &mut self.short_lines };
         let (id, bytes) = (line.id.clone(), line.weight());
         cache.put(id, line, bytes);
     }

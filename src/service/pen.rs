@@ -42,7 +42,7 @@ struct Notes {
 pub struct Stroke<'p> {
     pen: &'p Pen,
     _busy: MutexGuard<'p, ()>,
-    statement: Statement,
+    statement: Statement<'p>,
     in_transaction: bool,
     waiters: Waiters,
 }
@@ -101,7 +101,7 @@ impl Pen {
     }
 
     /// Outside a transaction, the statement has to be a single one, which then commits by itself.
-    pub async fn take(&self, statement: Statement, in_transaction: bool, waiters: Waiters) -> Stroke<'_> {
+    pub async fn take<'p>(&'p self, statement: Statement<'p>, in_transaction: bool, waiters: Waiters) -> Stroke<'p> {
         Stroke { pen: self, _busy: self.busy.lock().await, statement, in_transaction, waiters }
     }
 

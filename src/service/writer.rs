@@ -137,7 +137,8 @@ impl Desk {
             if manner != Manner::Own {
                 return Ok((link, group));
             }
-            self.close(pen, &mut link, group).await?.store(link).await?;
+            let appendix = self.gather(pen, &mut link, &mut group).await?;
+            self.close(pen, &mut link, group, &appendix).await?.store(link).await?;
         }
         let new = |head, has_lock| Group {
             head,
@@ -157,8 +158,8 @@ impl Desk {
         Ok((link, new(head, true)))
     }
 
-    /// All that storing a group needs the desk for.
-    async fn close<'p>(&mut self, pen: &'p Pen, link: &mut Link, mut group: Group) -> Result<Stroke<'p>> {
+    /// All that a group appends.
+    async fn gather(&mut self, pen: &Pen, link: &mut Link, group: &mut Group) -> Result<Appendix> {
         let mut appendix = std::mem::take(&mut group.appendix);
         if self.caches.telemetry.tail.has_statements() {
             group.lock(pen, link).await?;
@@ -166,6 +167,17 @@ impl Desk {
         if let Some(last) = appendix.acts.last() {
             appendix.readings = self.caches.telemetry.tail.store(link, last.act.act, last.head.hash).await?;
         }
+        Ok(appendix)
+    }
+
+    /// The last that storing a group needs the desk for.
+    async fn close<'p>(
+        &mut self,
+        pen: &'p Pen,
+        link: &mut Link,
+        mut group: Group,
+        appendix: &'p Appendix,
+    ) -> Result<Stroke<'p>> {
         let statement = Statement::new(appendix, &group.follows);
         if !statement.is_single() {
             group.lock(pen, link).await?;
@@ -270,7 +282,8 @@ impl Turn<'_> {
     pub async fn commit(self) -> Result<()> {
         let Self { app: App { writer, .. }, mut desk, mut link, mut group, manner, .. } = self;
         if manner == Manner::Own || group.records >= SHARED_RECORDS || writer.waiting.load(Ordering::SeqCst) == 0 {
-            let stroke = desk.close(&writer.pen, &mut link, group).await?;
+            let appendix = desk.gather(&writer.pen, &mut link, &mut group).await?;
+            let stroke = desk.close(&writer.pen, &mut link, group, &appendix).await?;
             // An own turn can change what the caches do not hold, so nobody may run ahead of it.
             let _desk = Some(desk).filter(|_| manner == Manner::Own);
             return stroke.store(link).await;

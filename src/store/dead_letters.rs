@@ -7,14 +7,14 @@ use sqlx::{Postgres, QueryBuilder, Row, postgres::PgRow};
 use utoipa::IntoParams;
 
 use super::{
-    Link, Result,
-    append::Inserts,
-    from_json, to_json,
+    Link, Result, from_json,
+    rows::{Fields, Rows},
+    to_json,
     types::{column, given},
 };
 use crate::{
     Name,
-    audit::{Dispute, DisputeStatus, Ruling, Sealed, Stream},
+    audit::{Act, Dispute, DisputeStatus, Ruling, Sealed, Stream},
     failure::Reason,
     id::Id,
     time::{Day, Instant},
@@ -62,33 +62,18 @@ const OR_UPDATE: &str = "
         source = excluded.source, partner = excluded.partner, entity = excluded.entity,
         partner_entity = excluded.partner_entity, gap_s = excluded.gap_s, dispute = excluded.dispute";
 
-pub(super) fn put(acts: &[Sealed]) -> Option<QueryBuilder<Postgres>> {
+pub(super) fn rows(acts: &[Sealed]) -> Rows<'_> {
     // One statement may not touch a row twice, so of the acts that share a commit the last one counts.
     let changed = acts.iter().flat_map(|sealed| sealed.disputes.iter().map(|it| (it.id, (&sealed.act, it))));
-    let rows: Vec<_> = changed.collect::<BTreeMap<_, _>>().into_values().collect();
-    rows.first()?;
-    let disputes = || rows.iter().map(|(_, dispute)| *dispute);
-    let mut sql = Inserts(QueryBuilder::new("INSERT INTO dead_letters SELECT "));
-    sql.first(column(disputes(), |it| it.id))
-        .and(column(&rows, |(act, _)| act.act))
-        .and(column(&rows, |(act, _)| act.at))
-        .and(column(&rows, |(act, _)| act.at))
-        .and(column(disputes(), |it| it.watermark))
-        .and(column(disputes(), |it| it.day))
-        .and(column(disputes(), |it| <&str>::from(it.stream)))
-        .and(column(disputes(), |it| <&str>::from(it.status)))
-        .and(column(disputes(), |it| <&str>::from(it.reason)))
-        .and(column(disputes(), |it| given(&it.line.as_ref()?.sku)))
-        .and(column(disputes(), |it| given(&it.line.as_ref()?.asn)))
-        .and(column(disputes(), |it| given(&it.device_id)))
-        .and(column(disputes(), |it| it.held().source.as_str()))
-        .and(column(disputes(), |it| given(&it.partner)))
-        .and(column(disputes(), |it| it.held().entity.as_str()))
-        .and(column(disputes(), other_entity))
-        .and(column(disputes(), |it| it.gap_s))
-        .and(column(disputes(), to_json));
-    sql.0.push(OR_UPDATE);
-    Some(sql.0)
+    let write = |(act, it): &(&Act, &Dispute), row: &mut Fields| {
+        let (line, held) = (it.line.as_ref(), it.held());
+        row.put(it.id).put(act.act).put(act.at).put(act.at).put(it.watermark).put(it.day);
+        row.put(<&str>::from(it.stream)).put(<&str>::from(it.status)).put(<&str>::from(it.reason));
+        row.put(line.and_then(|line| given(&line.sku))).put(line.and_then(|line| given(&line.asn)));
+        row.put(given(&it.device_id)).put(held.source.as_str()).put(given(&it.partner));
+        row.put(held.entity.as_str()).put(other_entity(it)).put(it.gap_s).put(to_json(it));
+    };
+    Rows::new("dead_letters", changed.collect::<BTreeMap<_, _>>().into_values(), |_| 0, write).or_update(OR_UPDATE)
 }
 
 fn other_entity(dispute: &Dispute) -> Option<&str> {

@@ -11,6 +11,7 @@ SELECT create_distributed_table(name, key, colocate_with => CASE name WHEN 'shar
 FROM (VALUES
     ('shard_heads', 'shard_key'),
     ('line_facts', 'line_key'),
+    ('sku_lines', 'sku_key'),
     ('audit_pages', 'first'),
     ('change_pages', 'first'),
     ('superseded', 'change'),

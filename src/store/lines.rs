@@ -1,15 +1,64 @@
-//! Loads lines from their facts.
+//! Stores the facts of lines, and loads lines from them.
 
 use foldhash::HashMap;
 use futures_util::TryStreamExt;
 use itertools::Itertools;
 use sqlx::Row;
 
-use super::{Link, Result, damaged};
+use super::{Link, Result, bundle, damaged, rows::Rows};
 use crate::{
+    audit::Sealed,
     id::Id,
     inventory::{Facts, Line, LineId},
 };
+
+/// For `line_facts` and `sku_lines`, each in order of key, so that its index is walked once from end to end.
+pub(super) fn rows(acts: &[Sealed]) -> [Rows<'_>; 2] {
+    let all = || acts.iter().flat_map(|sealed| sealed.facts.iter().map(|facts| (sealed.act.act, facts)));
+    let mut filed = all()
+        .map(|(act, facts)| ((if facts.is_bundled { bundle::key_for(facts.key) } else { facts.key }, act), facts))
+        .collect_vec();
+    filed.sort_by_key(|(place, _)| *place);
+    let mut scratch = Vec::new();
+    let bundles = filed.chunk_by(|one, other| one.0 == other.0);
+    let bundles = bundles.map(|lines| (lines[0].0, bundle::pack(lines.iter().map(|(_, facts)| *facts), &mut scratch)));
+    let new_lines = all().filter_map(|(act, facts)| Some((facts.sku_key?, facts.key, act))).sorted_unstable();
+    [
+        Rows::new(
+            "line_facts",
+            bundles,
+            |(_, facts)| facts.len(),
+            |((key, act), facts), row| _ = row.put(key).put(act).put(facts),
+        ),
+        Rows::new("sku_lines", new_lines, |_| 0, |(sku, line, act), row| _ = row.put(sku).put(line).put(act)),
+    ]
+}
+
+/// What one act stored about one line.
+struct Filed<'r> {
+    act: Id,
+    key: i64,
+    is_bundled: bool,
+    facts: &'r [u8],
+}
+
+/// All that is filed with the lines of these keys, up to the act that holds entry `until`, in order of act.
+async fn each_filed(
+    link: &mut Link,
+    keys: &[i64],
+    until: u64,
+    mut each: impl FnMut(Filed) -> Result<()> + Send,
+) -> Result<()> {
+    let row_keys = keys.iter().flat_map(|key| [bundle::key_for(*key), *key]).sorted_unstable().dedup().collect_vec();
+    let query = "SELECT line_key, act, facts FROM line_facts WHERE line_key = ANY($1) AND act <= $2 ORDER BY act";
+    let mut rows = sqlx::query(query).bind(row_keys).bind(until as i64).fetch(link);
+    while let Some(row) = rows.try_next().await? {
+        let (row_key, act) = (row.try_get(0)?, row.try_get(1)?);
+        let is_bundled = row_key == bundle::key_for(row_key);
+        bundle::unpack(row_key, row.try_get(2)?, |key, facts| each(Filed { act, key, is_bundled, facts }))?;
+    }
+    Ok(())
+}
 
 /// Calls `each` with the facts under these keys, up to the act that holds entry `until`, in order of act.
 pub async fn each_fact(
@@ -18,31 +67,47 @@ pub async fn each_fact(
     until: u64,
     mut each: impl FnMut(Id, Facts) + Send,
 ) -> Result<()> {
-    let query = "SELECT act, facts FROM line_facts WHERE line_key = ANY($1) AND act <= $2 ORDER BY act";
-    let mut rows = sqlx::query(query).bind(keys).bind(until as i64).fetch(link);
-    while let Some(row) = rows.try_next().await? {
-        each(row.try_get(0)?, Facts::decode(row.try_get(1)?).map_err(damaged)?);
-    }
-    Ok(())
+    let keys = keys.iter().copied().sorted_unstable().collect_vec();
+    each_filed(link, &keys, until, |filed| {
+        if keys.binary_search(&filed.key).is_ok() {
+            each(filed.act, Facts::decode(filed.facts).map_err(damaged)?);
+        }
+        Ok(())
+    })
+    .await
 }
 
-/// Fills in empty lines as they stood after entry `until`. A line that was never seen stays empty.
+/// Fills in empty lines as they stood after entry `until`. A line that was never seen stays empty, and gets a place
+/// in its ASN's bundle if there is room.
 pub async fn fill(link: &mut Link, lines: Vec<&mut Line>, until: u64) -> Result<()> {
     if lines.is_empty() {
         return Ok(());
     }
     let mut keyed = lines.into_iter().map(|line| (line.id.key(), line)).collect_vec();
     keyed.sort_unstable_by_key(|(key, _)| *key);
-    let keys = keyed.iter().map(|(key, _)| *key).collect_vec();
-    each_fact(link, &keys, until, |_, facts| {
-        let key = facts.line().key();
-        let mut candidates =
-            keyed[keys.partition_point(|other| *other < key)..].iter_mut().take_while(|it| it.0 == key);
-        if let Some((_, line)) = candidates.find(|(_, line)| line.id == *facts.line()) {
-            line.add(facts);
+    let (keys, mut bundled) = (keyed.iter().map(|(key, _)| *key).collect_vec(), Vec::new());
+    let read = each_filed(link, &keys, until, |filed| {
+        bundled.extend(filed.is_bundled.then_some(filed.key));
+        let first = keys.partition_point(|key| *key < filed.key);
+        for (_, line) in keyed[first..].iter_mut().take_while(|(key, _)| *key == filed.key) {
+            let facts = Facts::decode(filed.facts).map_err(damaged)?;
+            if line.id == *facts.line() {
+                line.add(facts);
+                line.is_bundled = filed.is_bundled;
+            }
         }
-    })
-    .await
+        Ok(())
+    });
+    read.await?;
+    bundled.sort_unstable();
+    bundled.dedup();
+    for lines in keyed.chunk_by_mut(|one, other| bundle::key_for(one.0) == bundle::key_for(other.0)) {
+        let asn = LineId::keys_beside(lines[0].0);
+        let taken = bundled.partition_point(|key| key <= asn.end()) - bundled.partition_point(|key| key < asn.start());
+        let unseen = lines.iter_mut().filter(|(_, line)| line.reports.is_empty());
+        unseen.take(bundle::MAX_LINES.saturating_sub(taken)).for_each(|(_, line)| line.is_bundled = true);
+    }
+    Ok(())
 }
 
 pub async fn load(link: &mut Link, ids: impl IntoIterator<Item = LineId>, until: u64) -> Result<Vec<Line>> {
@@ -63,19 +128,28 @@ pub async fn under_keys(link: &mut Link, keys: &[i64], until: u64) -> Result<Vec
 
 /// The first `limit` keys, from `from` on, that may be those of a SKU's lines, an ASN's, or the line of both.
 pub async fn keys(link: &mut Link, sku: Option<&str>, asn: Option<&str>, from: i64, limit: usize) -> Result<Vec<i64>> {
-    let (query, first, last) = match (sku, asn) {
-        (Some(sku), Some(asn)) => {
-            return Ok(Vec::from_iter(Some(LineId::new(sku, asn).key()).filter(|key| *key >= from)));
-        }
+    match (sku, asn) {
+        (Some(sku), Some(asn)) => Ok(Vec::from_iter(Some(LineId::new(sku, asn).key()).filter(|key| *key >= from))),
         (Some(sku), None) => {
-            let query = "SELECT DISTINCT line_key FROM line_facts WHERE sku_key = $2::int4 AND line_key >= $1 ORDER BY 1 LIMIT $3";
-            (query, from, LineId::sku_key(sku).into())
+            let query =
+                "SELECT DISTINCT line_key FROM sku_lines WHERE sku_key = $1 AND line_key >= $2 ORDER BY 1 LIMIT $3";
+            sqlx::query_scalar(query).bind(LineId::sku_key(sku)).bind(from).bind(limit as i64).fetch_all(link).await
         }
-        (None, asn) => {
-            let query = "SELECT DISTINCT line_key FROM line_facts WHERE line_key BETWEEN $1 AND $2 ORDER BY 1 LIMIT $3";
-            let (first, last) = asn.map_or((i64::MIN, i64::MAX), LineId::keys_of_asn);
-            (query, first.max(from), last)
-        }
-    };
-    sqlx::query_scalar(query).bind(first).bind(last).bind(limit as i64).fetch_all(link).await
+        (None, Some(asn)) => keys_of_asn(link, asn, from, limit).await,
+        (None, None) => Ok(Vec::new()),
+    }
+}
+
+async fn keys_of_asn(link: &mut Link, asn: &str, from: i64, limit: usize) -> Result<Vec<i64>> {
+    let (bundle, last) = LineId::keys_beside(LineId::new("", asn).key()).into_inner();
+    let query = "SELECT DISTINCT line_key FROM line_facts WHERE line_key BETWEEN $1 AND $2 ORDER BY 1 LIMIT $3";
+    let on_their_own = sqlx::query_scalar(query).bind(from.max(bundle + 1)).bind(last).bind(limit as i64);
+    let mut keys: Vec<i64> = on_their_own.fetch_all(&mut *link).await?;
+    let row_keys = [bundle];
+    let bundled = each_filed(link, &row_keys, i64::MAX as u64, |filed| {
+        keys.extend(Some(filed.key).filter(|key| *key >= from));
+        Ok(())
+    });
+    bundled.await?;
+    Ok(keys.into_iter().sorted_unstable().dedup().take(limit).collect())
 }

@@ -1,6 +1,7 @@
 //! All the SQL, as plain functions.
 
 pub mod append;
+mod bundle;
 pub mod citus;
 pub mod connect;
 pub mod dead_letters;
@@ -14,6 +15,7 @@ pub mod private;
 pub mod probe;
 pub mod rates;
 pub mod repairs;
+mod rows;
 pub mod served;
 pub mod tallies;
 pub mod telemetry;

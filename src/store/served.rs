@@ -8,7 +8,7 @@ use sqlx::{
     postgres::{PgRow, types::PgRange},
 };
 
-use super::{Link, Result, log, pages::Shelf, tallies};
+use super::{Link, Result, bundle, log, pages::Shelf, tallies};
 use crate::{
     audit::{Head, Metric, Page, Shown, Tallies},
     id::Id,
@@ -99,17 +99,24 @@ pub async fn read_appended(link: &mut Link, head: &Head, mut show: impl FnMut(Sh
         Ok(())
     });
     superseded.await?;
-    let facts =
-        each_row(link, "SELECT act, line_key, sku_key, facts FROM line_facts WHERE act <= $1", head.seq, |row| {
-            show(Shown::Facts {
-                act: row.try_get(0)?,
-                key: row.try_get(1)?,
-                sku_key: row.try_get(2)?,
-                bytes: row.try_get(3)?,
-            });
+    let facts = each_row(link, "SELECT act, line_key, facts FROM line_facts WHERE act <= $1", head.seq, |row| {
+        let (act, row_key) = (row.try_get(0)?, row.try_get(1)?);
+        let unpacked = bundle::unpack(row_key, row.try_get(2)?, |key, bytes| {
+            // Nobody would find it under the key of another line.
+            show(Shown::Facts { act, key: if row_key == bundle::key_for(key) { key } else { row_key }, bytes });
             Ok(())
         });
+        if unpacked.is_err() {
+            show(Shown::Facts { act, key: row_key, bytes: &[] });
+        }
+        Ok(())
+    });
     facts.await?;
+    let sku_lines = each_row(link, "SELECT act, sku_key, line_key FROM sku_lines WHERE act <= $1", head.seq, |row| {
+        show(Shown::SkuLine { act: row.try_get(0)?, sku_key: row.try_get(1)?, key: row.try_get(2)? });
+        Ok(())
+    });
+    sku_lines.await?;
     let query = "SELECT device_key, first_at, last_at, lines FROM telemetry_segments WHERE act <= $1";
     let segments = each_row(link, query, head.seq, |row| {
         let (first_at, last_at, lines) = (row.try_get(1)?, row.try_get(2)?, row.try_get(3)?);

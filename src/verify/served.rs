@@ -78,9 +78,12 @@ impl Served {
     fn add_hash(&mut self, row: &Shown, hash: u64) {
         use Shown::*;
         match row {
-            Act { act, .. } | Page { act, .. } | Facts { act, .. } | Policy { act, .. } | Rate { act, .. } => {
-                self.by_act.add(act.0, hash)
-            }
+            Act { act, .. }
+            | Page { act, .. }
+            | Facts { act, .. }
+            | SkuLine { act, .. }
+            | Policy { act, .. }
+            | Rate { act, .. } => self.by_act.add(act.0, hash),
             Superseded { change, .. } => self.by_change.add(*change, hash),
             Readings { .. } | Misfiled => self.readings = self.readings.wrapping_add(hash),
             DeadLetter { id, .. } => self.by_dead_letter.add(id.0, hash),
@@ -95,7 +98,10 @@ impl Served {
             self.take_away(Shown::Page { act, page });
         }
         for facts in &sealed.facts {
-            self.take_away(Shown::Facts { act, key: facts.key, sku_key: facts.sku_key, bytes: &facts.bytes });
+            self.take_away(Shown::Facts { act, key: facts.key, bytes: &facts.bytes });
+            if let Some(sku_key) = facts.sku_key {
+                self.take_away(Shown::SkuLine { act, sku_key, key: facts.key });
+            }
         }
         for &(change, by) in &sealed.superseded {
             self.take_away(Shown::Superseded { change, by });

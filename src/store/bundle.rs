@@ -1,0 +1,51 @@
+//! One row of `line_facts`. The lines of an ASN arrive together, and a row costs far more than its bytes, so the
+//! facts that an act has about them share one, under the ASN's first key.
+//!
+//! Reading one line then reads its whole bundle, so only an ASN's first lines join it, and only while they are short.
+//! Any other has rows under its own key. A reader always looks under both.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Result, damaged};
+use crate::inventory::{LineFacts, LineId};
+
+pub const MAX_LINES: usize = 16;
+
+/// The key of the rows that a line may share.
+pub fn key_for(line_key: i64) -> i64 {
+    *LineId::keys_beside(line_key).start()
+}
+
+#[derive(Serialize, Deserialize)]
+struct Member<'b> {
+    /// The low half of the line's key. The other half is the row's.
+    #[serde(with = "postcard::fixint::le")]
+    key: u32,
+    #[serde(serialize_with = "at_once")]
+    facts: &'b [u8],
+}
+
+fn at_once<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}
+
+pub fn pack<'f>(lines: impl Iterator<Item = &'f LineFacts>, scratch: &mut Vec<u8>) -> Vec<u8> {
+    scratch.clear();
+    for line in lines {
+        let member = Member { key: line.key as u32, facts: &line.bytes };
+        postcard::to_io(&member, &mut *scratch).expect("facts always serialize");
+    }
+    lz4_flex::block::compress_prepend_size(scratch)
+}
+
+/// Calls `each` with the key and the encoded facts of every line in a row.
+pub fn unpack(row_key: i64, row: &[u8], mut each: impl FnMut(i64, &[u8]) -> Result<()>) -> Result<()> {
+    let members = lz4_flex::block::decompress_size_prepended(row).map_err(damaged)?;
+    let mut rest = members.as_slice();
+    while !rest.is_empty() {
+        let member: Member;
+        (member, rest) = postcard::take_from_bytes(rest).map_err(damaged)?;
+        each(key_for(row_key) | i64::from(member.key), member.facts)?;
+    }
+    Ok(())
+}
