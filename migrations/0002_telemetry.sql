@@ -37,6 +37,10 @@ DO $$ BEGIN
 EXCEPTION WHEN feature_not_supported THEN NULL;
 END $$;
 
+-- Where the reading of an unreadable record is filed, so that a readable resend can clear it.
+ALTER TABLE dead_letters ADD filed_at timestamptz;
+CREATE INDEX ON dead_letters (filed_at) WHERE status = 'open' AND filed_at IS NOT NULL;
+
 -- Called once for each device, so that each call is one index scan and, on Citus, goes to one shard.
 CREATE FUNCTION last_segment_at(key bigint) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$ BEGIN
     RETURN (SELECT max(last_at) FROM telemetry_segments WHERE device_key = key);
@@ -53,12 +57,12 @@ END $$;
 CREATE VIEW readings AS
 SELECT plant_id, device_id, timestamptz 'epoch' + at * interval '1 microsecond' AS utc_ts, line ->> 9 AS local_ts,
        (line ->> 7)::numeric AS sequence_id,
-       timestamptz 'epoch' + (line ->> 8)::bigint * interval '1 microsecond' AS arrival_ts, line -> 11 AS signals,
-       coalesce((line -> 10 -> 'assumed')::boolean, false) AS pass_assumed, batch_id, index
+       timestamptz 'epoch' + (line ->> 8)::bigint * interval '1 microsecond' AS arrival_ts, line -> 12 AS signals,
+       coalesce((line -> 10 -> 2)::boolean, false) AS pass_assumed, batch_id, index
 FROM (
     SELECT DISTINCT ON (1, 2, 3, 4, 5, 6)
            line ->> 0 AS plant_id, line ->> 1 AS device_id, (line -> 2)::bigint AS at, (line -> 3)::bigint AS batch_id,
-           (line -> 4)::integer AS index, coalesce(line -> 10 ? 'corrections', false) AS is_corrected, line
+           (line -> 4)::integer AS index, coalesce(line -> 11 ? 'corrections', false) AS is_corrected, line
     FROM (SELECT act, part, lines FROM telemetry_segments UNION ALL SELECT act, part, lines FROM telemetry_tail) AS stored,
          string_to_table(rtrim(lines, E'\n'), E'\n') WITH ORDINALITY AS version (text, place),
          CAST(text AS jsonb) AS line

@@ -52,6 +52,8 @@ pub struct Dispute {
     pub plant_id: Name,
     pub device_id: Name,
     pub instant_key: Option<Instant>,
+    /// Where an unreadable telemetry record is stored among its device's readings.
+    pub filed_at: Option<Instant>,
     /// The held record's fiscal day, or the day it arrived if it has none.
     pub day: Day,
     pub watermark: Option<Instant>,

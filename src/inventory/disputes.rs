@@ -92,6 +92,7 @@ impl Posting<'_> {
             device_id: Name::default(),
             instant_key: held.known_moment().map(|moment| moment.instant.floor(tolerance)),
             day: held.fiscal_day().unwrap_or(held.arrival_day),
+            filed_at: None,
             watermark: None,
             partner: rival.map(|rival| rival.claim.node.clone()).unwrap_or_default(),
             gap_s: rival.filter(|_| is_about_time).and_then(|rival| clock_gap(held, rival, tolerance)),

@@ -71,7 +71,7 @@ pub(super) fn rows(acts: &[Sealed]) -> Rows<'_> {
         row.put(<&str>::from(it.stream)).put(<&str>::from(it.status)).put(<&str>::from(it.reason));
         row.put(line.and_then(|line| given(&line.sku))).put(line.and_then(|line| given(&line.asn)));
         row.put(given(&it.device_id)).put(held.source.as_str()).put(given(&it.partner));
-        row.put(held.entity.as_str()).put(other_entity(it)).put(it.gap_s).put(to_json(it));
+        row.put(held.entity.as_str()).put(other_entity(it)).put(it.gap_s).put(to_json(it)).put(it.filed_at);
     };
     Rows::new("dead_letters", changed.collect::<BTreeMap<_, _>>().into_values(), |_| 0, write).or_update(OR_UPDATE)
 }

@@ -67,25 +67,35 @@ impl<'a> Rows<'a> {
     }
 
     pub async fn copy(&self, link: &mut Link) -> Result<()> {
-        let mut copy = link.copy_in_raw(&format!("COPY {} FROM STDIN (FORMAT binary)", self.table)).await?;
-        let mut piece = PgArgumentBuffer::default();
-        piece.extend_from_slice(b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0");
-        for row in 0..self.count {
-            if piece.len() >= PIECE_BYTES {
-                copy.send(piece.as_slice()).await?;
-                piece.clear();
-            }
-            let start = piece.len();
-            piece.extend_from_slice(&[0; 2]);
-            let mut fields = Fields { at: 0, form: Form::Copy(&mut piece) };
-            (self.write)(row, &mut fields);
-            let count = fields.at as i16;
-            piece[start..start + 2].copy_from_slice(&count.to_be_bytes());
-        }
-        piece.extend_from_slice(&(-1i16).to_be_bytes());
-        copy.send(piece.as_slice()).await?;
-        copy.finish().await.map(drop)
+        copy(link, self.table, 0..self.count, &self.write).await
     }
+}
+
+/// Takes each row only when its turn has come.
+pub async fn copy<R>(
+    link: &mut Link,
+    table: &str,
+    rows: impl Iterator<Item = R>,
+    write: impl Fn(R, &mut Fields),
+) -> Result<()> {
+    let mut copy = link.copy_in_raw(&format!("COPY {table} FROM STDIN (FORMAT binary)")).await?;
+    let mut piece = PgArgumentBuffer::default();
+    piece.extend_from_slice(b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0");
+    for row in rows {
+        if piece.len() >= PIECE_BYTES {
+            copy.send(piece.as_slice()).await?;
+            piece.clear();
+        }
+        let start = piece.len();
+        piece.extend_from_slice(&[0; 2]);
+        let mut fields = Fields { at: 0, form: Form::Copy(&mut piece) };
+        write(row, &mut fields);
+        let count = fields.at as i16;
+        piece[start..start + 2].copy_from_slice(&count.to_be_bytes());
+    }
+    piece.extend_from_slice(&(-1i16).to_be_bytes());
+    copy.send(piece.as_slice()).await?;
+    copy.finish().await.map(drop)
 }
 
 /// Takes the values of one row.

@@ -4,7 +4,7 @@ use futures_util::TryStreamExt;
 use itertools::Itertools;
 use sqlx::Row;
 
-use super::{Link, Result, types::column};
+use super::{Link, Result, rows, types::column};
 use crate::{
     Name,
     audit::Hash,
@@ -57,19 +57,22 @@ pub async fn empty_tail(link: &mut Link) -> Result<()> {
     sqlx::query("DELETE FROM telemetry_tail").execute(link).await.map(drop)
 }
 
-pub async fn insert_segments(link: &mut Link, act: Id, first_part: usize, segments: &[Segment]) -> Result<()> {
-    let query = "INSERT INTO telemetry_segments SELECT key, first_at, last_at, $1, $2 + place, weight, lines
-                 FROM unnest($3::int8[], $4::timestamptz[], $5::timestamptz[], $6::int4[], $7::text[])
-                     WITH ORDINALITY AS segment (key, first_at, last_at, weight, lines, place)";
-    let query = sqlx::query(query)
-        .bind(act)
-        .bind(first_part as i64)
-        .bind(column(segments, |it| it.device_key))
-        .bind(column(segments, |it| it.first_at))
-        .bind(column(segments, |it| it.last_at))
-        .bind(column(segments, |it| it.weight as i32))
-        .bind(column(segments, |it| it.lines.as_str()));
-    query.execute(link).await.map(drop)
+/// Postgres stores the first ones while the rest are being cut.
+pub async fn insert_segments(link: &mut Link, act: Id, segments: impl Iterator<Item = Segment> + Send) -> Result<()> {
+    rows::copy(link, "telemetry_segments", segments.zip(1i32..), |(it, part), row| {
+        row.put(it.device_key).put(it.first_at).put(it.last_at).put(act).put(part).put(it.weight as i32).put(it.lines);
+    })
+    .await
+}
+
+/// Calls `each` with the place of every unreadable record that is still held.
+pub async fn each_refusal(link: &mut Link, mut each: impl FnMut(Instant) + Send) -> Result<()> {
+    let query = "SELECT filed_at FROM dead_letters WHERE status = 'open' AND filed_at IS NOT NULL";
+    let mut places = sqlx::query_scalar(query).fetch(link);
+    while let Some(place) = places.try_next().await? {
+        each(place);
+    }
+    Ok(())
 }
 
 /// The last instant in any segment under each key.

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::{
     Device, Fold, Held, Incoming, Reading, Span, Standing, Timeline, Unknown,
+    fate::{Fate, Judge},
     once::{Placement, keep_each_cycle_once},
-    passes::{self, Shortcut},
-    timeline::joined,
+    passes,
+    timeline::{NEARBY, joined},
 };
 use crate::{
     audit::{RecordRef, Status},
@@ -20,6 +21,8 @@ use crate::{
 pub(super) enum Step {
     /// A record of the batch that is being written.
     Arrive(Incoming),
+    /// Clears up to `most` of the refused records that are filed here, since they have now come in readable form.
+    Supersede { at: Instant, most: usize },
     /// An older record that was read again.
     Refile(Incoming),
     /// Takes out the stored reading of a record, from the first of these places that has it.
@@ -54,7 +57,7 @@ pub(super) struct Job {
     unsettled_cycles: BTreeSet<(Instant, Option<u64>)>,
     unsettled_folds: Vec<Fold>,
     /// The readings that went in without touching any other.
-    pub(super) lines: Vec<u8>,
+    pub(super) lines: String,
     pub(super) outcomes: Vec<Outcome>,
     pub(super) changes: BTreeMap<(RecordRef, bool), Change>,
     /// What `Withdraw` and `Inspect` found, as it was.
@@ -65,7 +68,7 @@ impl Outcome {
     pub(super) fn of(reading: &Reading) -> Self {
         let status = reading.standing.status().unwrap_or(Status::Duplicate);
         let held = reading.held().cloned().map(Box::new);
-        Self { index: reading.record.index, status, at: reading.at, assumed: reading.is_assumed(), held }
+        Self { index: reading.record.index, status, at: reading.at, assumed: reading.assumed, held }
     }
 }
 
@@ -77,7 +80,7 @@ impl Job {
             steps: VecDeque::new(),
             unsettled_cycles: BTreeSet::new(),
             unsettled_folds: Vec::new(),
-            lines: Vec::new(),
+            lines: String::new(),
             outcomes: Vec::new(),
             changes: BTreeMap::new(),
             found: Vec::new(),
@@ -87,18 +90,30 @@ impl Job {
     /// Does all it can. What it returns has to be loaded before it is run again; nothing means that it is done.
     pub(super) fn run(&mut self, timeline: &mut Timeline, plant: &Plant) -> Vec<Span> {
         let Err(Unknown(needed)) = self.advance(timeline, plant) else { return Vec::new() };
-        let places = self.steps.iter().flat_map(|step| match step {
-            Step::Arrive(new) | Step::Refile(new) => Some(new.reading.at..new.reading.at + 1),
-            Step::Withdraw { places, .. } => places.first().cloned(),
-            Step::Inspect { .. } | Step::Amend { .. } => None,
-        });
-        let wanted = places.filter_map(|place| timeline.require(place).err()).map(|Unknown(span)| span);
+        let point = |at: Instant| at..at + 1;
+        let mut places = Vec::new();
+        for (turn, step) in self.steps.iter().enumerate() {
+            match step {
+                Step::Arrive(Incoming { reading, .. }) | Step::Refile(Incoming { reading, .. }) => match reading.fold {
+                    // The one that was stopped will ask for its neighbours next.
+                    Some(fold) => places.extend([reading.at, reading.at + fold.length].map(|at| match turn {
+                        0 => at - NEARBY..at + 1 + NEARBY,
+                        _ => point(at),
+                    })),
+                    None => places.push(point(reading.at)),
+                },
+                Step::Supersede { at, .. } => places.push(point(*at)),
+                Step::Withdraw { places: own, .. } => places.extend(own.first().cloned()),
+                Step::Inspect { .. } | Step::Amend { .. } => {}
+            }
+        }
+        let wanted = places.into_iter().filter_map(|place| timeline.require(place).err()).map(|Unknown(span)| span);
         joined(wanted.chain([needed]).collect(), MINUTE)
     }
 
     fn advance(&mut self, timeline: &mut Timeline, plant: &Plant) -> Result<(), Unknown> {
+        // A step looks first and changes afterwards, so one that is interrupted has changed nothing.
         while let Some(step) = self.steps.pop_front() {
-            // A step looks first and changes afterwards, so one that is interrupted has changed nothing.
             let mut step = Some(step);
             self.take(&mut step, timeline, plant)
                 .inspect_err(|_| step.into_iter().for_each(|it| self.steps.push_front(it)))?;
@@ -120,10 +135,15 @@ impl Job {
     fn take(&mut self, step: &mut Option<Step>, timeline: &mut Timeline, plant: &Plant) -> Result<(), Unknown> {
         match step {
             Some(Step::Arrive(new)) => {
-                let fate = self.fate(new, timeline, plant)?;
+                let fate = Judge { timeline, plant, unsettled: &self.unsettled_folds }.fate(new)?;
                 if let Some(Step::Arrive(new)) = step.take() {
                     self.arrive(new, fate, timeline);
                 }
+            }
+            Some(Step::Supersede { at, most }) => {
+                let refused = timeline.within(*at..*at + 1)?.filter(|old| old.standing == Standing::Refused);
+                let replaced = |old: &Reading| (old.clone(), Reading { standing: Standing::Replaced, ..old.clone() });
+                self.replace_all(refused.take(*most).map(replaced).collect(), timeline);
             }
             Some(Step::Refile(new)) => self.refile(new, timeline, plant)?,
             Some(Step::Withdraw { record, places, unless_like }) => {
@@ -151,60 +171,6 @@ impl Job {
         Ok(())
     }
 
-    fn fate(&self, incoming: &Incoming, timeline: &Timeline, plant: &Plant) -> Result<Fate, Unknown> {
-        let new = &incoming.reading;
-        if let Some(fold) = new.fold() {
-            return self.fate_in_fold(new, fold, timeline, plant);
-        }
-        if let Some(old) = timeline.copies(new.at, new)?.next() {
-            let came_earlier = new.arrival.is_some_and(|new| old.arrival.is_none_or(|old| new < old));
-            let amended = (came_earlier && old.is_kept()).then(|| old.clone().into());
-            return Ok(Fate::Repeat { at: old.at, assumed: old.is_assumed(), amended });
-        }
-        let is_taken =
-            || timeline.cycle(new.at, new.counter).is_ok_and(|mut old| old.next().is_some_and(Reading::is_kept));
-        if !new.is_kept() || (new.counter.is_some() && timeline.reaches(new.at) && is_taken()) {
-            return Ok(Fate::Held);
-        }
-        Ok(Fate::Store {
-            at: new.at,
-            standing: Standing::Kept,
-            assumed: false,
-            unsettles: self.unsettled_by(incoming, timeline, plant)?,
-        })
-    }
-
-    fn fate_in_fold(&self, new: &Reading, fold: Fold, timeline: &Timeline, plant: &Plant) -> Result<Fate, Unknown> {
-        let is_settled = !self.unsettled_folds.contains(&fold);
-        match if is_settled { passes::shortcut(timeline, plant, fold, new)? } else { None } {
-            Some(Shortcut::Place { at, assumed }) => {
-                return Ok(Fate::Store { at, standing: Standing::Kept, assumed, unsettles: None });
-            }
-            Some(Shortcut::Repeat { at, is_evidence: false }) => {
-                return Ok(Fate::Repeat { at, assumed: false, amended: None });
-            }
-            Some(Shortcut::Repeat { at, .. }) => {
-                return Ok(Fate::Store { at, standing: Standing::Copy, assumed: false, unsettles: None });
-            }
-            None => {}
-        }
-        let is_same_delivery = |old: &&Reading| match new.arrival {
-            Some(_) => old.arrival == new.arrival,
-            None => old.upload_and_row() == new.upload_and_row(),
-        };
-        let mut copies = timeline.copies(new.at, new)?.chain(timeline.copies(new.at + fold.length, new)?);
-        Ok(copies.find(is_same_delivery).map_or(Fate::Undecided, |old| Fate::Repeat {
-            at: old.at,
-            assumed: old.is_assumed(),
-            amended: None,
-        }))
-    }
-
-    fn unsettled_by(&self, new: &Incoming, timeline: &Timeline, plant: &Plant) -> Result<Option<Fold>, Unknown> {
-        let Some(fold) = new.near.filter(|fold| !self.unsettled_folds.contains(fold)) else { return Ok(None) };
-        Ok(passes::unsettles(timeline, plant, fold, &new.reading)?.then_some(fold))
-    }
-
     fn arrive(&mut self, Incoming { reading: mut new, .. }: Incoming, fate: Fate, timeline: &mut Timeline) {
         match fate {
             Fate::Repeat { at, assumed, amended } => {
@@ -221,10 +187,7 @@ impl Job {
                 }
             }
             Fate::Store { at, standing, assumed, unsettles } => {
-                if assumed {
-                    new.rare_mut().assumed = true;
-                }
-                (new.at, new.standing) = (at, standing);
+                (new.at, new.standing, new.assumed) = (at, standing, assumed);
                 self.unsettled_folds.extend(unsettles);
                 self.outcomes.push(Outcome::of(&new));
                 new.write(&self.prefix, &mut self.lines);
@@ -248,8 +211,9 @@ impl Job {
         if new.standing == Standing::Refused && is_known {
             return Ok(());
         }
-        if new.fold().is_none() {
-            self.unsettled_folds.extend(self.unsettled_by(incoming, timeline, plant)?);
+        if new.fold.is_none() {
+            let fold = Judge { timeline, plant, unsettled: &self.unsettled_folds }.unsettled_by(incoming)?;
+            self.unsettled_folds.extend(fold);
         }
         new.standing = if new.is_kept() { Standing::Copy } else { new.standing };
         self.unsettle(&new);
@@ -258,7 +222,7 @@ impl Job {
     }
 
     fn unsettle(&mut self, reading: &Reading) {
-        match reading.fold() {
+        match reading.fold {
             Some(fold) if !self.unsettled_folds.contains(&fold) => self.unsettled_folds.push(fold),
             None if reading.at >= super::MEASURED_FROM => drop(self.unsettled_cycles.insert(reading.tick())),
             _ => {}
@@ -271,9 +235,7 @@ impl Job {
         let placements = passes::settle(fold, plant, (&neighbours.0, &neighbours.1), &readings);
         let differences = differences(&readings, &placements);
         drop(neighbours);
-        if differences.is_empty()
-            || differences.iter().all(|(old, new)| self.is_mere_resend(old) && self.is_mere_resend(new))
-        {
+        if differences.iter().all(|(old, new)| self.is_mere_resend(old) && self.is_mere_resend(new)) {
             let resent = readings.iter().zip(&placements).filter(|(reading, _)| self.is_mere_resend(reading));
             for (reading, placed) in resent.map(|(reading, placed)| ((*reading).clone(), *placed)).collect::<Vec<_>>() {
                 self.outcomes.push(Outcome::of(&placed.apply(&reading)));
@@ -305,24 +267,6 @@ impl Job {
     }
 }
 
-enum Fate {
-    /// It is not stored. `amended` is the stored reading, if this one reached the broker before it.
-    Repeat {
-        at: Instant,
-        assumed: bool,
-        amended: Option<Box<Reading>>,
-    },
-    Store {
-        at: Instant,
-        standing: Standing,
-        assumed: bool,
-        unsettles: Option<Fold>,
-    },
-    Held,
-    /// It waits for its fold to be settled.
-    Undecided,
-}
-
 fn differences(readings: &[&Reading], placements: &[Placement]) -> Vec<(Reading, Reading)> {
     let changed = readings.iter().zip(placements).filter(|(reading, placed)| Placement::of(reading) != **placed);
     changed.map(|(reading, placed)| ((*reading).clone(), placed.apply(reading))).collect()
@@ -337,16 +281,4 @@ fn find<'t>(timeline: &'t Timeline, record: RecordRef, places: &[Span]) -> Resul
         }
     }
     Ok(None)
-}
-
-impl Reading {
-    /// Whether both are the same reading of one record, whatever the rules have since made of it.
-    pub(super) fn reads_like(&self, other: &Self) -> bool {
-        let stamp = |reading: &Self| reading.fold().map_or(reading.at, |fold| fold.first(reading.at));
-        let refusal =
-            |it: &Self| it.held().filter(|_| it.standing == Standing::Refused).map(|held| held.failure.clone());
-        (stamp(self), self.fold(), self.counter) == (stamp(other), other.fold(), other.counter)
-            && (&self.signals, &self.local_ts) == (&other.signals, &other.local_ts)
-            && (self.standing == Standing::Discarded || refusal(self) == refusal(other))
-    }
 }

@@ -3,13 +3,20 @@
 //! A [`Normalizer`] turns records into readings. A [`Posting`] takes them into their devices' timelines, which
 //! settles passes and repeats, and writes down the difference. The [`reports`] derive the rest as they read.
 
+mod arrivals;
+mod disputes;
+mod fate;
 mod job;
+mod line;
 mod normalize;
 mod once;
+mod ordered;
 mod pace;
 mod passes;
+mod pile;
 mod posting;
 mod reading;
+mod refusals;
 mod repair;
 pub mod reports;
 mod ruling;
@@ -18,12 +25,14 @@ mod signals;
 mod timeline;
 mod timelines;
 
+pub use arrivals::Arrivals;
 pub use job::Outcome;
+pub use line::{Versions, device_of, lines_of};
 pub use normalize::{Incoming, Normalizer};
-pub use posting::{Arrivals, Posting};
-pub use reading::{
-    Device, Fold, Held, MEASURED_FROM, Rare, Reading, Span, Standing, Versions, device_of, lines_of, refused_at,
-};
+pub use pile::Pile;
+pub use posting::Posting;
+pub use reading::{Device, Fold, Held, MEASURED_FROM, Rare, Reading, Span, Standing};
+pub use refusals::Refusals;
 pub use repair::{RepairStep, Repaired, Rereader};
 pub use ruling::{Filed, reread};
 pub use segment::{Segment, weight_of};

@@ -2,12 +2,15 @@
 
 use foldhash::HashMap;
 
-use super::{CONTEXT, Device, Fold, Held, Rare, Reading, Span, Standing, refused_at, signals};
+use super::{
+    CONTEXT, Device, Fold, Rare, Reading, Span,
+    refusals::{Sameness, place_of},
+    signals,
+};
 use crate::{
     Name,
     audit::RecordRef,
     failure::{Failure, invalid, quoted},
-    id::Id,
     intake::{Field, Numbers, Record},
     policy::Policy,
     time::{Clock, DAY, Day, Instant, Placed, Zone, place},
@@ -21,20 +24,6 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    /// Stands in for a record that could not be read, so that the same text is known when it comes again.
-    fn refused(failure: Failure, raw: &str) -> Self {
-        let held = Held { dlq_id: Id::default(), failure, rival: None };
-        let rare = Some(Rare { held: Some(held.into()), ..Rare::default() }.into());
-        let reading = Reading {
-            at: refused_at(raw),
-            standing: Standing::Refused,
-            signals: "{}".into(),
-            rare,
-            ..Reading::default()
-        };
-        Self { reading, near: None }
-    }
-
     /// Notes where the record came from. `line` is its place in its file, or 0.
     pub(super) fn sent(&mut self, record: RecordRef, received: Day, upload: Option<u64>, line: u64) {
         (self.reading.record, self.reading.received) = (record, received);
@@ -50,12 +39,12 @@ pub struct Normalizer<'p> {
     /// For each zone by name, the last answer of `fold_near` and the span in which it holds.
     folds: HashMap<Name, (Span, Option<Fold>)>,
     own_zone: Option<(Name, Zone)>,
-    json: Vec<u8>,
+    json: String,
 }
 
 impl<'p> Normalizer<'p> {
     pub fn new(policy: &'p Policy, arrived_at: Instant) -> Self {
-        Self { policy, arrived_at, folds: HashMap::default(), own_zone: None, json: Vec::new() }
+        Self { policy, arrived_at, folds: HashMap::default(), own_zone: None, json: String::new() }
     }
 
     /// An id that cannot be read is left empty.
@@ -67,7 +56,21 @@ impl<'p> Normalizer<'p> {
             Some(failure) => Err(failure),
             None => self.incoming(record, &device),
         };
-        (device, incoming.unwrap_or_else(|failure| Incoming::refused(failure, raw)))
+        let incoming = incoming.unwrap_or_else(|failure| Incoming {
+            reading: Reading::refused(failure, raw, self.place_of_refused(record, &device)),
+            near: None,
+        });
+        (device, incoming)
+    }
+
+    /// `None` if too little can be read to tell which reading it is.
+    fn place_of_refused(&mut self, record: &Record, device: &Device) -> Option<Instant> {
+        let [_, _, stamp, counter, _, _] = record.fields();
+        let sameness = match counter.given() {
+            Some(counter) => Sameness::Counter(read_counter(counter, &record.numbers).ok()?),
+            None => Sameness::Signals(&signals::canonical(record, &mut self.json).ok()?),
+        };
+        Some(place_of(device, stamp.text().ok()?, sameness))
     }
 
     fn incoming(&mut self, record: &Record, device: &Device) -> Result<Incoming, Failure> {
@@ -87,14 +90,14 @@ impl<'p> Normalizer<'p> {
         at.plausible(self.arrived_at)?;
         let arrival = arrival.given().map(|field| self.read_arrival(field, own_zone.as_ref(), clock)).transpose()?;
         let near = fold.or_else(|| self.fold_near(zone?, at));
-        let rare = Rare { fold, zone: own_zone.map(|zone| zone.name().into()), ..Rare::default() };
         let reading = Reading {
             at,
             counter,
             arrival: arrival.flatten(),
             local_ts: local_ts.into(),
             signals,
-            rare: (rare != Rare::default()).then(|| rare.into()),
+            fold,
+            rare: own_zone.map(|zone| Rare { zone: Some(zone.name().into()), ..Rare::default() }.into()),
             ..Reading::default()
         };
         Ok(Incoming { reading, near })

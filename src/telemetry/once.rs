@@ -16,15 +16,12 @@ pub(super) struct Placement {
 
 impl Placement {
     pub fn of(reading: &Reading) -> Self {
-        Self { at: reading.at, assumed: reading.is_assumed(), standing: reading.standing, arrival: reading.arrival }
+        Self { at: reading.at, assumed: reading.assumed, standing: reading.standing, arrival: reading.arrival }
     }
 
     pub fn apply(self, reading: &Reading) -> Reading {
-        let mut placed = Reading { at: self.at, standing: self.standing, arrival: self.arrival, ..reading.clone() };
-        if self.assumed != reading.is_assumed() {
-            placed.rare_mut().assumed = self.assumed;
-        }
-        placed
+        let Self { at, assumed, standing, arrival } = self;
+        Reading { at, assumed, standing, arrival, ..reading.clone() }
     }
 }
 
@@ -34,7 +31,7 @@ pub(super) fn keep_each_cycle_once(readings: &[&Reading], placements: &mut [Plac
     let cycles: Vec<_> =
         placements.iter().zip(readings).map(|(placed, reading)| (placed.at, reading.counter)).collect();
     let signals = |at: &usize| &readings[*at].signals;
-    let rank = |at: &usize| (readings[*at].fold().is_some(), readings[*at].record);
+    let rank = |at: &usize| (readings[*at].fold.is_some(), readings[*at].record);
     let order = (0..readings.len()).sorted_by_key(|at| (cycles[*at], signals(at), rank(at))).collect_vec();
     for cycle in order.chunk_by(|one, other| cycles[*one] == cycles[*other]) {
         let versions = || cycle.chunk_by(|one, other| signals(one) == signals(other));

@@ -1,9 +1,8 @@
-//! A reading as it is kept: one line of JSON for each version, of which the last one counts.
+//! A reading, and what the rules have made of it.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::{
@@ -20,11 +19,6 @@ pub type Span = Range<Instant>;
 /// Records that could not be read are filed before this instant, and every reading lies after it.
 pub const MEASURED_FROM: Instant = Instant(0);
 
-/// Where the record with this text is filed if it cannot be read.
-pub fn refused_at(raw: &str) -> Instant {
-    Instant::MIN + (xxh3_64(raw.as_bytes()) >> 9) as i64
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Device {
     pub plant: Name,
@@ -36,18 +30,10 @@ impl Device {
     pub fn key(&self) -> i64 {
         xxh3_64_with_seed(self.id.as_bytes(), xxh3_64(self.plant.as_bytes())) as i64
     }
-
-    /// How each of this device's lines starts.
-    pub fn prefix(&self) -> String {
-        let mut prefix = serde_json::to_string(&(&self.plant, &self.id)).expect("text is JSON");
-        prefix.pop();
-        prefix + ","
-    }
 }
 
 /// A stretch of wall-clock time that was shown twice: for `length` before the change, and again after it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(from = "(i64, i64)", into = "(i64, i64)")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fold {
     pub change: Instant,
     pub length: i64,
@@ -68,20 +54,9 @@ impl Fold {
     }
 }
 
-impl From<(i64, i64)> for Fold {
-    fn from((change, length): (i64, i64)) -> Self {
-        Self { change: Instant(change * SECOND), length: length * SECOND }
-    }
-}
-
-impl From<Fold> for (i64, i64) {
-    fn from(fold: Fold) -> Self {
-        (fold.change.0 / SECOND, fold.length / SECOND)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Standing {
     #[default]
     Kept,
@@ -89,11 +64,11 @@ pub enum Standing {
     Copy,
     /// Its counter and stamp are those of a kept reading with other signals.
     Disputed,
-    /// Its record could not be read, so its instant is only a hash of the record's text.
+    /// Its record could not be read, so its instant and its signals are only hashes.
     Refused,
     /// Ruled out by a person. It stays, so that it is known when it is sent again.
     Discarded,
-    /// A person's correction took its place. It stays for the same reason.
+    /// A person's correction or a readable resend took its place. It stays for the same reason.
     Replaced,
     /// No longer at this instant.
     Gone,
@@ -125,6 +100,10 @@ pub struct Reading {
     pub counter: Option<u64>,
     pub arrival: Option<Instant>,
     pub local_ts: Name,
+    /// Set if the stamp alone does not tell the pass.
+    pub fold: Option<Fold>,
+    /// Nor does anything else yet.
+    pub assumed: bool,
     /// A JSON object with sorted names and one spelling for each number, so that equal signals are equal text.
     pub signals: Box<str>,
     pub rare: Option<Box<Rare>>,
@@ -133,11 +112,6 @@ pub struct Reading {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rare {
-    /// Set if the stamp alone does not tell the pass.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fold: Option<Fold>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub assumed: bool,
     /// The upload and the row in it, for part of a file that lies near a repeated hour.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub row: Option<(u64, u64)>,
@@ -162,19 +136,7 @@ pub struct Held {
     pub rival: Option<RecordRef>,
 }
 
-type Head<'l> = (i64, u64, u32, i32, Standing, Option<u64>, Option<i64>, &'l str, Option<&'l Rare>);
-type Line<'l> =
-    (Name, Name, i64, u64, u32, i32, Standing, Option<u64>, Option<i64>, Name, Option<Box<Rare>>, &'l RawValue);
-
 impl Reading {
-    pub fn fold(&self) -> Option<Fold> {
-        self.rare.as_ref()?.fold
-    }
-
-    pub fn is_assumed(&self) -> bool {
-        self.rare.as_ref().is_some_and(|rare| rare.assumed)
-    }
-
     pub fn zone(&self) -> Option<&Name> {
         self.rare.as_ref()?.zone.as_ref()
     }
@@ -196,6 +158,19 @@ impl Reading {
         (self.record, self.rare.as_ref().is_some_and(|rare| !rare.corrections.is_empty()))
     }
 
+    /// Its stamp as the instant in the first pass, its counter and its signals.
+    pub(super) fn says(&self) -> (Instant, Option<u64>, &str) {
+        (self.fold.map_or(self.at, |fold| fold.first(self.at)), self.counter, &self.signals)
+    }
+
+    /// Whether both are the same reading of one record, whatever the rules have since made of it.
+    pub(super) fn reads_like(&self, other: &Self) -> bool {
+        let refusal =
+            |it: &Self| it.held().filter(|_| it.standing == Standing::Refused).map(|held| held.failure.clone());
+        (self.says(), self.fold, &self.local_ts) == (other.says(), other.fold, &other.local_ts)
+            && (self.standing == Standing::Discarded || refusal(self) == refusal(other))
+    }
+
     pub(super) fn file_row(&self) -> Option<(u64, u64)> {
         self.rare.as_ref()?.row
     }
@@ -207,83 +182,6 @@ impl Reading {
 
     /// Of two copies, the one with the lower value says more about the instant.
     pub(super) fn seniority(&self) -> impl Ord + use<> {
-        (self.fold().is_some(), self.arrival.is_none(), self.arrival, self.record)
-    }
-
-    pub(super) fn write(&self, prefix: &str, lines: &mut Vec<u8>) {
-        let head: Head = (
-            self.at.0,
-            self.record.batch.0,
-            self.record.index,
-            self.received.0,
-            self.standing,
-            self.counter,
-            self.arrival.map(|arrival| arrival.0),
-            &self.local_ts,
-            self.rare.as_deref(),
-        );
-        // The head's own brackets give way to the prefix and the signals.
-        lines.extend_from_slice(prefix.as_bytes());
-        let opening = lines.len() - 1;
-        lines.pop();
-        serde_json::to_writer(&mut *lines, &head).expect("plain values are JSON");
-        lines[opening] = b',';
-        lines.pop();
-        for part in [",", &self.signals, "]\n"] {
-            lines.extend_from_slice(part.as_bytes());
-        }
-    }
-
-    fn read(line: &str) -> serde_json::Result<Self> {
-        let (_, _, at, batch, index, received, standing, counter, arrival, local_ts, rare, signals): Line =
-            serde_json::from_str(line)?;
-        Ok(Self {
-            at: Instant(at),
-            record: RecordRef { batch: Id(batch), index },
-            received: Day(received),
-            standing,
-            counter,
-            arrival: arrival.map(Instant),
-            local_ts,
-            signals: signals.get().into(),
-            rare,
-        })
-    }
-}
-
-/// The device that a line belongs to.
-pub fn device_of(line: &str) -> serde_json::Result<Device> {
-    let name = |text| {
-        let mut names = serde_json::Deserializer::from_str(text).into_iter::<Name>();
-        let name = names.next().unwrap_or_else(|| serde_json::from_str(""))?;
-        Ok::<_, serde_json::Error>((name, text.get(names.byte_offset() + 1..).unwrap_or_default()))
-    };
-    let (plant, rest) = name(line.get(1..).unwrap_or_default())?;
-    Ok(Device { plant, id: name(rest)?.0 })
-}
-
-/// A device's lines among others, each with its instant.
-pub fn lines_of<'t>(prefix: &'t str, text: &'t str) -> impl Iterator<Item = (Instant, &'t str)> {
-    text.split_inclusive('\n').filter_map(move |line| {
-        let (at, _) = line.strip_prefix(prefix)?.split_once(',')?;
-        Some((Instant(at.parse().ok()?), line))
-    })
-}
-
-/// The last version of each reading, from lines in the order in which they were written.
-#[derive(Default)]
-pub struct Versions(BTreeMap<(Instant, (RecordRef, bool)), Reading>);
-
-impl Versions {
-    pub fn add(&mut self, prefix: &str, text: &str, wanted: impl Fn(Instant) -> bool) -> serde_json::Result<()> {
-        for (_, line) in lines_of(prefix, text).filter(|(at, _)| wanted(*at)) {
-            let reading = Reading::read(line)?;
-            self.0.insert((reading.at, reading.identity()), reading);
-        }
-        Ok(())
-    }
-
-    pub fn current(self) -> impl Iterator<Item = Reading> {
-        self.0.into_values().filter(|reading| reading.standing != Standing::Gone)
+        (self.fold.is_some(), self.arrival.is_none(), self.arrival, self.record)
     }
 }

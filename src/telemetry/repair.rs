@@ -6,10 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Archive, Device, Incoming, MEASURED_FROM, Normalizer, Posting, Reading, Span, Standing,
-    job::{Job, Step},
-    posting::Move,
-    refused_at,
+    Archive, Device, Incoming, MEASURED_FROM, Normalizer, Posting, Reading, Span, Standing, job::Step, posting::Move,
     timelines::run_all,
 };
 use crate::{
@@ -56,15 +53,15 @@ impl<'p> Rereader<'p> {
     }
 
     /// `None` if the record has always been read the same way.
-    pub fn step(&self, record: RecordRef, raw: &str, reads: &[(Device, Incoming)]) -> Option<RepairStep> {
+    pub fn step(&self, record: RecordRef, reads: &[(Device, Incoming)]) -> Option<RepairStep> {
         let (device, now) = reads.last()?;
         let is_alike = |(other, then): &(Device, Incoming)| other == device && then.reading.reads_like(&now.reading);
         if !self.has_other_rules && reads.iter().all(is_alike) {
             return None;
         }
         let places = reads.iter().flat_map(|(device, Incoming { reading, .. })| {
-            let second_pass = reading.fold().map(|fold| reading.at + fold.length);
-            let refused = self.has_other_rules.then(|| refused_at(raw));
+            let second_pass = reading.fold.map(|fold| reading.at + fold.length);
+            let refused = (self.has_other_rules && reading.is_kept()).then(|| reading.place_if_refused(device));
             [reading.at].into_iter().chain(second_pass).chain(refused).map(|at| (device.clone(), at))
         });
         Some(RepairStep { record, places: places.unique().collect(), is_approximate: self.has_other_rules })
@@ -86,7 +83,7 @@ impl<A: Archive> Posting<'_, A> {
             steps.iter().flat_map(|step| &step.places).map(|(device, _)| device).chain(reread.iter().map(|it| &it.0));
         let devices = devices.unique().cloned().collect_vec();
         let place_of: HashMap<_, _> = devices.iter().cloned().zip(0..).collect();
-        let mut works = self.timelines.begin(devices.into_iter().map(Job::new).collect(), self.archive).await?;
+        let mut works = self.timelines.start_all(devices, self.archive).await?;
         for (step, (new_device, new)) in steps.iter().zip(&reread) {
             for device in step.places.iter().map(|(device, _)| device).unique() {
                 let unless_like = (device == new_device).then(|| new.reading.clone().into());

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Archive, Device, Incoming, Normalizer, Posting, Reading, Standing,
-    job::{Job, Step},
+    job::Step,
     timelines::{Work, run_all},
 };
 use crate::{
@@ -13,6 +13,9 @@ use crate::{
     policy::{History, Policy},
     time::{Day, Instant},
 };
+
+const STILL_DIVERGENT: &str =
+    "fields: the corrected record would have another reading's counter and stamp, with other signals";
 
 /// Where a held reading is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,8 +52,8 @@ impl<A: Archive> Posting<'_, A> {
         corrected: Option<(Device, Incoming)>,
     ) -> Result<Result<(), Objection>, A::Error> {
         let other = corrected.iter().map(|(device, _)| device).filter(|device| **device != filed.device);
-        let jobs = [&filed.device].into_iter().chain(other).cloned().map(Job::new).collect();
-        let mut works = self.timelines.begin(jobs, self.archive).await?;
+        let devices = [&filed.device].into_iter().chain(other).cloned().collect();
+        let mut works = self.timelines.start_all(devices, self.archive).await?;
         works[0].job.steps.push_back(Step::Inspect { at: filed.at, dlq_id: ruling.dlq_id });
         run_all(&mut works, self.policy, self.archive).await?;
         if let Err(objection) = plan(&mut works, ruling, corrected) {
@@ -59,9 +62,7 @@ impl<A: Archive> Posting<'_, A> {
         run_all(&mut works, self.policy, self.archive).await?;
         let corrected = works.iter().filter_map(|work| work.job.changes.get(&(filed.record, true))?.after.as_ref());
         if corrected.into_iter().any(|reading| reading.standing == Standing::Disputed) {
-            let cause =
-                "fields: the corrected record would have another reading's counter and stamp, with other signals";
-            return Ok(Err(Objection::Invalid(cause.into())));
+            return Ok(Err(Objection::Invalid(STILL_DIVERGENT.into())));
         }
         let Device { plant, id } = filed.device.clone();
         self.draft.add_entry(Entry { entity: plant.clone(), source: plant, device_id: id, ..ruling.entry() });
@@ -111,6 +112,11 @@ fn plan(works: &mut [Work], ruling: &Ruling, corrected: Option<(Device, Incoming
         }
         (Decision::Correct, _) if names_rival => return invalid("report_id: only the held reading can be corrected"),
         (Decision::Correct, None) => return invalid("correct needs fields"),
+        (Decision::Correct, Some((device, new)))
+            if device == job.device && held.standing == Standing::Disputed && new.reading.says() == held.says() =>
+        {
+            return invalid(STILL_DIVERGENT);
+        }
         (Decision::Correct, Some((_, incoming))) => {
             if let Some(failure) = incoming.reading.held().map(|held| &held.failure) {
                 return invalid(&format!(

@@ -24,9 +24,9 @@ pub fn weight_of(line: &str) -> usize {
 
 impl Segment {
     /// The sort is stable, so a reading's versions stay in order.
-    pub fn cut(device: &Device, lines: &str) -> Vec<Self> {
+    pub(super) fn cut<'t>(device: &Device, pieces: impl Iterator<Item = &'t str>) -> Vec<Self> {
         let (prefix, device_key) = (device.prefix(), device.key());
-        let lines = lines_of(&prefix, lines).sorted_by_key(|(at, _)| *at).collect_vec();
+        let lines = pieces.flat_map(|piece| lines_of(&prefix, piece)).sorted_by_key(|(at, _)| *at).collect_vec();
         let (mut segments, mut rest) = (Vec::new(), lines.as_slice());
         while let Some(&(first_at, _)) = rest.first() {
             let mut weight = 0;

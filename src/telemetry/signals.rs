@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
+use super::line::write_text;
 use crate::{
     Name,
     failure::{Failure, invalid, quoted},
@@ -12,7 +13,7 @@ use crate::{
 };
 
 /// Signals with no value are left out. `json` is scratch space.
-pub(super) fn canonical(record: &Record, json: &mut Vec<u8>) -> Result<Box<str>, Failure> {
+pub(super) fn canonical(record: &Record, json: &mut String) -> Result<Box<str>, Failure> {
     let is_given = |value: &Value| matches!(value, Value::Text(_)) || !value.is_blank();
     let mut signals: SmallVec<[&(Name, Value); 16]> = record.signals.iter().filter(|it| is_given(&it.1)).collect();
     signals.sort_by(|one, other| one.0.cmp(&other.0));
@@ -21,34 +22,30 @@ pub(super) fn canonical(record: &Record, json: &mut Vec<u8>) -> Result<Box<str>,
         return Err(invalid(format!("signal {} is given twice", quoted(&twice[0].0))));
     }
     json.clear();
-    json.push(b'{');
+    json.push('{');
     for (name, value) in signals {
         if json.len() > 1 {
-            json.push(b',');
+            json.push(',');
         }
         write_text(name, json);
-        json.push(b':');
+        json.push(':');
         write_value(value, &record.numbers, json).map_err(|cause| {
             invalid(format!("signal {} {} {cause}", quoted(name), quoted(value.text().unwrap_or_default())))
         })?;
     }
-    json.push(b'}');
-    Ok(str::from_utf8(json).expect("only text was written").into())
+    json.push('}');
+    Ok(json.as_str().into())
 }
 
-fn write_text(text: &str, json: &mut Vec<u8>) {
-    serde_json::to_writer(json, text).expect("text is JSON");
-}
-
-fn write_value(value: &Value, numbers: &Numbers, json: &mut Vec<u8>) -> Result<(), &'static str> {
+fn write_value(value: &Value, numbers: &Numbers, json: &mut String) -> Result<(), &'static str> {
     match value {
         Value::Missing => {}
         Value::Text(text) => write_text(text, json),
-        Value::Number(digits) => json.extend_from_slice(one_spelling(digits)?.as_bytes()),
-        Value::Cell(cell) if cell.eq_ignore_ascii_case("true") => json.extend_from_slice(b"true"),
-        Value::Cell(cell) if cell.eq_ignore_ascii_case("false") => json.extend_from_slice(b"false"),
+        Value::Number(digits) => json.push_str(&one_spelling(digits)?),
+        Value::Cell(cell) if cell.eq_ignore_ascii_case("true") => json.push_str("true"),
+        Value::Cell(cell) if cell.eq_ignore_ascii_case("false") => json.push_str("false"),
         Value::Cell(cell) => match numbers.read(cell)? {
-            Some(digits) if !has_leading_zero(&digits) => json.extend_from_slice(one_spelling(&digits)?.as_bytes()),
+            Some(digits) if !has_leading_zero(&digits) => json.push_str(&one_spelling(&digits)?),
             _ => write_text(cell, json),
         },
         Value::Json(text) => {
@@ -58,7 +55,7 @@ fn write_value(value: &Value, numbers: &Numbers, json: &mut Vec<u8>) -> Result<(
                 return Err("holds a NUL character");
             }
             nested.sort_all_objects();
-            serde_json::to_writer(json, &nested).expect("it was JSON");
+            json.push_str(&nested.to_string());
         }
     }
     Ok(())

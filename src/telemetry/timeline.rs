@@ -1,23 +1,17 @@
 //! The part of one device's readings that is at hand. Asking about any other part says what to load, so what the
 //! rules decide never depends on what happens to be in memory.
 
-use std::collections::BTreeMap;
+use smallvec::{SmallVec, smallvec};
 
-use smallvec::SmallVec;
-use xxhash_rust::xxh3::xxh3_64;
-
-use super::{CONTEXT, Reading, Span};
-use crate::{
-    audit::RecordRef,
-    time::{Instant, MINUTE},
-};
+use super::{CONTEXT, Reading, Span, ordered::Ordered};
+use crate::time::{Instant, MINUTE};
 
 /// How many stamps on one side show a device's pace.
 const NEIGHBOURS: usize = 7;
 /// Bounds the work for a clock that stands still.
 const MOST_NEIGHBOURS: usize = 1024;
 /// Most devices have enough neighbours this close, so it is asked for first.
-const NEARBY: i64 = 10 * MINUTE;
+pub(super) const NEARBY: i64 = 10 * MINUTE;
 
 /// Readings in this span are needed to go on.
 #[derive(Debug, PartialEq)]
@@ -25,44 +19,23 @@ pub struct Unknown(pub Span);
 
 pub(super) type Neighbours<'t> = SmallVec<[&'t Reading; 8]>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
-    at: Instant,
-    counter: Option<u64>,
-    is_aside: bool,
-    signals: u64,
-    record: RecordRef,
-}
-
-impl Key {
-    fn of(reading: &Reading) -> Self {
-        let Reading { at, counter, record, .. } = *reading;
-        Self { at, counter, is_aside: !reading.is_kept(), signals: xxh3_64(reading.signals.as_bytes()), record }
-    }
-
-    fn first_at(at: Instant) -> Self {
-        Self { at, ..Self::default() }
-    }
-}
-
 #[derive(Default)]
 pub struct Timeline {
-    readings: BTreeMap<Key, Box<Reading>>,
+    readings: Ordered,
     /// Rising, and apart from each other.
-    known: Vec<Span>,
-    weight: usize,
+    known: SmallVec<[Span; 1]>,
 }
 
 impl Timeline {
     /// For a device that has no reading after `latest`.
     pub fn ending(latest: Option<Instant>) -> Self {
         let future = latest.map_or(Instant::MIN, |latest| latest + 1)..Instant::MAX;
-        Self { known: vec![future], ..Self::default() }
+        Self { known: smallvec![future], ..Self::default() }
     }
 
     /// Roughly the bytes that it takes.
     pub fn weight(&self) -> usize {
-        self.weight + 16 * self.known.len() + if self.readings.is_empty() { 200 } else { 1000 }
+        250 + 16 * self.known.len() + self.readings.bytes()
     }
 
     /// Takes in all stored readings of these spans.
@@ -72,27 +45,24 @@ impl Timeline {
                 self.insert(reading);
             }
         }
-        self.known.extend_from_slice(spans);
-        self.known = joined(std::mem::take(&mut self.known), 0);
+        self.known = joined([&self.known, spans].concat(), 0).into();
     }
 
     /// Frees memory. The newest readings are the ones that redeliveries and neighbours ask for.
     pub fn forget_older_half(&mut self) {
-        let middle = self.readings.keys().nth(self.readings.len() / 2).map(|key| key.at + 1);
+        let middle = self.readings.middle().map(|reading| reading.at + 1);
         let Some(cut) = middle.or(self.known.last().map(|span| span.start)) else { return };
-        self.readings = self.readings.split_off(&Key::first_at(cut));
-        self.weight = self.readings.values().map(|reading| weight_of(reading)).sum();
+        self.readings.remove_before(cut);
         self.known.retain(|span| span.end > cut);
         self.known.iter_mut().for_each(|span| span.start = span.start.max(cut));
     }
 
     pub(super) fn insert(&mut self, reading: Reading) {
-        self.weight += weight_of(&reading);
-        self.readings.insert(Key::of(&reading), reading.into());
+        self.readings.insert(reading);
     }
 
     pub(super) fn remove(&mut self, reading: &Reading) {
-        self.weight -= self.readings.remove(&Key::of(reading)).map_or(0, |removed| weight_of(&removed));
+        self.readings.remove(reading);
     }
 
     fn known_around(&self, at: Instant) -> Option<&Span> {
@@ -108,45 +78,39 @@ impl Timeline {
         Err(Unknown(known_until..known_from))
     }
 
-    pub(super) fn within(&self, span: Span) -> Result<impl DoubleEndedIterator<Item = &Reading>, Unknown> {
+    pub(super) fn within(&self, span: Span) -> Result<impl Iterator<Item = &Reading>, Unknown> {
         self.require(span.clone())?;
-        Ok(self.readings.range(Key::first_at(span.start)..Key::first_at(span.end)).map(|(_, reading)| &**reading))
+        Ok(self.readings.onward(span.start, |_| false).take_while(move |reading| reading.at < span.end))
     }
 
     /// A quick way to the answer that there is nothing in a span. False may only mean that it is not at hand.
     pub(super) fn is_quiet(&self, span: Span) -> bool {
-        self.within(span).is_ok_and(|mut readings| readings.next().is_none())
+        self.require(span.clone()).is_ok()
+            && self.readings.backward(span.end).next().is_none_or(|it| it.at < span.start)
     }
 
     /// The readings at `at` with this counter value, the kept ones first.
     pub(super) fn cycle(&self, at: Instant, counter: Option<u64>) -> Result<impl Iterator<Item = &Reading>, Unknown> {
         self.require(at..at + 1)?;
-        let start = Key { at, counter, ..Key::default() };
-        let same =
-            self.readings.range(start..).take_while(move |(key, _)| (key.at, key.counter) == (at, start.counter));
-        Ok(same.map(|(_, reading)| &**reading))
+        let onward = self.readings.onward(at, move |other| other.counter < counter);
+        Ok(onward.take_while(move |other| other.tick() == (at, counter)))
     }
 
     /// The readings at `at` with this one's counter and signals, the kept one first.
     pub(super) fn copies(&self, at: Instant, like: &Reading) -> Result<impl Iterator<Item = &Reading>, Unknown> {
         self.require(at..at + 1)?;
-        let wanted = self.reaches(at).then(|| Key { at, record: RecordRef::default(), ..Key::of(like) });
-        let starts = wanted.into_iter().flat_map(|wanted| [false, true].map(|is_aside| Key { is_aside, ..wanted }));
-        let alike = starts.flat_map(|start| {
-            self.readings.range(start..).take_while(move |(key, _)| Key { record: start.record, ..**key } == start)
-        });
-        Ok(alike.map(|(_, reading)| &**reading).filter(|reading| reading.signals == like.signals))
-    }
-
-    /// Whether any reading at hand is this late. Most new ones are later than all others, and need no search.
-    pub(super) fn reaches(&self, at: Instant) -> bool {
-        self.readings.last_key_value().is_some_and(|(last, _)| last.at >= at)
+        Ok([false, true].into_iter().flat_map(move |is_aside| {
+            let wanted = (like.counter, is_aside, &like.signals);
+            let order = move |other: &Reading| (other.counter, !other.is_kept(), &other.signals).cmp(&wanted);
+            let onward = self.readings.onward(at, move |other| order(other).is_lt());
+            onward.take_while(move |other| other.at == at && order(other).is_eq())
+        }))
     }
 
     /// The last few kept readings before `end`, nearest first.
     pub(super) fn before(&self, end: Instant) -> Result<Neighbours<'_>, Unknown> {
         let known = self.known_around(end - 1).map_or(end, |known| known.start).max(end - CONTEXT);
-        let (found, is_enough) = nearest(self.within(known..end)?.rev());
+        let (found, is_enough) = nearest(self.readings.backward(end).take_while(|it| it.at >= known));
         match end - known {
             reach if is_enough || reach == CONTEXT => Ok(found),
             reach => Err(Unknown(end - if reach < NEARBY { NEARBY } else { CONTEXT }..known)),
@@ -162,10 +126,6 @@ impl Timeline {
             reach => Err(Unknown(known..start + if reach < NEARBY { NEARBY } else { CONTEXT })),
         }
     }
-}
-
-fn weight_of(reading: &Reading) -> usize {
-    220 + reading.signals.len() + if reading.rare.is_some() { 80 } else { 0 }
 }
 
 fn nearest<'t>(readings: impl Iterator<Item = &'t Reading>) -> (Neighbours<'t>, bool) {

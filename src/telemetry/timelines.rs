@@ -1,12 +1,16 @@
 //! The devices' timelines in bounded memory, and the running of jobs on them.
 
-use foldhash::HashMap;
+use indexmap::IndexMap;
 
-use super::{Device, Span, Timeline, Versions, job::Job};
+use super::{Device, Refusals, Span, Timeline, Versions, job::Job};
 use crate::{policy::Policy, time::Instant};
 
 /// Loads for this many devices are asked for at once, and are in memory at once.
-const DEVICES_A_LOAD: usize = 64;
+pub(super) const DEVICES_A_LOAD: usize = 64;
+/// Fresh memory is slow, so a few devices get little of it. Many need more to keep even their newest readings.
+const LEAST_BYTES: usize = 24 << 20;
+const BYTES_A_DEVICE: usize = 16 << 10;
+const MOST_BYTES: usize = 128 << 20;
 
 /// Where the readings are kept.
 pub trait Archive: Send {
@@ -31,100 +35,131 @@ pub fn is_within(spans: &[Span], at: Instant) -> bool {
 }
 
 pub struct Timelines {
-    timelines: HashMap<Device, Timeline>,
+    /// A timeline is missing while a job has it, and after one that was given up.
+    timelines: IndexMap<Device, Option<Timeline>, foldhash::fast::RandomState>,
     weight: usize,
-    limit: usize,
+    most_bytes: usize,
+    /// Has to cover all refused records in the archive that are still held.
+    pub refusals: Refusals,
+}
+
+/// Where a device's timeline is, until the next `open`.
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    index: usize,
+    /// The device's place among those that were opened.
+    pub order: usize,
 }
 
 /// A job with its device's timeline, which is out of reach of trimming until it is put back.
 pub(super) struct Work {
     pub job: Job,
     pub timeline: Timeline,
+    pub slot: Slot,
     needs: Vec<Span>,
 }
 
 impl Default for Timelines {
     fn default() -> Self {
-        Self::of_at_most(64 << 20)
+        Self::of_at_most(MOST_BYTES)
     }
 }
 
 impl Timelines {
-    pub fn of_at_most(bytes: usize) -> Self {
-        Self { timelines: HashMap::default(), weight: 0, limit: bytes }
+    pub fn of_at_most(most_bytes: usize) -> Self {
+        Self { timelines: IndexMap::default(), weight: 0, most_bytes, refusals: Refusals::default() }
     }
 
     pub fn clear(&mut self) {
-        *self = Self::of_at_most(self.limit);
+        self.timelines.clear();
+        self.weight = 0;
     }
 
     /// For a device that somebody else wrote to.
     pub fn forget(&mut self, device: &Device) {
-        self.take(device);
+        self.weight -= self.timelines.swap_remove(device).flatten().map_or(0, |timeline| timeline.weight());
     }
 
-    fn take(&mut self, device: &Device) -> Option<Timeline> {
-        self.timelines.remove(device).inspect(|timeline| self.weight -= timeline.weight())
+    fn limit(&self) -> usize {
+        self.most_bytes.min(LEAST_BYTES + BYTES_A_DEVICE * self.timelines.len())
     }
 
-    pub(super) async fn begin<A: Archive>(&mut self, jobs: Vec<Job>, archive: &mut A) -> Result<Vec<Work>, A::Error> {
-        let timelines: Vec<_> = jobs.iter().map(|job| self.take(&job.device)).collect();
-        let unseen = jobs.iter().zip(&timelines).filter(|(_, timeline)| timeline.is_none());
-        let unseen: Vec<_> = unseen.map(|(job, _)| &job.device).collect();
-        let mut latest = if unseen.is_empty() { Vec::new() } else { archive.latest(&unseen).await? }.into_iter();
-        let works = jobs.into_iter().zip(timelines).map(|(job, timeline)| {
-            let timeline = timeline.unwrap_or_else(|| Timeline::ending(latest.next().flatten()));
-            Work { job, timeline, needs: Vec::new() }
-        });
-        Ok(works.collect())
+    /// Returns whether it had to.
+    pub(super) fn trim(&mut self) -> bool {
+        let is_full = self.weight > self.limit();
+        if is_full {
+            self.timelines.values_mut().flatten().for_each(Timeline::forget_older_half);
+            self.weight = self.timelines.values().flatten().map(Timeline::weight).sum();
+        }
+        is_full
     }
 
-    pub(super) fn put_back(&mut self, device: Device, timeline: Timeline) {
-        self.weight += timeline.weight();
-        self.timelines.insert(device, timeline);
-        if self.weight > self.limit {
-            self.timelines.values_mut().for_each(Timeline::forget_older_half);
-            self.weight = self.timelines.values().map(Timeline::weight).sum();
-            // What is left then is mostly the devices themselves.
-            if self.weight > self.limit / 4 * 3 {
-                self.clear();
+    /// Makes sure that each of these distinct devices has a timeline.
+    pub(super) async fn open<A: Archive>(
+        &mut self,
+        devices: &[Device],
+        archive: &mut A,
+    ) -> Result<Vec<Slot>, A::Error> {
+        // What is left then is mostly the devices themselves.
+        if self.trim() && self.weight > self.limit() / 8 * 7 {
+            self.clear();
+        }
+        let (mut slots, mut unseen) = (Vec::with_capacity(devices.len()), Vec::new());
+        for (order, device) in devices.iter().enumerate() {
+            let index = self.timelines.get_index_of(device);
+            let index = index.unwrap_or_else(|| self.timelines.insert_full(device.clone(), None).0);
+            slots.push(Slot { index, order });
+            unseen.extend(self.timelines[index].is_none().then_some((device, index)));
+        }
+        if !unseen.is_empty() {
+            let (devices, indexes): (Vec<_>, Vec<_>) = unseen.into_iter().unzip();
+            for (index, latest) in indexes.into_iter().zip(archive.latest(&devices).await?) {
+                self.weight += self.timelines[index].insert(Timeline::ending(latest)).weight();
             }
         }
+        Ok(slots)
+    }
+
+    pub(super) fn start(&mut self, device: Device, slot: Slot) -> Work {
+        let timeline = self.timelines[slot.index].take().expect("it was opened, and is started once");
+        self.weight -= timeline.weight();
+        Work { job: Job::new(device), timeline, slot, needs: Vec::new() }
+    }
+
+    pub(super) async fn start_all<A: Archive>(
+        &mut self,
+        devices: Vec<Device>,
+        archive: &mut A,
+    ) -> Result<Vec<Work>, A::Error> {
+        let slots = self.open(&devices, archive).await?;
+        Ok(devices.into_iter().zip(slots).map(|(device, slot)| self.start(device, slot)).collect())
+    }
+
+    pub(super) fn put_back(&mut self, slot: Slot, timeline: Timeline) {
+        self.weight += self.timelines[slot.index].insert(timeline).weight();
     }
 }
 
-/// Runs the first jobs to their end, as many as one round of loads serves, and returns their number.
-pub(super) async fn run_some<A: Archive>(
-    works: &mut [Work],
-    policy: &Policy,
-    archive: &mut A,
-) -> Result<usize, A::Error> {
-    let run = |work: &mut Work| work.needs = work.job.run(&mut work.timeline, policy.plant(&work.job.device.plant));
-    let (mut waiting, mut started) = (Vec::new(), 0);
-    for work in works {
-        run(work);
-        started += 1;
-        waiting.extend(Some(work).filter(|work| !work.needs.is_empty()));
-        if waiting.len() == DEVICES_A_LOAD {
-            break;
-        }
+impl Work {
+    /// Goes as far as it can without a load, and returns whether that is the end.
+    pub fn run(&mut self, policy: &Policy) -> bool {
+        self.needs = self.job.run(&mut self.timeline, policy.plant(&self.job.device.plant));
+        self.needs.is_empty()
     }
-    while !waiting.is_empty() {
-        let wanted: Vec<_> = waiting.iter().map(|work| (&work.job.device, work.needs.as_slice())).collect();
-        let loaded = archive.load(&wanted).await?;
-        for (work, versions) in waiting.iter_mut().zip(loaded) {
-            work.timeline.learn(&work.needs, versions.current());
-            run(work);
-        }
-        waiting.retain(|work| !work.needs.is_empty());
-    }
-    Ok(started)
 }
 
 pub(super) async fn run_all<A: Archive>(works: &mut [Work], policy: &Policy, archive: &mut A) -> Result<(), A::Error> {
-    let mut done = 0;
-    while done < works.len() {
-        done += run_some(&mut works[done..], policy, archive).await?;
+    for some in works.chunks_mut(DEVICES_A_LOAD) {
+        let mut waiting: Vec<_> = some.iter_mut().collect();
+        waiting.retain_mut(|work| !work.needs.is_empty() || !work.run(policy));
+        while !waiting.is_empty() {
+            let wanted: Vec<_> = waiting.iter().map(|work| (&work.job.device, work.needs.as_slice())).collect();
+            let loaded = archive.load(&wanted).await?;
+            for (work, versions) in waiting.iter_mut().zip(loaded) {
+                work.timeline.learn(&work.needs, versions.current());
+            }
+            waiting.retain_mut(|work| !work.run(policy));
+        }
     }
     Ok(())
 }

@@ -10,11 +10,9 @@ use super::{
 use crate::{
     audit::{Draft, Shown},
     policy::Policy,
-    telemetry::{Archive, Device, Posting, Segment, Span, Timelines, Versions, is_within, lines_of},
+    telemetry::{Archive, Device, Pile, Posting, Span, Timelines, Versions, is_within},
     time::Instant,
 };
-
-const UNSPILLED_BYTES: usize = 24 << 20;
 
 #[derive(Default)]
 pub struct Readings {
@@ -24,16 +22,10 @@ pub struct Readings {
 
 #[derive(Default)]
 struct Index {
-    devices: HashMap<Device, Filed>,
-    unspilled_bytes: usize,
-    segments: u64,
-}
-
-#[derive(Default)]
-struct Filed {
-    /// The first and last instant of each segment, and its number.
-    segments: Vec<(Instant, Instant, u64)>,
-    unspilled: String,
+    /// Under each device's key, the first and last instant of each segment, and its number.
+    segments: HashMap<i64, Vec<(Instant, Instant, u64)>>,
+    count: u64,
+    unspilled: Pile,
 }
 
 pub struct Spilled<'a> {
@@ -51,7 +43,7 @@ impl Readings {
     ) -> anyhow::Result<T> {
         let mut spilled = Spilled { index: &mut self.index, spill, served };
         let posted = act(Posting::new(draft, policy, &mut self.timelines, &mut spilled)).now_or_never();
-        if spilled.index.unspilled_bytes > UNSPILLED_BYTES {
+        if spilled.index.unspilled.is_full() {
             spilled.spill_all()?;
         }
         posted.expect("a file is read without waiting")
@@ -60,15 +52,20 @@ impl Readings {
 
 impl Spilled<'_> {
     fn spill_all(&mut self) -> std::io::Result<()> {
-        for (device, filed) in self.index.devices.iter_mut().filter(|(_, filed)| !filed.unspilled.is_empty()) {
-            for segment in Segment::cut(device, &std::mem::take(&mut filed.unspilled)) {
-                self.index.segments += 1;
-                self.spill.put(Key::Segment(self.index.segments), segment.lines.as_bytes())?;
-                filed.segments.push((segment.first_at, segment.last_at, self.index.segments));
-            }
+        let Index { segments, count, unspilled } = self.index;
+        for segment in unspilled.segments() {
+            *count += 1;
+            self.spill.put(Key::Segment(*count), segment.lines.as_bytes())?;
+            segments.entry(segment.device_key).or_default().push((segment.first_at, segment.last_at, *count));
         }
-        self.index.unspilled_bytes = 0;
+        unspilled.clear();
         Ok(())
+    }
+}
+
+impl Index {
+    fn segments_of(&self, device: &Device) -> &[(Instant, Instant, u64)] {
+        self.segments.get(&device.key()).map_or(&[], Vec::as_slice)
     }
 }
 
@@ -76,24 +73,20 @@ impl Archive for Spilled<'_> {
     type Error = anyhow::Error;
 
     async fn latest(&mut self, devices: &[&Device]) -> anyhow::Result<Vec<Option<Instant>>> {
-        let latest = |device: &&Device| {
-            let (filed, prefix) = (self.index.devices.get(*device)?, device.prefix());
-            lines_of(&prefix, &filed.unspilled).map(|(at, _)| at).chain(filed.segments.iter().map(|it| it.1)).max()
-        };
-        Ok(devices.iter().map(latest).collect())
+        let spilled = |device| self.index.segments_of(device).iter().map(|(_, last, _)| *last).max();
+        Ok(devices.iter().map(|device| self.index.unspilled.latest(device).max(spilled(device))).collect())
     }
 
     async fn load(&mut self, wanted: &[(&Device, &[Span])]) -> anyhow::Result<Vec<Versions>> {
         let loads = wanted.iter().map(|(device, spans)| {
             let (mut versions, prefix) = (Versions::default(), device.prefix());
-            let Some(filed) = self.index.devices.get(*device) else { return Ok(versions) };
-            for (first, last, number) in &filed.segments {
+            for (first, last, number) in self.index.segments_of(device) {
                 if spans.get(spans.partition_point(|span| span.end <= *first)).is_some_and(|span| span.start <= *last) {
                     let lines = self.spill.get(Key::Segment(*number))?.unwrap_or_default();
                     versions.add(&prefix, str::from_utf8(&lines)?, |at| is_within(spans, at))?;
                 }
             }
-            versions.add(&prefix, &filed.unspilled, |at| is_within(spans, at))?;
+            self.index.unspilled.load(device, spans, &mut versions)?;
             Ok(versions)
         });
         loads.collect()
@@ -101,7 +94,6 @@ impl Archive for Spilled<'_> {
 
     fn append(&mut self, device: &Device, lines: &str) {
         self.served.iter_mut().for_each(|served| _ = served.take_away(Shown::Readings { lines }));
-        self.index.unspilled_bytes += lines.len();
-        self.index.devices.entry(device.clone()).or_default().unspilled.push_str(lines);
+        self.index.unspilled.add(device, lines);
     }
 }

@@ -142,3 +142,29 @@ fn a_repair_keeps_to_its_filter_and_carries_rulings_along() {
     assert_eq!((heats(&app), letters(&app, "open").len()), (json!([2, 60]), 0));
     verify(&app).ok();
 }
+
+#[test]
+fn a_resend_that_can_now_be_read_clears_its_entry_on_any_replica_and_after_a_restart() {
+    let mut app = app();
+    let replica = app.replica();
+    replica.ingest_readings(json!([reading("2026-05-01 07:00", json!({"sequence_id": 0, "heat": 0}))]));
+    let sent = [1, 2, 3].map(|at| reading(&format!("{STAMP}:0{at}"), json!({"sequence_id": at, "heat": at})));
+    set_zone(&app, None);
+    assert_eq!(app.ingest_readings(json!(sent))["counts"]["dead_lettered"], 3);
+    set_zone(&app, Some("Europe/Berlin"));
+    app.ingest_readings(json!([sent[0]]));
+    replica.ingest_readings(json!([sent[1]]));
+    assert_eq!((letters(&app, "open").len(), letters(&app, "cleared").len()), (1, 2));
+    // A full tail is moved into segments, so only the dead letters then tell a new process what is held.
+    let frame = |at: u32| json!({"plant_id": "nagoya", "sequence_id": at, "frame": "x".repeat(60_000)});
+    let bulky: Vec<_> = (0..430).map(|at| reading(STAMP, frame(at))).collect();
+    app.ingest_readings(json!(bulky));
+    assert_eq!(app.db.value("SELECT count(*) FROM telemetry_tail"), "0");
+    app.restart();
+    app.ingest_readings(json!([sent[2]]));
+    assert_eq!(repair(&app, json!({"plant_id": "berlin"})).1["records_changed"], 0);
+    assert_eq!((letters(&app, "open").len(), list(&app, "readings?plant_id=berlin").len()), (0, 4));
+    let total = app.by("auditor").get("/v1/audit/completeness").ok()["total"].clone();
+    assert_eq!((&total["resolved"], &total["duplicate"]), (&json!(434), &json!(3)));
+    verify(&app).ok();
+}

@@ -73,7 +73,7 @@ impl Step {
                 return Ok(());
             }
             step.records_read += 1;
-            match rereader.step(record, recall.raw(record)?.text, &reads) {
+            match rereader.step(record, &reads) {
                 Some(_) if !reads.iter().all(is_ours) => step.out_of_reach += 1,
                 Some(one) => {
                     step.steps.push(one);

@@ -8,9 +8,7 @@ use crate::{
         Result, access::Caller, batches::RecordResult, ingest::StreamBatch, records::recall_each, rulings::Refused,
         writer::Turn,
     },
-    telemetry::{
-        Arrivals, Device, Filed, Incoming, MEASURED_FROM, Normalizer, Outcome, Posting, Timelines, refused_at, reread,
-    },
+    telemetry::{Arrivals, Device, Filed, Incoming, MEASURED_FROM, Normalizer, Outcome, Posting, Timelines, reread},
     time::Instant,
 };
 
@@ -80,19 +78,15 @@ pub async fn apply_ruling(
     is_trial: bool,
 ) -> Result<(), Refused> {
     let (rulebook, held) = (turn.rulebook.clone(), dispute.held());
-    let read = |recall: &mut Recall, record| {
-        let at = held.instant.map_or_else(|| recall.raw(record).map(|raw| refused_at(raw.text)), Ok)?;
-        let corrected = (ruling.action == Decision::Correct)
-            .then(|| reread(recall, record, &ruling.fields, &rulebook.policy, &rulebook.history));
-        Ok((at, corrected.transpose()?))
-    };
-    let found = recall_each(&mut turn.link, vec![held.record], read).await?.remove(&held.record);
-    let (at, corrected) = found.expect("each record is recalled");
+    let read =
+        |recall: &mut Recall, record| reread(recall, record, &ruling.fields, &rulebook.policy, &rulebook.history);
+    let to_correct = Vec::from_iter((ruling.action == Decision::Correct).then_some(held.record));
+    let corrected = recall_each(&mut turn.link, to_correct, read).await?.remove(&held.record);
     if corrected.as_ref().is_some_and(|(device, _)| !caller.sees(&device.plant)) {
         return Err(Refused::OutOfReach);
     }
     let device = Device { plant: dispute.plant_id.clone(), id: dispute.device_id.clone() };
-    let filed = Filed { device, at, record: held.record };
+    let filed = Filed { device, at: held.instant.or(dispute.filed_at).unwrap_or_default(), record: held.record };
     let (mut draft, mut scratch) = (turn.draft(&caller.sub), Timelines::default());
     let (timelines, mut stored) = turn.readings(is_trial.then_some(&mut scratch)).await?;
     Posting::new(&mut draft, &rulebook.policy, timelines, &mut stored).rule(&filed, ruling, corrected).await??;

@@ -3,7 +3,6 @@
 //! A batch usually holds a few readings of each of many devices. Rows by device would then be a row a reading, so a
 //! commit stores its lines as they come, and they are sorted into segments once enough have gathered.
 
-use foldhash::HashMap;
 use itertools::Itertools;
 
 use crate::{
@@ -11,22 +10,19 @@ use crate::{
     id::Id,
     service::{Error, Result},
     store::{self, Link, telemetry::TailRow},
-    telemetry::{Archive, Device, Segment, Span, Timelines, Versions, device_of, is_within, lines_of},
+    telemetry::{Archive, Device, MEASURED_FROM, Pile, Span, Timelines, Versions, device_of, is_within, lines_of},
     time::Instant,
 };
 
-/// Every read looks at each row of the tail, and the writer holds all of it in memory.
+/// Every read looks at each row of the tail.
 const MOST_ROWS: usize = 2048;
-const MOST_BYTES: usize = 24 << 20;
 /// Compressed, such a row still fits a page.
 const ROW_BYTES: usize = 14 << 10;
-const BYTES_A_STATEMENT: usize = 2 << 20;
 
 #[derive(Default)]
 pub struct Tail {
-    devices: HashMap<Device, String>,
+    pile: Pile,
     rows: usize,
-    bytes: usize,
     /// The act of its newest stored row.
     last: Option<(Id, Hash)>,
     unstored: Vec<TailRow>,
@@ -61,6 +57,7 @@ impl Telemetry {
         };
         if after.is_none() {
             *self = Self::default();
+            store::telemetry::each_refusal(link, |place| self.timelines.refusals.insert(place)).await?;
         }
         let mut last = after;
         store::telemetry::each_tail_row(link, after.map_or(Id(0), |(act, _)| act), |act, mut lines| {
@@ -70,7 +67,9 @@ impl Telemetry {
                 let own = lines.split_inclusive('\n').take_while(|line| line.starts_with(&prefix)).map(str::len).sum();
                 let (own, rest) = lines.split_at(if own == 0 { lines.len() } else { own });
                 self.timelines.forget(&device);
-                self.tail.add(&device, own);
+                let refused = lines_of(&prefix, own).map(|(at, _)| at).filter(|at| *at < MEASURED_FROM);
+                refused.for_each(|place| self.timelines.refusals.insert(place));
+                self.tail.pile.add(&device, own);
                 lines = rest;
             }
             (last, self.tail.rows) = (Some(act), self.tail.rows + 1);
@@ -83,20 +82,8 @@ impl Telemetry {
 }
 
 impl Tail {
-    fn add(&mut self, device: &Device, lines: &str) {
-        self.bytes += lines.len();
-        match self.devices.get_mut(device) {
-            Some(known) => known.push_str(lines),
-            None => drop(self.devices.insert(device.clone(), lines.into())),
-        }
-    }
-
-    fn lines(&self, device: &Device) -> &str {
-        self.devices.get(device).map_or("", String::as_str)
-    }
-
     fn is_full(&self) -> bool {
-        self.rows + self.unstored.len() >= MOST_ROWS || self.bytes >= MOST_BYTES
+        self.rows + self.unstored.len() >= MOST_ROWS || self.pile.is_full()
     }
 
     /// Whether `store` will write, and so needs the lock first.
@@ -118,21 +105,13 @@ impl Tail {
             (self.rows, self.last) = (self.rows + self.unstored.len(), Some((act, hash)));
             return Ok(std::mem::take(&mut self.unstored));
         }
-        let full = std::mem::replace(self, Self { is_current: true, was_just_moved: true, ..Self::default() });
-        let devices = full.devices.into_iter().sorted_by_cached_key(|(device, _)| device.key());
-        let mut segments = devices.flat_map(|(device, lines)| Segment::cut(&device, &lines)).peekable();
-        let mut stored = 0;
-        while segments.peek().is_some() {
-            let mut bytes = 0;
-            let has_room = |segment: &Segment| {
-                bytes += segment.lines.len();
-                bytes < BYTES_A_STATEMENT
-            };
-            let some = segments.by_ref().take_while_inclusive(has_room).collect_vec();
-            store::telemetry::insert_segments(link, act, stored, &some).await?;
-            stored += some.len();
-        }
+        // If this fails, the tail is read anew.
+        self.last = None;
+        store::telemetry::insert_segments(link, act, self.pile.segments()).await?;
         store::telemetry::empty_tail(link).await?;
+        self.pile.clear();
+        self.unstored.clear();
+        (self.rows, self.was_just_moved) = (0, true);
         Ok(Vec::new())
     }
 }
@@ -150,7 +129,7 @@ impl Archive for Stored<'_> {
     async fn latest(&mut self, devices: &[&Device]) -> Result<Vec<Option<Instant>>> {
         let mut latest = store::telemetry::latest(self.link, &devices.iter().map(|it| it.key()).collect_vec()).await?;
         for (latest, device) in latest.iter_mut().zip(devices) {
-            *latest = lines_of(&device.prefix(), self.tail.lines(device)).map(|(at, _)| at).max().max(*latest);
+            *latest = self.tail.pile.latest(device).max(*latest);
         }
         let new = devices.iter().zip(&latest).filter(|(_, latest)| latest.is_none()).map(|(device, _)| *device);
         let new = new.filter(|device| !self.is_trial && !device.plant.is_empty() && !device.id.is_empty());
@@ -174,8 +153,8 @@ impl Archive for Stored<'_> {
             Ok(())
         })
         .await?;
-        let loads = loads.into_iter().zip(wanted).map(|((_, prefix, spans, mut versions), (device, _))| {
-            versions.add(&prefix, self.tail.lines(device), |at| is_within(spans, at))?;
+        let loads = loads.into_iter().zip(wanted).map(|((.., spans, mut versions), (device, _))| {
+            self.tail.pile.load(device, spans, &mut versions)?;
             Ok(versions)
         });
         loads.collect()
@@ -185,7 +164,7 @@ impl Archive for Stored<'_> {
         if self.is_trial {
             return;
         }
-        self.tail.add(device, lines);
+        self.tail.pile.add(device, lines);
         while !lines.is_empty() {
             if self.tail.unstored.last().is_none_or(|row| row.lines.len() >= ROW_BYTES) {
                 self.tail

@@ -95,7 +95,7 @@ pub(super) fn settle(
             counter::grouped(&setting, unwrap::order(&setting))
         });
         for ((at, reading), (pass, is_sure)) in part.iter().zip(&readings).zip(setting.decide(&groups)) {
-            if reading.fold().is_some() {
+            if reading.fold.is_some() {
                 placements[*at].at = setting.instant(fold.first(reading.at), pass);
                 placements[*at].assumed = !is_sure;
             }
@@ -107,7 +107,7 @@ pub(super) fn settle(
 
 impl Hint {
     fn of(reading: &Reading, fold: Fold) -> Self {
-        if reading.fold().is_none() {
+        if reading.fold.is_none() {
             return if reading.at < fold.change { Self::First } else { Self::Second };
         }
         let second = fold.first(reading.at) + fold.length;

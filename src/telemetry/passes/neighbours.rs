@@ -52,7 +52,7 @@ fn stays_assumed(timeline: &Timeline, plant: &Plant, fold: Fold, new: &Reading) 
     let pace = Pace::of(before.iter().rev().map(|it| it.tick()), modulus);
     let leads_to_it = |last: &&Reading| {
         let counts_on = last.at < new.at && last.counter.is_some() && last.counter < new.counter;
-        last.is_assumed() && counts_on && link(last.tick(), new.tick(), pace, modulus) == Link::Steady
+        last.assumed && counts_on && link(last.tick(), new.tick(), pace, modulus) == Link::Steady
     };
     let is_frequent = pace.is_some_and(|pace| pace.period <= fold.length / 4);
     Ok(is_frequent
@@ -70,7 +70,7 @@ fn by_arrival(timeline: &Timeline, fold: Fold, new: &Reading, hint: Hint) -> Res
         _ => return Ok(None),
     };
     let has_copy = timeline.copies(first, new)?.next().is_some();
-    let follows_proof = timeline.before(at)?.first().is_some_and(|last| last.arrival.is_some() && !last.is_assumed());
+    let follows_proof = timeline.before(at)?.first().is_some_and(|last| last.arrival.is_some() && !last.assumed);
     Ok((is_free(at)? && !has_copy && follows_proof).then_some(Shortcut::Place { at, assumed: false }))
 }
 
@@ -80,9 +80,9 @@ fn repeat(timeline: &Timeline, plant: &Plant, old: &Reading, new: &Reading) -> R
     let came_earlier = new.arrival.is_some() && (old.arrival.is_none() || new.arrival < old.arrival);
     let modulus = plant.sequence_modulus;
     let is_blind = Pace::of(before.iter().rev().map(|it| it.tick()), modulus)
-        .zip(new.fold())
+        .zip(new.fold)
         .is_some_and(|(pace, fold)| pace.is_blind_over(fold.length, modulus));
-    if old.signals != new.signals || stands_still || came_earlier || is_blind || old.is_assumed() {
+    if old.signals != new.signals || stands_still || came_earlier || is_blind || old.assumed {
         return Ok(None);
     }
     let is_same_upload = old.upload_and_row().0 == new.upload_and_row().0;
@@ -101,7 +101,7 @@ fn continues(timeline: &Timeline, plant: &Plant, fold: Fold, new: &Reading, at: 
     let Some(last) = before.first().filter(|last| at - last.at <= reach) else { return Ok(false) };
     let Some(pace) = Pace::of(before.iter().rev().map(|it| it.tick()), modulus) else { return Ok(false) };
     let fits = |neighbour: &Reading, from, to| {
-        !neighbour.is_assumed() && neighbour.counter.is_some() && link(from, to, Some(pace), modulus) <= Link::Counted
+        !neighbour.assumed && neighbour.counter.is_some() && link(from, to, Some(pace), modulus) <= Link::Counted
     };
     let tick = (at, new.counter);
     if !fits(last, last.tick(), tick) || pace.is_blind_over(fold.length, modulus) {
@@ -136,10 +136,10 @@ pub(in crate::telemetry) fn unsettles(
         true => timeline.after(new.at + 1)?,
         false => timeline.before(new.at)?,
     };
-    let Some(nearest) = inward.iter().find(|reading| reading.fold().is_some()) else {
+    let Some(nearest) = inward.iter().find(|reading| reading.fold.is_some()) else {
         let other_pass = if new.at < fold.change { new.at + fold.length } else { new.at - fold.length };
-        return Ok(fold.span().contains(&new.at) && timeline.copies(other_pass, new)?.any(|it| it.fold().is_some()));
+        return Ok(fold.span().contains(&new.at) && timeline.copies(other_pass, new)?.any(|it| it.fold.is_some()));
     };
-    let leaves_second_pass = new.at >= fold.span().end && nearest.at >= fold.change && !nearest.is_assumed();
+    let leaves_second_pass = new.at >= fold.span().end && nearest.at >= fold.change && !nearest.assumed;
     Ok(!(leaves_second_pass && new.counter.is_some() && continues(timeline, plant, fold, new, new.at)?))
 }

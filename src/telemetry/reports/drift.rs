@@ -182,7 +182,7 @@ impl Report for Drift {
             let (sequence_id, interval_s) = (marked.reading.counter, marked.interval.map(seconds));
             self.suspects.push(SuspectInterval { utc_ts: at, sequence_id, interval_s });
         }
-        if let Some(arrival) = marked.reading.arrival.filter(|_| !marked.reading.is_assumed()) {
+        if let Some(arrival) = marked.reading.arrival.filter(|_| !marked.reading.assumed) {
             self.samples.add(at, arrival);
         }
         true

@@ -4,15 +4,17 @@ mod clock;
 mod drift;
 mod periods;
 mod readings;
+mod resampled;
 mod series;
-mod summary;
+mod shifts;
 mod trace;
 
 pub use drift::{Drift, DriftReport, Finding};
 pub use periods::Every;
 pub use readings::{ReadingView, Readings};
+pub use resampled::Resampled;
 pub use series::{Point, PointKind, Series};
-pub use summary::{Resampled, ShiftReport, Shifts};
+pub use shifts::{ShiftReport, Shifts};
 pub use trace::{Marked, SURROUNDINGS, Trace};
 
 use crate::time::Instant;

@@ -1,11 +1,12 @@
 //! Stretches of plant time to report by. They follow the wall clock, so a clock change makes one longer or shorter.
 
-use std::str::FromStr;
+use std::{collections::VecDeque, str::FromStr};
 
-use crate::telemetry::Span;
+use super::Position;
 use crate::{
     Name,
     policy::{Plant, Shift},
+    telemetry::Span,
     time::{DAY, Day, HOUR, Instant, MINUTE, SECOND, WallClock, Zone},
 };
 
@@ -43,7 +44,7 @@ pub struct Period {
     pub shift: Option<Name>,
 }
 
-pub struct Calendar {
+struct Calendar {
     /// A plant with no zone is reported in UTC.
     zone: Option<Zone>,
     /// By start. A plant that names none has one that lasts all day.
@@ -52,7 +53,7 @@ pub struct Calendar {
 }
 
 impl Calendar {
-    pub fn new(plant: &Plant, every: Every) -> Self {
+    fn new(plant: &Plant, every: Every) -> Self {
         let mut shifts = if every == Every::Shift { plant.shifts.clone() } else { Vec::new() };
         shifts.sort_by_key(|shift| (shift.start, shift.end));
         if shifts.is_empty() {
@@ -71,7 +72,7 @@ impl Calendar {
     }
 
     /// The periods that end after `at`, by start. Shifts may overlap or leave time out.
-    pub fn ending_after(&self, at: Instant) -> Box<dyn Iterator<Item = Period> + '_> {
+    fn ending_after(&self, at: Instant) -> Box<dyn Iterator<Item = Period> + '_> {
         let days = (self.day_of(at).0 - 2..).map(Day);
         let shifts = days.flat_map(move |day| {
             self.shifts.iter().map(move |shift| Period {
@@ -88,4 +89,53 @@ impl Calendar {
             starts.map(move |start| Period { span: start..whole.end.min(start + length), day, shift: None })
         }))
     }
+}
+
+/// The periods that have begun and not yet ended, each with what has been summed up for it.
+pub struct OpenPeriods<T> {
+    calendar: Calendar,
+    range: Span,
+    pub open: VecDeque<(Period, T)>,
+    /// No period that has yet to be opened starts before this.
+    pub next_start: Instant,
+}
+
+impl<T: Default> OpenPeriods<T> {
+    pub fn new(plant: &Plant, every: Every, range: Span) -> Self {
+        let calendar = Calendar::new(plant, every);
+        let next_start = calendar.ending_after(range.start).next().map_or(range.start, |first| first.span.start);
+        Self { calendar, range, open: VecDeque::new(), next_start }
+    }
+
+    /// Opens the periods that overlap `span`, and gives all that are open.
+    pub fn reach(&mut self, span: Span) -> impl Iterator<Item = &mut (Period, T)> {
+        if span.end > self.next_start && self.next_start < self.range.end {
+            let from = self.next_start;
+            for period in
+                self.calendar.ending_after(span.start.max(self.range.start)).filter(|it| it.span.start >= from)
+            {
+                self.next_start = period.span.start;
+                if period.span.start >= span.end.min(self.range.end) {
+                    break;
+                }
+                self.open.push_back((period, T::default()));
+            }
+        }
+        self.open.iter_mut()
+    }
+
+    pub fn close(&mut self, at: Instant) -> impl Iterator<Item = (Position, Period, T)> {
+        std::iter::from_fn(move || {
+            let (period, sums) = self.open.pop_front_if(|(period, _)| period.span.end <= at)?;
+            Some(((period.span.start, ((period.span.end - period.span.start) / SECOND) as u32), period, sums))
+        })
+    }
+
+    pub fn wants_more(&self, at: Instant) -> bool {
+        at < self.range.end || !self.open.is_empty()
+    }
+}
+
+pub fn overlap(one: &Span, other: &Span) -> i64 {
+    (one.end.min(other.end) - one.start.max(other.start)).max(0)
 }

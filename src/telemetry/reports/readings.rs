@@ -58,7 +58,7 @@ impl Report for Readings {
                 plant_id: self.device.plant.clone(),
                 device_id: self.device.id.clone(),
                 utc_ts: at,
-                pass_assumed: reading.is_assumed(),
+                pass_assumed: reading.assumed,
                 local_ts: reading.local_ts,
                 sequence_id: reading.counter,
                 arrival_ts: reading.arrival,

@@ -141,7 +141,7 @@ impl Report for Series {
             let measured = Point {
                 sequence_id: reading.counter,
                 signals: Some(as_json(reading.signals.clone())),
-                pass_assumed: reading.is_assumed(),
+                pass_assumed: reading.assumed,
                 reset,
                 drift_suspect,
                 ..point(PointKind::Measured, reading.at)

@@ -1,6 +1,7 @@
+use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Bench, at};
+use super::{Bench, Timelines, at};
 
 fn record(more: Value) -> Value {
     let mut record = json!({"plant_id": "p", "device_id": "d", "local_ts": "2026-05-01 08:00:00"});
@@ -78,4 +79,44 @@ fn telegraf_metrics_are_read_as_they_come() {
     let readings: Vec<_> = bench.readings().iter().map(|it| (it.utc_ts, it.signals.to_string())).collect();
     let expected = |name: &str| (at("2025-10-26T01:30:00Z"), format!(r#"{{"name":"{name}","value":3}}"#));
     assert_eq!(readings, [expected("heat"), expected("load")]);
+}
+
+#[test]
+fn a_readable_resend_clears_the_entry_of_that_reading_alone() {
+    let (bad_zone, skipped) = (json!({"plant_local_tz": "CST"}), "2026-03-29 02:30:00");
+    let counted = |counter: u64, mut more: Value| {
+        more["sequence_id"] = counter.into();
+        more
+    };
+    let table = [
+        (bad_zone.clone(), json!({}), 0),
+        (bad_zone.clone(), json!({"arrival_ts": "2026-05-01T07:00:00Z"}), 0),
+        (json!({"arrival_ts": "soon", "heat": 1}), json!({"heat": 1.0}), 0),
+        (json!({"local_ts": skipped}), json!({"local_ts": skipped, "plant_local_tz": "UTC"}), 0),
+        (counted(7, json!({"heat": 1, "signals": {"heat": 2}})), counted(7, json!({"heat": 1})), 0),
+        (counted(7, bad_zone.clone()), counted(8, json!({})), 1),
+        (bad_zone.clone(), json!({"heat": 1}), 1),
+        (bad_zone.clone(), json!({"local_ts": "2026-05-01 08:00:01"}), 1),
+        (bad_zone, json!({"device_id": "e"}), 1),
+    ];
+    for ((bad, resend, open), size) in table.into_iter().cartesian_product([1, 2]) {
+        let (mut bench, records) = (Bench::berlin(), [record(bad), record(resend)]);
+        bench.timelines = Timelines::of_at_most(0);
+        let resolved = records.chunks(size).map(|batch| bench.send(batch).resolved).sum::<u64>();
+        assert_eq!((resolved, bench.open().len()), (1, open), "{records:?}");
+        assert_eq!((bench.send(&records).duplicate, bench.open().len()), (2, open), "{records:?}, sent again");
+    }
+}
+
+#[test]
+fn in_a_repeated_hour_each_held_record_needs_its_own_resend() {
+    let pass = |zone: &str, arrival: &str| {
+        let arrival = format!("2025-10-26T{arrival}:00Z");
+        record(json!({"local_ts": "2025-10-26 02:30", "plant_local_tz": zone, "arrival_ts": arrival}))
+    };
+    let mut bench = Bench::berlin();
+    bench.send(&[pass("CET", "00:30"), pass("CET", "01:30")]);
+    for (arrival, open) in [("00:30", 1), ("01:30", 0)] {
+        assert_eq!((bench.send(&[pass("Europe/Berlin", arrival)]).resolved, bench.open().len()), (1, open));
+    }
 }

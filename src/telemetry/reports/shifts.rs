@@ -1,76 +1,24 @@
-//! Readings summed up by period: the shift report, and the resampled series.
-
-use std::collections::{BTreeMap, VecDeque};
+//! What each shift came to: its true length, cycles, running time and availability.
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{
-    Every, Marked, Point, PointKind, Position, Report,
-    periods::{Calendar, Period},
+    Every, Marked, Position, Report,
+    periods::{OpenPeriods, overlap},
     rounded, seconds,
-    series::{bridge, continuous, json, outage_before, signals_of},
+    series::{outage_before, signals_of},
 };
 use crate::{
     Name,
     intake::same_column,
     policy::Plant,
     telemetry::{Device, Reading, Span},
-    time::{DAY, Day, Instant, SECOND},
+    time::{DAY, Day, Instant},
 };
 
 /// A device that sends its state only when it changes is taken to keep it for this long.
 const STATE_LASTS: i64 = DAY;
-
-/// The periods that have begun and not yet ended, each with what has been summed up for it.
-struct OpenPeriods<T> {
-    calendar: Calendar,
-    range: Span,
-    open: VecDeque<(Period, T)>,
-    /// No period that has yet to be opened starts before this.
-    next_start: Instant,
-}
-
-impl<T: Default> OpenPeriods<T> {
-    fn new(plant: &Plant, every: Every, range: Span) -> Self {
-        let calendar = Calendar::new(plant, every);
-        let next_start = calendar.ending_after(range.start).next().map_or(range.start, |first| first.span.start);
-        Self { calendar, range, open: VecDeque::new(), next_start }
-    }
-
-    /// Opens the periods that overlap `span`, and gives all that are open.
-    fn reach(&mut self, span: Span) -> impl Iterator<Item = &mut (Period, T)> {
-        if span.end > self.next_start && self.next_start < self.range.end {
-            let from = self.next_start;
-            for period in
-                self.calendar.ending_after(span.start.max(self.range.start)).filter(|it| it.span.start >= from)
-            {
-                self.next_start = period.span.start;
-                if period.span.start >= span.end.min(self.range.end) {
-                    break;
-                }
-                self.open.push_back((period, T::default()));
-            }
-        }
-        self.open.iter_mut()
-    }
-
-    fn close(&mut self, at: Instant) -> impl Iterator<Item = (Position, Period, T)> {
-        std::iter::from_fn(move || {
-            let (period, sums) = self.open.pop_front_if(|(period, _)| period.span.end <= at)?;
-            Some(((period.span.start, ((period.span.end - period.span.start) / SECOND) as u32), period, sums))
-        })
-    }
-
-    fn wants_more(&self, at: Instant) -> bool {
-        at < self.range.end || !self.open.is_empty()
-    }
-}
-
-fn overlap(one: &Span, other: &Span) -> i64 {
-    (one.end.min(other.end) - one.start.max(other.start)).max(0)
-}
 
 /// One shift of one device. `running_s`, `stopped_s`, `outage_s` and `no_data_s` add up to `length_s`.
 #[derive(Debug, Serialize, ToSchema)]
@@ -202,7 +150,7 @@ impl Report for Shifts {
                 sums.cycles += u64::from(marked.starts_cycle);
                 sums.skipped = sums.skipped.saturating_add(marked.skipped);
                 sums.resets += u64::from(marked.reset);
-                sums.assumed += u64::from(marked.reading.is_assumed());
+                sums.assumed += u64::from(marked.reading.assumed);
             }
         }
         if let Some(last) = last {
@@ -226,115 +174,6 @@ impl Report for Shifts {
         if let Some((last, period)) = self.last {
             self.hold_state(last..last + period, false);
         }
-        self.close(Instant::MAX, items);
-    }
-}
-
-#[derive(Default)]
-struct Bucket {
-    point: Point,
-    readings: u64,
-    outage: i64,
-    discrete: BTreeMap<Name, Box<RawValue>>,
-    /// The total and the count of all points, bridged ones too.
-    means: BTreeMap<Name, (f64, f64)>,
-    ranges: BTreeMap<Name, Range>,
-}
-
-#[derive(Serialize)]
-struct Range {
-    min: f64,
-    max: f64,
-    sum: f64,
-}
-
-impl Bucket {
-    fn add(&mut self, plant: &Plant, signals: &str, is_measured: bool) {
-        for (name, value) in signals_of(signals) {
-            let Some(number) = continuous(plant, &name, value) else {
-                self.discrete.insert(name, value.to_owned());
-                continue;
-            };
-            if is_measured {
-                let range = self.ranges.entry(name.clone()).or_insert(Range { min: number, max: number, sum: 0.0 });
-                *range = Range { min: range.min.min(number), max: range.max.max(number), sum: range.sum + number };
-            }
-            let (total, count) = self.means.entry(name).or_default();
-            (*total, *count) = (*total + number, *count + 1.0);
-        }
-    }
-}
-
-/// Periods that hold no point are left out.
-pub struct Resampled {
-    device: Device,
-    plant: Plant,
-    periods: OpenPeriods<Bucket>,
-    last: Option<Reading>,
-}
-
-impl Resampled {
-    pub fn new(device: Device, plant: &Plant, range: Span, every: Every) -> Self {
-        Self { device, plant: plant.clone(), periods: OpenPeriods::new(plant, every, range), last: None }
-    }
-
-    fn close(&mut self, at: Instant, items: &mut Vec<(Position, Point)>) {
-        for (position, period, mut bucket) in self.periods.close(at) {
-            let means = bucket.means.into_iter().map(|(name, (total, count))| (name, json(&rounded(total / count, 9))));
-            bucket.discrete.extend(means);
-            bucket.ranges.values_mut().for_each(|range| range.sum = rounded(range.sum, 9));
-            let Point { bridged, pass_assumed, reset, drift_suspect, .. } = bucket.point;
-            let point = Point {
-                until: Some(period.span.end),
-                signals: Some(json(&bucket.discrete)),
-                bridged,
-                pass_assumed,
-                reset,
-                drift_suspect,
-                outage_s: Some(seconds(bucket.outage)),
-                readings: Some(bucket.readings),
-                ranges: Some(json(&bucket.ranges)),
-                shift: period.shift,
-                ..Point::new(&self.device, PointKind::Resampled, period.span.start)
-            };
-            items.push((position, point));
-        }
-    }
-}
-
-impl Report for Resampled {
-    type Item = Point;
-
-    fn start(&self) -> Instant {
-        self.periods.next_start
-    }
-
-    fn take(&mut self, marked: Marked, items: &mut Vec<(Position, Point)>) -> bool {
-        let bridged = self.last.as_ref().map(|last| bridge(&self.plant, last, &marked));
-        for (at, signals) in bridged.unwrap_or_default() {
-            for (_, bucket) in self.periods.reach(at..at + 1).filter(|(period, _)| period.span.contains(&at)) {
-                bucket.add(&self.plant, signals.get(), false);
-                bucket.point.bridged = true;
-            }
-            self.close(at, items);
-        }
-        let (at, outage) = (marked.reading.at, outage_before(&marked));
-        for (period, bucket) in self.periods.reach(at..at + 1) {
-            bucket.outage += outage.as_ref().map_or(0, |outage| overlap(outage, &period.span));
-            if period.span.contains(&at) {
-                bucket.add(&self.plant, &marked.reading.signals, true);
-                bucket.readings += 1;
-                bucket.point.pass_assumed |= marked.reading.is_assumed();
-                bucket.point.reset |= marked.reset;
-                bucket.point.drift_suspect |= marked.drift_suspect;
-            }
-        }
-        self.last = Some(marked.reading);
-        self.close(at, items);
-        self.periods.wants_more(at)
-    }
-
-    fn finish(&mut self, items: &mut Vec<(Position, Point)>) {
         self.close(Instant::MAX, items);
     }
 }
