@@ -1,28 +1,17 @@
-//! The rules that depend on what arrived first: redelivery (1), and lateness and closed periods (6).
+//! Takes reports into a line. What arrived first matters here: redelivery, corrections and cancels (rule 1).
 
-use std::cmp::{Ordering, Reverse};
-
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{
-    Action, Line, Moment, Movement, Report, Verdict,
-    decide::rank,
+    Action, Line, Moment, Report, Verdict,
+    kin::{Concern, Kin},
     line::{Ruled, Slot},
-    sieve::Sieve,
 };
-use crate::{
-    Name,
-    failure::Reason,
-    policy::{LineSettings, Policy},
-    time::{DAY, Instant},
-};
+use crate::{failure::Reason, policy::LineSettings};
 
-/// The booking that set a key's watermark.
-struct Watermark {
-    moment: Moment,
-    winner: Slot,
-    nodes: SmallVec<[Name; 3]>,
-}
+/// The reports that stay out because of a closed period, each with the booking that it would disturb.
+pub(super) type HeldBack = HashMap<Slot, Option<Slot>>;
 
 /// How far a report got. A resend that gets further takes its place.
 #[derive(PartialEq, PartialOrd)]
@@ -97,87 +86,39 @@ impl Report {
 
 impl Line {
     /// The stored report that makes `new` a redelivery.
-    pub(super) fn original_of(&self, new: &Report) -> Option<Slot> {
-        let mut present = self.slots().filter(|(_, old)| old.is_repeated_by(new) && old.verdict() != Verdict::Absent);
-        present.find(|(_, old)| old.admission() >= new.admission()).map(|(slot, _)| slot)
+    pub(super) fn original_of(&self, new: &Report, kin: &mut Kin) -> Option<Slot> {
+        kin.find(self, &new.claim, None).find(|slot| {
+            let old = self.at(*slot);
+            old.is_repeated_by(new) && old.verdict() != Verdict::Absent && old.admission() >= new.admission()
+        })
     }
 
     /// Takes in the absent reports of one batch and decides the line.
     pub(super) fn arrive(&mut self, batch: &[Slot], settings: &LineSettings) {
         self.mark_late(batch, settings);
-        let mut sieve = Sieve::of(self, batch.len());
-        for &slot in batch {
-            let may_have_kin = sieve.may_have_kin(&self.at(slot).claim);
-            self.admit(slot, may_have_kin);
-        }
+        self.admit_all(batch, &HeldBack::default());
         self.decide(settings);
     }
 
-    /// Like `arrive`, but holds back each report that would disturb a closed period.
-    pub(super) fn arrive_guarded(&mut self, batch: &[Slot], settings: &LineSettings, policy: &Policy) {
-        let is_closed = |report: &Report| {
-            let mut moments = report.claim.moment.iter().chain(&report.claim.rare().second_pass);
-            moments.any(|moment| policy.is_closed(&report.claim.entity, moment.fiscal_day))
-        };
-        if !policy.has_closed_days() || !self.reports.iter().any(is_closed) {
-            return self.arrive(batch, settings);
-        }
-        let (frozen, mut trial) = (self.closed_bookings(policy, settings), self.clone());
-        trial.arrive(batch, settings);
-        if trial.closed_bookings(policy, settings) == frozen {
-            *self = trial;
-            return;
-        }
-        self.mark_late(batch, settings);
-        for slot in self.trial_order(batch, settings) {
-            trial.copy_from(self);
-            trial.admit(slot, true);
-            trial.decide(settings);
-            let after = trial.closed_bookings(policy, settings);
-            if after == frozen {
-                std::mem::swap(self, &mut trial);
-            } else {
-                let is_kept = |(slot, booking): &&(Slot, Movement)| {
-                    after.binary_search_by_key(slot, |(slot, _)| *slot).is_ok_and(|at| after[at].1 == *booking)
-                };
-                let disturbed = frozen.iter().find(|booking| !is_kept(booking)).map(|(slot, _)| *slot);
-                self.set_aside(slot, Verdict::ClosedPeriod, disturbed);
+    pub(super) fn admit_all(&mut self, batch: &[Slot], held: &HeldBack) {
+        let mut kin = Kin::of(self, batch.iter().map(|slot| &self.at(*slot).claim));
+        for &slot in batch {
+            match held.get(&slot) {
+                Some(rival) => self.set_aside(slot, Verdict::ClosedPeriod, *rival),
+                None => self.admit(slot, &mut kin),
             }
+            kin.add(slot, &self.at(slot).claim);
         }
     }
 
-    /// The same for any order of the batch, except that reports with one event id keep theirs, as rule 1 needs.
-    fn trial_order(&self, batch: &[Slot], settings: &LineSettings) -> Vec<Slot> {
-        let origin = |slot: &Slot| {
-            let claim = &self.at(*slot).claim;
-            (Reverse(claim.trust), &claim.node, &claim.event_type, &claim.event_id)
-        };
-        let mut order = batch.to_vec();
-        order.sort_by(|one, other| {
-            origin(one).cmp(&origin(other)).then_with(|| match self.at(*one).claim.event_id.is_empty() {
-                true => rank(self.at(*one), self.at(*other), settings.tie_break),
-                false => Ordering::Equal,
-            })
-        });
-        order
-    }
-
-    pub(super) fn closed_bookings(&self, policy: &Policy, settings: &LineSettings) -> Vec<(Slot, Movement)> {
-        let winners = self.slots().filter(|(_, report)| report.verdict() == Verdict::Won);
-        let closed =
-            winners.filter(|(_, won)| won.fiscal_day().is_some_and(|day| policy.is_closed(&won.claim.entity, day)));
-        closed.map(|(slot, won)| (slot, Movement::of(&self.id, won, Default::default(), settings.tolerance))).collect()
-    }
-
-    /// Rule 1.
-    pub(super) fn admit(&mut self, slot: Slot, may_have_kin: bool) {
-        if may_have_kin && let Some(original) = self.original_of(self.at(slot)) {
+    pub(super) fn admit(&mut self, slot: Slot, kin: &mut Kin) {
+        if let Some(original) = self.original_of(self.at(slot), kin) {
             return self.set_aside(slot, Verdict::Redelivered, Some(original));
         }
         let admission = self.at(slot).admission();
         self.at_mut(slot).set_aside = false;
         let mut firmest = None;
-        for old in if may_have_kin { self.kin_of(slot) } else { SmallVec::new() } {
+        for old in self.kin_of(slot, kin, Concern::Holders) {
             let earlier = self.at(old);
             let is_resent = earlier.admission() < admission && earlier.claim.action == self.at(slot).claim.action;
             if is_resent && !earlier.set_aside {
@@ -204,13 +145,13 @@ impl Line {
             (Action::Report, None) => {}
             (Action::Report, Some(_)) => self.set_aside(slot, Verdict::ReusedId, standing),
             (_, Some(Grip::Ruling)) => self.set_aside(slot, Verdict::ContradictsRuling, standing),
-            _ => self.replace_earlier(slot),
+            _ => self.replace_earlier(slot, kin),
         }
     }
 
     /// Lets a correction or a cancel take the place of all that its node said before under that id.
-    pub(super) fn replace_earlier(&mut self, slot: Slot) {
-        for old in self.kin_of(slot) {
+    pub(super) fn replace_earlier(&mut self, slot: Slot, kin: &mut Kin) {
+        for old in self.kin_of(slot, kin, Concern::Replaceable) {
             let earlier = self.at(old);
             // A correction to a punctual report is not late, whenever it comes.
             let punctual = !earlier.set_aside && earlier.claim.fault().is_none() && !earlier.late;
@@ -225,76 +166,14 @@ impl Line {
     }
 
     /// The other present reports with this one's event id or its very text, and held ones that it spells anew.
-    fn kin_of(&self, slot: Slot) -> SmallVec<[Slot; 4]> {
+    fn kin_of(&self, slot: Slot, kin: &mut Kin, concern: Concern) -> SmallVec<[Slot; 4]> {
         let new = self.at(slot);
         let is_kin = |old: &Report| {
             old.claim.shares_event_id(&new.claim)
                 || old.claim.fingerprint == new.claim.fingerprint
                 || (old.claim.fault().is_some() && old.is_repeated_by(new))
         };
-        let kin = self.slots().filter(|(other, old)| is_kin(old) && *other != slot && old.verdict() != Verdict::Absent);
-        kin.map(|(other, _)| other).collect()
-    }
-
-    fn mark_late(&mut self, batch: &[Slot], settings: &LineSettings) {
-        let mut watermarks: SmallVec<[(Name, Option<Watermark>); 2]> = SmallVec::new();
-        for &slot in batch {
-            let report = self.at(slot);
-            let event_type = &report.claim.event_type;
-            let known = watermarks.iter().position(|(kind, _)| kind == event_type).unwrap_or_else(|| {
-                watermarks.push((event_type.clone(), self.watermark_for(report)));
-                watermarks.len() - 1
-            });
-            // A person who corrects a report has seen its date.
-            let late =
-                report.circumstances().corrections.is_empty() && self.is_late(report, &watermarks[known].1, settings);
-            self.at_mut(slot).late = late;
-        }
-    }
-
-    fn watermark_for(&self, new: &Report) -> Option<Watermark> {
-        // In a replay, a corrected report is there from its arrival, though it was booked only with the ruling.
-        let is_earlier = |report: &Report| {
-            report.upload() != new.upload() && report.circumstances().corrected_in < Some(new.record.batch)
-        };
-        let booked = self.reports.iter().filter(|report| match report.verdict() {
-            Verdict::Won => is_earlier(report),
-            // It was booked until this very upload outranked it.
-            Verdict::Joined => is_earlier(report) && !is_earlier(self.at(report.standing.lead)),
-            _ => false,
-        });
-        let of_key = booked.filter(|report| report.claim.event_type == new.claim.event_type);
-        let (moment, latest) =
-            of_key.filter_map(|report| Some((report.moment()?, report))).max_by_key(|(at, _)| at.instant)?;
-        let winner = latest.standing.lead;
-        let members = self.reports.iter().filter(|report| report.standing.lead == winner && report.is_in_a_movement());
-        Some(Watermark { moment, winner, nodes: members.map(|report| report.claim.node.clone()).collect() })
-    }
-
-    fn is_late(&self, report: &Report, watermark: &Option<Watermark>, settings: &LineSettings) -> bool {
-        let claim = &report.claim;
-        let Some(moment) = claim.rare().second_pass.or(claim.moment) else { return false };
-        let latest = if moment.is_date() { moment.instant + DAY - 1 } else { moment.instant };
-        if report.circumstances().floor.is_some_and(|floor| floor - latest > settings.tolerance) {
-            return true;
-        }
-        let Some(mark) = watermark else { return false };
-        let is_before = match moment.is_date() {
-            true => moment.fiscal_day < mark.moment.fiscal_day,
-            false => mark.moment.instant - moment.instant > settings.tolerance,
-        };
-        let booked = &self.at(mark.winner).claim;
-        let is_the_better_account = claim.trust > booked.trust
-            && claim.quantity == booked.quantity
-            && !mark.nodes.contains(&claim.node)
-            && !settings.is_level(&claim.event_type)
-            && mark.moment.instant - moment.instant <= settings.duplicate_window;
-        is_before && !is_the_better_account
-    }
-
-    /// The latest instant booked for a key.
-    pub(super) fn watermark(&self, event_type: &str) -> Option<Instant> {
-        let booked = self.reports.iter().filter(|report| report.verdict() == Verdict::Won);
-        booked.filter(|won| won.claim.event_type == event_type).filter_map(|won| Some(won.moment()?.instant)).max()
+        let others = kin.find(self, &new.claim, Some(concern)).filter(|other| *other != slot);
+        others.filter(|other| is_kin(self.at(*other)) && self.at(*other).verdict() != Verdict::Absent).collect()
     }
 }

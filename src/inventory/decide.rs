@@ -2,6 +2,7 @@
 
 use std::cmp::{Ordering, Reverse};
 
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::{
@@ -45,6 +46,13 @@ impl Line {
     /// Rule 2: a pass is settled when it alone is near another node's unambiguous report of the key.
     fn settle_repeated_hours(&mut self, tolerance: i64) {
         let in_play = |report: &Report| !report.set_aside && report.claim.fault().is_none();
+        let is_open = |report: &Report| report.claim.rare().second_pass.is_some() && in_play(report);
+        if !self.reports.iter().any(is_open) {
+            return;
+        }
+        let plain = self.slots().filter(|(_, it)| in_play(it) && it.claim.rare().second_pass.is_none());
+        let timed = plain.filter_map(|(slot, it)| Some((it.claim.moment.filter(|at| !at.is_date())?.instant, slot)));
+        let witnesses = timed.sorted_unstable().collect_vec();
         for slot in 0..self.reports.len() {
             let claim = &self.reports[slot].claim;
             let Some(second) = claim.rare().second_pass.filter(|_| in_play(&self.reports[slot])) else { continue };
@@ -52,15 +60,12 @@ impl Line {
             if self.reports[slot].ruled().is_some() && self.reports[slot].is_in_a_movement() {
                 continue;
             }
-            let witnesses = self.reports.iter().filter(|other| {
-                other.claim.node != claim.node
-                    && in_play(other)
-                    && other.claim.event_type == claim.event_type
-                    && other.claim.rare().second_pass.is_none()
-            });
             let is_witnessed = |pass: Option<Moment>| {
-                let mut moments = witnesses.clone().filter_map(|other| other.claim.moment);
-                pass.is_some_and(|pass| moments.any(|moment| !moment.is_date() && moment.is_near(&pass, tolerance)))
+                let Some(Moment { instant, .. }) = pass else { return false };
+                let from = &witnesses[witnesses.partition_point(|(at, _)| *at < instant - tolerance)..];
+                let mut near =
+                    from.iter().take_while(|(at, _)| *at <= instant + tolerance).map(|it| &self.at(it.1).claim);
+                near.any(|other| other.node != claim.node && other.event_type == claim.event_type)
             };
             let (in_first, in_second) = (is_witnessed(claim.moment), is_witnessed(Some(second)));
             self.judge(slot as u32, if in_first == in_second { Verdict::RepeatedHour } else { Verdict::Joined }, None);

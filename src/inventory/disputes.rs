@@ -1,6 +1,9 @@
 //! A line's dead letters: one for each group of reports that is held for one cause.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use itertools::Itertools;
 
@@ -20,6 +23,7 @@ impl Posting<'_> {
         }
         self.number_disputes(before, line);
         let (mut old, new) = (before.held(), line.held());
+        let watermarks = LazyCell::new(|| before.latest_by_key(|report| report.verdict() == Verdict::Won));
         for (id, slots) in new {
             let earlier = old.remove(&id);
             let involved = |slot: &Slot| [Some(*slot), line.at(*slot).standing.against].into_iter().flatten();
@@ -32,7 +36,8 @@ impl Posting<'_> {
             let earlier = earlier.map(|slots| self.describe(before, id, &slots));
             let mut dispute = self.describe(line, id, &slots);
             if earlier.as_ref() != Some(&dispute) {
-                dispute.watermark = before.watermark(&dispute.event_type).max(self.policy.document.inventory.watermark);
+                let booked = watermarks.get(dispute.event_type.as_str()).map(|(moment, _)| moment.instant);
+                dispute.watermark = booked.max(self.policy.document.inventory.watermark);
                 earlier.iter().for_each(|earlier| self.tally_quantity(earlier, -1));
                 self.tally_quantity(&dispute, 1);
                 self.draft.put_dispute(earlier.as_ref(), dispute);

@@ -1,12 +1,16 @@
 //! Which reports of a key are one movement: rules 3 and 4.
 
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
 use smallvec::SmallVec;
 
 use super::{
     Claim, Moment, Report, Verdict,
     line::{Ruled, Slot},
+    timeline::Timeline,
 };
-use crate::time::{DAY, Instant};
+use crate::time::DAY;
 
 /// A report that has a place in time.
 #[derive(Clone, Copy)]
@@ -58,57 +62,68 @@ struct Side<'l> {
     reports: SmallVec<[&'l Report; 3]>,
 }
 
-/// Leads by instant, to find the earliest near one without looking at all.
-struct Timeline {
-    leads: SmallVec<[(Instant, usize); 8]>,
-    reach: i64,
+fn has_node(reports: &[&Report], claim: &Claim) -> bool {
+    reports.iter().rev().any(|old| old.claim.node == claim.node)
 }
 
-impl Timeline {
-    fn around(&self, instant: Instant) -> impl Iterator<Item = usize> {
-        let first = self.leads.partition_point(|(at, _)| *at < instant - self.reach);
-        self.leads[first..].iter().take_while(move |(at, _)| *at <= instant + self.reach).map(|(_, index)| *index)
-    }
-
-    fn add(&mut self, instant: Instant, index: usize) {
-        self.leads.insert(self.leads.partition_point(|(at, _)| *at <= instant), (instant, index));
+impl Side<'_> {
+    fn agrees_with(&self, new: &Claim) -> bool {
+        // The last to join was compared with all the others, and so was its like.
+        let is_alike = |old: &&Report| {
+            let said = |it: &Claim| (it.quantity, it.names_entity);
+            old.ruled().is_none()
+                && said(&old.claim) == said(new)
+                && (&old.claim.entity, &old.claim.rare().uom) == (&new.entity, &new.rare().uom)
+        };
+        // One that a person overruled must not keep later reports from agreeing with the winner.
+        let is_overruled = |old: &Report| old.ruled() == Some(Ruled::Joins(self.lead.slot));
+        self.reports[1..].last().is_some_and(is_alike)
+            || self.reports.iter().all(|old| old.claim.agrees_with(new) || is_overruled(old))
     }
 }
 
-/// Two reports of one node are two pallets, unless neither has an event id.
-fn may_share(reports: &[&Report], new: &Claim) -> bool {
-    reports.iter().all(|old| old.claim.node != new.node || (old.claim.event_id.is_empty() && new.event_id.is_empty()))
+/// Equal for equal quantities.
+fn kind_of(claim: &Claim) -> u32 {
+    FixedState::default().hash_one(claim.quantity.map(|it| it.to_bytes())) as u32
 }
 
 /// `key` holds the reports of one key, in rank order.
 pub(super) fn group<'l>(key: &[Seen<'l>], tolerance: i64, grouped: &mut Grouped<'l>) {
     let reach = if key.iter().any(|seen| seen.moment.is_date()) { 2 * DAY } else { tolerance };
-    let mut timeline = Timeline { leads: SmallVec::new(), reach };
     let first_member = grouped.members.len();
+    let mut nodes_with_ids: SmallVec<[&str; 4]> = SmallVec::new();
+    for claim in key.iter().map(Seen::claim).filter(|claim| !claim.event_id.is_empty()) {
+        if !nodes_with_ids.contains(&claim.node.as_str()) {
+            nodes_with_ids.push(&claim.node);
+        }
+    }
+    // Two reports of one node are two pallets, unless neither has an event id.
+    let may_share = |reports: &[&Report], new: &Claim| {
+        let is_no_pallet = |old: &Claim| old.event_id.is_empty() && new.event_id.is_empty();
+        (new.event_id.is_empty() && !nodes_with_ids.contains(&new.node.as_str()))
+            || reports.iter().all(|old| old.claim.node != new.node || is_no_pallet(&old.claim))
+    };
 
     // Rule 3.
-    let mut sides: SmallVec<[Side; 4]> = SmallVec::new();
+    let (mut sides, mut timeline) = (SmallVec::<[Side; 4]>::new(), Timeline::new(reach));
     for &seen in key {
+        let (claim, sought) = (seen.claim(), (&seen, kind_of(seen.claim())));
         let fits = |side: &Side| {
-            // One that a person overruled must not keep later reports from agreeing with the winner.
-            let is_overruled = |old: &Report| old.ruled() == Some(Ruled::Joins(side.lead.slot));
-            may_share(&side.reports, seen.claim())
-                && side.lead.moment.is_near(&seen.moment, tolerance)
-                && side.reports.iter().all(|old| old.claim.agrees_with(seen.claim()) || is_overruled(old))
+            side.lead.moment.is_near(&seen.moment, tolerance)
+                && may_share(&side.reports, claim)
+                && side.agrees_with(claim)
         };
         let ruled_side = match seen.report.ruled() {
             Some(Ruled::Joins(winner)) => sides.iter().position(|side| side.lead.slot == winner),
             _ => None,
         };
-        let found = || timeline.around(seen.moment.instant).find(|side| fits(&sides[*side]));
+        let mut found = || timeline.find(sought, |at| has_node(&sides[at].reports, claim), |at| fits(&sides[at]));
         let (side, verdict) = match ruled_side.or_else(|| found().filter(|_| !seen.is_pinned())) {
             Some(side) if ruled_side.is_some() => (side, Verdict::Joined),
-            Some(side) if sides[side].reports.iter().any(|old| old.claim.node == seen.claim().node) => {
-                (side, Verdict::Restamped)
-            }
+            Some(side) if has_node(&sides[side].reports, claim) => (side, Verdict::Restamped),
             Some(side) => (side, Verdict::Joined),
             None => {
-                timeline.add(seen.moment.instant, sides.len());
+                timeline.add(sought, sides.len());
                 sides.push(Side { lead: seen, reports: SmallVec::new() });
                 (sides.len() - 1, Verdict::Won)
             }
@@ -118,16 +133,16 @@ pub(super) fn group<'l>(key: &[Seen<'l>], tolerance: i64, grouped: &mut Grouped<
     }
 
     // Rule 4.
-    timeline.leads.clear();
-    let movements = &mut grouped.movements;
+    let (movements, mut timeline) = (&mut grouped.movements, Timeline::new(reach));
     let placed = sides.into_iter().map(|side| {
         let fits = |movement: &Movement| {
             side.reports.iter().all(|new| may_share(&movement.reports, &new.claim))
                 && movement.lead.moment.is_near(&side.lead.moment, tolerance)
         };
-        let found = timeline.around(side.lead.moment.instant).find(|index| fits(&movements[*index]));
+        let (claim, sought) = (side.lead.claim(), (&side.lead, 0));
+        let found = timeline.find(sought, |at| has_node(&movements[at].reports, claim), |at| fits(&movements[at]));
         let Some(index) = found.filter(|_| !side.lead.is_pinned()) else {
-            timeline.add(side.lead.moment.instant, movements.len());
+            timeline.add(sought, movements.len());
             movements.push(Movement { lead: side.lead, reports: side.reports, hold: None });
             return (movements.len() - 1, false);
         };

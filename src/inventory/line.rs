@@ -232,7 +232,9 @@ impl Line {
     }
 
     pub fn slot_of(&self, id: Id) -> Option<Slot> {
-        self.slots().find(|(_, report)| report.id() == id).map(|(slot, _)| slot)
+        // Only a report that moved here from another line is out of order.
+        let sought = self.reports.binary_search_by_key(&id, Report::id).ok();
+        sought.or_else(|| self.reports.iter().position(|report| report.id() == id)).map(|slot| slot as Slot)
     }
 
     /// Gives a verdict outside any movement.

@@ -5,12 +5,16 @@
 
 mod arrival;
 mod claim;
+mod closed;
 mod decide;
 pub mod diagnosis;
 mod disputes;
+mod excerpt;
 mod facts;
 mod grouping;
 mod holds;
+mod kin;
+mod lateness;
 mod line;
 mod movement;
 mod normalize;
@@ -18,8 +22,8 @@ mod observe;
 mod posting;
 mod repair;
 mod ruling;
-mod sieve;
 pub mod signals;
+mod timeline;
 pub mod transit;
 
 pub use claim::{Action, Claim, LineId, Moment};

@@ -1,14 +1,15 @@
 //! Writes down the difference that an act makes to a line: changes, dead letters, audit entries and facts.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, cell::LazyCell};
 
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::{
     Arrivals, Change, ChangeKind, Claim, Facts, Line, LineFacts, LineId, MAX_REPORTS_ON_LINE, Movement, Report,
     Verdict,
+    kin::Kin,
     line::{Booking, Circumstances, Slot},
-    sieve::Sieve,
 };
 use crate::{
     audit::{BatchInfo, Counter, Draft, Entry, EntryKind, RecordRef, Stream},
@@ -81,20 +82,18 @@ impl<'a> Posting<'a> {
     ) -> Vec<Report> {
         let (mut repeats, known) = (Vec::new(), line.reports.len());
         line.reports.reserve_exact(claims.len().min(MAX_REPORTS_ON_LINE));
-        let mut sieve = Sieve::of(line, claims.len());
+        let mut kin = Kin::of(line, claims.iter().map(|(_, claim)| claim));
         for (index, claim) in claims {
             let mut report = Report { claim, ..template.clone() };
             report.record.index = index;
-            let is_same_text = |old: &Report| old.claim.fingerprint == report.claim.fingerprint;
+            let is_same_text = |slot: &Slot| line.at(*slot).claim.fingerprint == report.claim.fingerprint;
             let is_full = line.reports.len() >= MAX_REPORTS_ON_LINE;
-            let original = || match line.reports.iter().rposition(is_same_text) {
-                Some(slot) if slot >= known => Some(slot as Slot),
+            let original = match kin.find(line, &report.claim, None).rfind(is_same_text) {
+                Some(slot) if slot as usize >= known => Some(slot),
                 None if !is_full => None,
-                _ => line.original_of(&report),
+                _ => line.original_of(&report, &mut kin),
             };
-            if sieve.may_have_kin(&report.claim)
-                && let Some(original) = original()
-            {
+            if let Some(original) = original {
                 report.standing.verdict = Verdict::Redelivered;
                 report.standing.against = Some(original);
                 repeats.push(report);
@@ -103,6 +102,7 @@ impl<'a> Posting<'a> {
                 claim.rare_mut().fault = Some(invalid("its line already holds 10,000 reports, which is the limit"));
                 overflow.push((index, (LineId { stray: claim.fingerprint | 1, ..line.id.clone() }, claim)));
             } else {
+                kin.add(line.reports.len() as Slot, &report.claim);
                 line.reports.push(report);
             }
         }
@@ -151,9 +151,10 @@ impl<'a> Posting<'a> {
                 kept.push((slot, slot, booking));
             }
         }
+        let by_lead = LazyCell::new(|| before.slots().map(|(slot, old)| (old.standing.lead, slot)).into_group_map());
         for (slot, booking) in displaced {
             // When a winner is cancelled or discarded, the rest of its movement carries on.
-            let members = before.slots().filter(|(_, old)| old.standing.lead == slot).map(|(member, _)| member);
+            let members = [slot].into_iter().flat_map(|lead| by_lead[&lead].iter().copied());
             let mut heirs = [slot].into_iter().chain(members).filter_map(|member| line.heir_of(member));
             let heir = heirs.find(|heir| line.at(*heir).claim.event_type == before.at(slot).claim.event_type);
             if let Some(heir) = heir {

@@ -4,10 +4,11 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::{
-    Claim, Corrections, Line, LineId, MAX_REPORTS_ON_LINE, Posting, Report, Verdict,
+    Claim, Corrections, Line, LineId, MAX_REPORTS_ON_LINE, Moment, Posting, Report, Verdict,
+    arrival::HeldBack,
     line::{Ruled, Slot, Standing},
 };
-use crate::{audit::RecordRef, policy::LineSettings};
+use crate::{Name, audit::RecordRef, policy::LineSettings};
 
 /// A stored record as the current policy reads it.
 pub struct Reread {
@@ -102,9 +103,6 @@ impl Posting<'_> {
     }
 }
 
-/// The reports that stay out because of a closed period, each with the booking that it would disturb.
-type HeldBack = HashMap<Slot, Option<Slot>>;
-
 impl Line {
     /// Puts a report that was read again in its old slot or a new one, ready to be admitted.
     pub(super) fn refile(&mut self, report: Report) -> Slot {
@@ -131,9 +129,24 @@ impl Line {
             self.set_aside(slot, Verdict::Absent, None);
         }
         events.sort_by_key(|(act, index, ..)| (*act, *index));
-        for (act, events) in &events.into_iter().chunk_by(|(act, ..)| *act) {
+        let (mut backlog, mut horizon) = (Vec::new(), Horizon::default());
+        let mut is_calm = self.is_calm();
+        for events in events.chunk_by(|one, other| one.0 == other.0) {
+            let arrives = |&(_, _, slot, ruled): &(_, _, Slot, Option<Ruled>)| {
+                ruled.is_none() && self.at(slot).circumstances().kept_out.is_none() && !held_back.contains_key(&slot)
+            };
+            let reports = events.iter().map(|event| self.at(event.2));
+            let is_punctual = reports.clone().all(|report| !horizon.may_be_late(report, settings.tolerance));
+            reports.for_each(|report| horizon.add(report));
+            if is_calm && is_punctual && events.iter().all(arrives) {
+                backlog.extend(events.iter().map(|event| event.2));
+                continue;
+            }
+            if !backlog.is_empty() {
+                self.arrive(&std::mem::take(&mut backlog), settings);
+            }
             let mut batch = Vec::new();
-            for (_, _, slot, ruled) in events {
+            for &(act, _, slot, ruled) in events {
                 match (ruled, self.at(slot).circumstances().kept_out, held_back.get(&slot)) {
                     (Some(ruled), ..) => self.enact(slot, act, ruled),
                     (None, Some(verdict), _) => self.set_aside(slot, verdict, None),
@@ -142,6 +155,36 @@ impl Line {
                 }
             }
             self.arrive(&batch, settings);
+            is_calm = self.is_calm();
         }
+        if !backlog.is_empty() {
+            self.arrive(&backlog, settings);
+        }
+    }
+
+    /// Deciding leaves a lasting trace only on a late report and in a repeated hour. Without them, batches that cannot
+    /// be late may as well be one, and a long line is not decided again for each.
+    fn is_calm(&self) -> bool {
+        let is_late = |report: &Report| report.late && report.is_in_a_movement();
+        !self.reports.iter().any(|report| is_late(report) || report.claim.rare().second_pass.is_some())
+    }
+}
+
+/// For each event type, a moment that no watermark can be past.
+#[derive(Default)]
+struct Horizon(HashMap<Name, Moment>);
+
+impl Horizon {
+    fn add(&mut self, report: &Report) {
+        for moment in report.claim.moment.into_iter().chain(report.claim.rare().second_pass) {
+            let latest = self.0.entry(report.claim.event_type.clone()).or_insert(moment);
+            latest.instant = latest.instant.max(moment.instant);
+            latest.fiscal_day = latest.fiscal_day.max(moment.fiscal_day);
+        }
+    }
+
+    fn may_be_late(&self, report: &Report, tolerance: i64) -> bool {
+        report.is_below_floor(tolerance)
+            || self.0.get(&report.claim.event_type).is_some_and(|latest| report.lies_before(*latest, tolerance))
     }
 }

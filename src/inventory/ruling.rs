@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{
     Action, Line, LineId, MAX_REPORTS_ON_LINE, Posting, Reread, Verdict,
     decide::rank,
+    kin::Kin,
     line::{Ruled, Slot},
 };
 use crate::{
@@ -69,7 +70,7 @@ impl Posting<'_> {
             line.policy_version = self.policy.version;
         }
         let slot = line.refile(report);
-        line.admit(slot, true);
+        line.admit(slot, &mut Kin::default());
         Ok(())
     }
 }
@@ -104,7 +105,7 @@ impl Line {
             self.at_mut(slot).set_aside = false;
             self.judge(slot, Verdict::Joined, None);
             if self.at(slot).claim.action != Action::Report {
-                self.replace_earlier(slot);
+                self.replace_earlier(slot, &mut Kin::default());
             }
         }
     }

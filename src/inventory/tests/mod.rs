@@ -2,6 +2,7 @@
 
 mod books;
 mod chance;
+mod long_lines;
 mod model;
 mod properties;
 mod soundness;
