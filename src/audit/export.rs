@@ -16,6 +16,15 @@ pub struct Transcript {
     pub hash: Hash,
 }
 
+/// A piece of a transcript. They come in this order.
+pub enum Part {
+    Header(String),
+    Records(RawPage),
+    Entries(String),
+    Changes(String),
+    Hash(Hash),
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RecordLine<'t> {
@@ -39,11 +48,13 @@ pub enum ReadError {
     Broken(u64, &'static str),
 }
 
-impl Transcript {
-    pub fn hash_after(&self, previous: &Hash) -> Hash {
-        let mut chain = Chain::after(previous);
-        [&self.header, &self.entries, &self.changes].into_iter().for_each(|text| chain.add(text.as_bytes()));
-        chain.finish()
+impl Part {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Header(lines) | Self::Entries(lines) | Self::Changes(lines) => lines.len(),
+            Self::Records(page) => page.0.len(),
+            Self::Hash(hash) => hash.len(),
+        }
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
@@ -51,13 +62,35 @@ impl Transcript {
             serde_json::to_writer(&mut *out, line).expect("export lines always serialize");
             out.push(b'\n');
         }
-        out.extend_from_slice(self.header.as_bytes());
-        for RawRecord { line, text } in self.records.iter().flat_map(RawPage::records) {
-            write_line(out, &RecordLine { line, raw: text.into() });
+        match self {
+            Self::Header(lines) | Self::Entries(lines) | Self::Changes(lines) => out.extend(lines.as_bytes()),
+            Self::Records(page) => {
+                for RawRecord { line, text } in page.records() {
+                    write_line(out, &RecordLine { line, raw: text.into() });
+                }
+            }
+            Self::Hash(hash) => write_line(out, &HashLine { hash: hex::encode(hash) }),
         }
-        out.extend_from_slice(self.entries.as_bytes());
-        out.extend_from_slice(self.changes.as_bytes());
-        write_line(out, &HashLine { hash: hex::encode(self.hash) });
+    }
+}
+
+impl Transcript {
+    pub fn hash_after(&self, previous: &Hash) -> Hash {
+        let mut chain = Chain::after(previous);
+        [&self.header, &self.entries, &self.changes].into_iter().for_each(|text| chain.add(text.as_bytes()));
+        chain.finish()
+    }
+
+    /// Gives the whole act once its last part is added, and starts on the next.
+    pub fn add(&mut self, part: Part) -> Option<Self> {
+        match part {
+            Part::Header(header) => self.header = header,
+            Part::Records(page) => self.records.push(page),
+            Part::Entries(lines) => self.entries.push_str(&lines),
+            Part::Changes(lines) => self.changes.push_str(&lines),
+            Part::Hash(hash) => return Some(Self { hash, ..std::mem::take(self) }),
+        }
+        None
     }
 
     /// `None` at the end of the export.

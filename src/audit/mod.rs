@@ -18,7 +18,7 @@ pub use checkpoint::{Checkpoint, SigningKey};
 pub use dispute::{Candidate, Dispute, DisputeStatus};
 pub use draft::{Chain, Draft, Hash, Head, Sealed};
 pub use entry::{Entry, EntryKind, Status};
-pub use export::{ReadError, Transcript};
+pub use export::{Part, ReadError, Transcript};
 pub use page::{PAGE_LINES, Page, Tag};
 pub use raw::{RawPage, RawRecord, RawRecords, RecordRef};
 pub use recall::Recall;

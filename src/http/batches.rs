@@ -70,7 +70,6 @@ struct Report {
     responses(
         (status = 200, description = "What became of each record", body = BatchAnswer),
         (status = 422, description = "The Idempotency-Key was first used with another body"),
-        (status = 429, description = "Too many batches are under way"),
     ),
 )]
 async fn post_inventory_batch(

@@ -75,7 +75,6 @@ async fn as_the_standard_says(response: Response) -> impl IntoResponse {
     responses(
         (status = 202, description = "The capture job", body = CaptureJob,
             headers(("Location" = String, description = "Where the job can be read again"))),
-        (status = 429, description = "Too many batches are under way"),
     ),
 )]
 async fn capture_events(

@@ -1,18 +1,16 @@
 //! Query strings, ids and JSON bodies, with errors that name the field.
 
 use axum::{
-    body::{Body, Bytes},
     extract::{FromRequest, FromRequestParts, Path, Request},
     http::request::Parts,
 };
 use serde::de::DeserializeOwned;
 
+use super::Context;
 use crate::{
     id::Id,
     service::{Error, Result},
 };
-
-const MAX_DOCUMENT_BYTES: usize = 8 << 20;
 
 /// Query parameters. `T` refuses unknown ones.
 pub struct Params<T>(pub T);
@@ -47,11 +45,11 @@ impl<S: Send + Sync> FromRequestParts<S> for PathId {
 
 pub struct JsonBody<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
+impl<T: DeserializeOwned> FromRequest<Context> for JsonBody<T> {
     type Rejection = Error;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let bytes = read_document(request.into_body()).await?;
+    async fn from_request(request: Request, context: &Context) -> Result<Self> {
+        let bytes = context.room.admit_document(request.into_body()).await?;
         let json: serde_json::Value = serde_json::from_slice(&bytes)
             .map_err(|error| Error::Malformed(format!("the body is not JSON: {error}")))?;
         if !json.is_object() || holds_nul(&json) {
@@ -60,11 +58,6 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
         let read = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&bytes));
         read.map(Self).map_err(|error| Error::Invalid(error.to_string()))
     }
-}
-
-pub async fn read_document(body: Body) -> Result<Bytes> {
-    let read = axum::body::to_bytes(body, MAX_DOCUMENT_BYTES).await;
-    read.or(Err(Error::TooLarge("the body is over 8 MiB, or was cut off".into())))
 }
 
 /// Postgres cannot store one in text.

@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::{
     Context, Routes,
     auth::{Allowed, INGEST},
-    extract::{Params, read_document},
+    extract::Params,
 };
 use crate::{
     intake::Probe,
@@ -46,5 +46,5 @@ async fn find_layout(
     body: Body,
 ) -> Result<Json<Probe>> {
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    layouts::probe(&context.app, &options, content_type, &read_document(body).await?).await.map(Json)
+    layouts::probe(&context.app, &options, content_type, &context.room.admit_document(body).await?).await.map(Json)
 }

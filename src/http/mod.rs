@@ -15,6 +15,7 @@ mod lists;
 mod observe;
 pub mod oidc;
 mod openapi;
+mod outbox;
 mod policy;
 pub mod problem;
 mod repairs;
@@ -47,6 +48,7 @@ pub struct Context {
     pub app: Arc<App>,
     pub tokens: Arc<tokens::Tokens>,
     pub room: Arc<room::Room>,
+    pub outbox: Arc<outbox::Outbox>,
 }
 
 type Routes = OpenApiRouter<Context>;
@@ -71,9 +73,10 @@ fn api() -> Routes {
 }
 
 pub fn router(app: Arc<App>, tokens: tokens::Tokens) -> Router {
-    let context = Context { app, tokens: tokens.into(), room: Arc::default() };
+    let context = Context { app, tokens: tokens.into(), room: Arc::default(), outbox: Arc::default() };
     let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
     Router::from(api())
+        .route_layer(middleware::from_fn_with_state(context.clone(), outbox::account))
         .merge(docs::routes())
         .merge(crate::console::routes())
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such path; /docs lists them"))

@@ -44,6 +44,7 @@ fn add_shared_responses(path: &str, operation: &mut Operation) {
         (has_body, "413", "The body is past a limit"),
         (has_body, "415", "The body's type, charset or encoding is not taken"),
         (has_body, "422", "A field is invalid; `detail` names it"),
+        (is_guarded, "429", "Too much is under way; retry after `Retry-After`"),
         (is_guarded, "503", "The database cannot be used right now; retry after `Retry-After`"),
     ];
     let is_list = serde_json::json!(operation.parameters)

@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::{
     Context, Routes,
     auth::{ADMIN, ANALYST, AUDITOR, Allowed},
-    extract::{JsonBody, Params, Trial, read_document},
+    extract::{JsonBody, Params, Trial},
     lists::Listing,
 };
 use crate::{
@@ -73,11 +73,11 @@ async fn put_policy(
     let is_toml =
         request.headers().get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/toml"));
     let document = if is_toml {
-        let bytes = read_document(request.into_body()).await?;
+        let bytes = context.room.admit_document(request.into_body()).await?;
         let text = str::from_utf8(&bytes).or(Err(Error::Malformed("the body is not UTF-8".into())))?;
         Document::from_toml(text).map_err(Error::Invalid)?
     } else {
-        JsonBody::from_request(request, &()).await?.0
+        JsonBody::from_request(request, &context.0).await?.0
     };
     policies::replace(&context.app, caller, document, expected).await.map(with_etag)
 }

@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use super::{
     App, Error, Result,
     access::{Caller, Role},
+    paging::MAX_LIMIT,
     scan::Scan,
 };
 use crate::{
@@ -98,11 +99,15 @@ pub async fn look_up(app: &App, caller: &Caller, id: Id) -> Result<BatchAnswer> 
     let not_found = || Error::NotFound(format!("this token's subject sent no batch {id}"));
     let (counts, entries) = act.and_then(|act| Some((act.batch()?.counts, act.entries))).ok_or_else(not_found)?;
     let mut scan = Scan::new(Shelf::Entries, id.0, id.0 + entries - 1);
-    let entries = scan.take(&mut view.link, usize::MAX, |_: &Entry| true).await?;
-    let arrivals = entries.iter().map(|(_, entry)| entry).filter(|entry| entry.kind != EntryKind::Status);
-    if arrivals.clone().any(|entry| !entry.entity.is_empty() && !caller.sees(&entry.entity)) {
-        return Err(not_found());
+    let mut results = Vec::new();
+    while !scan.is_done() {
+        let is_arrival = |entry: &Entry| entry.kind != EntryKind::Status;
+        for (_, entry) in scan.take(&mut view.link, MAX_LIMIT, is_arrival).await? {
+            if !entry.entity.is_empty() && !caller.sees(&entry.entity) {
+                return Err(not_found());
+            }
+            results.extend(RecordResult::of(&entry, id));
+        }
     }
-    let results = arrivals.filter_map(|entry| RecordResult::of(entry, id)).collect();
     Ok(BatchAnswer { batch_id: Some(id), counts, results })
 }

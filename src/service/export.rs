@@ -5,7 +5,10 @@ use std::sync::Arc;
 use futures_util::{Stream, stream};
 
 use super::{App, Result, access::Caller, audit_reads};
-use crate::{audit::EntryKind, store::transcripts::Transcripts};
+use crate::{
+    audit::{EntryKind, Part},
+    store::transcripts::Transcripts,
+};
 
 /// The export ends with its own entry, or soon after it.
 pub async fn export(app: Arc<App>, caller: Caller) -> Result<impl Stream<Item = Result<Vec<u8>>>> {
@@ -14,9 +17,9 @@ pub async fn export(app: Arc<App>, caller: Caller) -> Result<impl Stream<Item = 
     let transcripts = Transcripts::until(app.read().await?.head.seq);
     Ok(stream::try_unfold((app, transcripts), async |(app, mut transcripts)| {
         // A connection for each stretch, so that a slow download holds none.
-        let acts = transcripts.more(&mut *app.db.reader().await?).await?;
-        let mut lines = Vec::new();
-        tokio::task::block_in_place(|| acts.iter().for_each(|act| act.write(&mut lines)));
-        Ok((!acts.is_empty()).then_some((lines, (app, transcripts))))
+        let parts = transcripts.more(&mut *app.db.reader().await?).await?;
+        let mut lines = Vec::with_capacity(parts.iter().map(Part::size).sum::<usize>() * 5 / 4);
+        parts.iter().for_each(|part| part.write(&mut lines));
+        Ok((!parts.is_empty()).then_some((lines, (app, transcripts))))
     }))
 }

@@ -81,9 +81,21 @@ pub async fn raw_pages(link: &mut Link, wanted: &[(Id, i32)]) -> Result<Vec<(Id,
     sqlx::query_as(query).bind(column(wanted, |it| it.0)).bind(column(wanted, |it| it.1)).fetch_all(link).await
 }
 
-pub async fn raw_pages_between(link: &mut Link, first: Id, last: Id) -> Result<Vec<(Id, i32, Vec<u8>)>> {
-    let query = "SELECT batch, page, records FROM raw_pages WHERE batch BETWEEN $1 AND $2 ORDER BY batch, page";
-    sqlx::query_as(query).bind(first).bind(last).fetch_all(link).await
+/// The compressed pages from this batch and page number on, until they pass `bytes`.
+pub async fn raw_pages_from(
+    link: &mut Link,
+    from: (Id, i32),
+    last: Id,
+    bytes: usize,
+) -> Result<Vec<(Id, i32, Vec<u8>)>> {
+    let query = "
+        SELECT batch, page, records FROM (
+            SELECT *, sum(length(records)) OVER (ORDER BY batch, page) - length(records) AS before FROM (
+                SELECT * FROM raw_pages WHERE (batch, page) >= ($1, $2) AND batch <= $3 ORDER BY batch, page LIMIT 128
+            ) AS next
+        ) AS summed
+        WHERE before < $4 ORDER BY batch, page";
+    sqlx::query_as(query).bind(from.0).bind(from.1).bind(last).bind(bytes as i64).fetch_all(link).await
 }
 
 /// Each of these entries with the act that holds it.

@@ -1,61 +1,117 @@
-//! Reads the log back whole, a stretch of acts at a time.
+//! Reads the log back whole and in order, in bounded memory however large an act is.
+
+use std::collections::VecDeque;
 
 use super::{
-    Link, Result, from_json, log,
-    pages::{self, PageFilter, Shelf},
+    Link, Result,
+    log::{self, StoredAct},
+    pages::{self, PageFilter, Shelf, StoredPage},
 };
 use crate::{
-    audit::{Act, RawPage, Transcript},
+    audit::{Part, RawPage},
     id::Id,
 };
 
-/// About 6 MB, unless one act alone is larger.
-const LINES_AT_ONCE: u64 = 10_000;
+const ACTS_AT_ONCE: i64 = 500;
+const LINES_AT_ONCE: u64 = 2048;
+const BYTES_AT_ONCE: usize = 1 << 20;
 
-/// Walks the acts up to entry `last`.
+/// Walks the acts up to entry `last`. Whatever is damaged or missing is passed on as it is, for a verifier to name.
 pub struct Transcripts {
     next: u64,
     last: u64,
-    changes_read: u64,
+    /// The first is the one being read. Its header is empty once that is passed on.
+    acts: VecDeque<StoredAct>,
+    records: Records,
+    entries: Lines,
+    changes: Lines,
 }
 
 impl Transcripts {
     pub fn until(last: u64) -> Self {
-        Self { next: 1, last, changes_read: 0 }
+        let (entries, changes) = (Lines::of(Shelf::Entries), Lines::of(Shelf::Changes));
+        Self { next: 1, last, acts: VecDeque::new(), records: Records::default(), entries, changes }
     }
 
-    /// Empty at the end. Whatever is damaged or missing is passed on as it is, for a verifier to name.
-    pub async fn more(&mut self, link: &mut Link) -> Result<Vec<Transcript>> {
-        let mut lines = 0;
-        let mut acts = log::acts_from(link, self.next, self.last, 500).await?;
-        acts.retain(|stored| {
-            let fits = lines < LINES_AT_ONCE;
-            let size = |act: Act| act.entries.max(act.batch().map_or(0, |batch| batch.records.into()));
-            lines += if fits { from_json(&stored.header).map_or(1, size) } else { 0 };
-            fits
-        });
-        let (Some(first), Some(last)) = (acts.first(), acts.last()) else { return Ok(Vec::new()) };
-        let (everything, all) = (PageFilter::default(), i32::MAX as usize);
-        let entries = pages::find(link, Shelf::Entries, self.next..=last.last_seq, &everything, all).await?;
-        let changes = self.changes_read + 1..=last.last_change;
-        let changes = pages::find(link, Shelf::Changes, changes, &everything, all).await?;
-        let records = log::raw_pages_between(link, first.act, last.act).await?;
-        (self.next, self.changes_read) = (last.last_seq.max(last.act.0) + 1, last.last_change);
+    /// Empty at the end.
+    pub async fn more(&mut self, link: &mut Link) -> Result<Vec<Part>> {
+        let (mut parts, mut bytes) = (Vec::new(), 0);
+        while bytes < BYTES_AT_ONCE
+            && let Some(part) = self.next_part(link).await?
+        {
+            bytes += part.size();
+            parts.push(part);
+        }
+        Ok(parts)
+    }
 
-        let numbers: Vec<Id> = acts.iter().map(|stored| stored.act).collect();
-        let transcripts =
-            acts.into_iter().map(|it| Transcript { header: it.header, hash: it.hash, ..Transcript::default() });
-        let mut transcripts: Vec<_> = transcripts.collect();
-        let place = |act: Id| numbers.binary_search(&act).ok();
-        for (at, page) in entries.into_iter().filter_map(|page| Some((place(page.act)?, page))) {
-            transcripts[at].entries.push_str(&page.lines);
+    async fn next_part(&mut self, link: &mut Link) -> Result<Option<Part>> {
+        if self.acts.is_empty() {
+            self.acts = log::acts_from(link, self.next, self.last, ACTS_AT_ONCE).await?.into();
         }
-        for (at, page) in changes.into_iter().filter_map(|page| Some((place(page.act)?, page))) {
-            transcripts[at].changes.push_str(&page.lines);
+        let Some(&StoredAct { act: last_act, last_seq, last_change, .. }) = self.acts.back() else { return Ok(None) };
+        self.next = last_seq.max(last_act.0) + 1;
+        let StoredAct { act, header, .. } = &mut self.acts[0];
+        Ok(if !header.is_empty() {
+            Some(Part::Header(std::mem::take(header)))
+        } else if let Some(page) = self.records.next_of(link, *act, last_act).await? {
+            Some(Part::Records(page))
+        } else if let Some(lines) = self.entries.next_of(link, *act, last_seq).await? {
+            Some(Part::Entries(lines))
+        } else if let Some(lines) = self.changes.next_of(link, *act, last_change).await? {
+            Some(Part::Changes(lines))
+        } else {
+            self.acts.pop_front().map(|stored| Part::Hash(stored.hash))
+        })
+    }
+}
+
+/// Raw pages, read ahead.
+#[derive(Default)]
+struct Records {
+    /// The batch and number of the first page that has not been read.
+    next: (Id, i32),
+    pages: VecDeque<(Id, i32, Vec<u8>)>,
+}
+
+impl Records {
+    async fn next_of(&mut self, link: &mut Link, act: Id, until: Id) -> Result<Option<RawPage>> {
+        loop {
+            if self.pages.is_empty() && self.next.0 <= until {
+                self.pages = log::raw_pages_from(link, self.next, until, BYTES_AT_ONCE).await?.into();
+                self.next = self.pages.back().map_or((Id(until.0 + 1), 0), |(batch, page, _)| (*batch, page + 1));
+            }
+            match self.pages.pop_front_if(|(batch, ..)| *batch <= act) {
+                Some((batch, ..)) if batch < act => {}
+                page => return Ok(page.map(|(.., bytes)| RawPage::unpack(&bytes).unwrap_or(RawPage(Vec::new())))),
+            }
         }
-        for (at, compressed) in records.into_iter().filter_map(|(act, _, page)| Some((place(act)?, page))) {
-            transcripts[at].records.push(RawPage::unpack(&compressed).unwrap_or(RawPage(Vec::new())));
+    }
+}
+
+/// Pages of entries or of changes, read ahead.
+struct Lines {
+    shelf: Shelf,
+    next: u64,
+    pages: VecDeque<StoredPage>,
+}
+
+impl Lines {
+    fn of(shelf: Shelf) -> Self {
+        Self { shelf, next: 1, pages: VecDeque::new() }
+    }
+
+    async fn next_of(&mut self, link: &mut Link, act: Id, until: u64) -> Result<Option<String>> {
+        loop {
+            if self.pages.is_empty() && self.next <= until {
+                let (lines, all) = (self.next..=until.min(self.next + LINES_AT_ONCE - 1), i32::MAX as usize);
+                self.pages = pages::find(link, self.shelf, lines, &PageFilter::default(), all).await?.into();
+                self.next = self.pages.back().map_or(until, |page| page.last) + 1;
+            }
+            match self.pages.pop_front_if(|page| page.act <= act) {
+                Some(page) if page.act < act => {}
+                page => return Ok(page.map(|page| page.lines)),
+            }
         }
-        Ok(transcripts)
     }
 }

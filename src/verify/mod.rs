@@ -77,9 +77,9 @@ impl Verifier<'_> {
             anyhow::Ok((link, head, served, tallies))
         });
         let (mut link, head, mut served, mut tallies) = opened.context("cannot read the database")?;
-        let mut transcripts = Transcripts::until(head.seq);
+        let (mut transcripts, mut act) = (Transcripts::until(head.seq), Transcript::default());
         let stretches = std::iter::from_fn(|| match runtime.block_on(transcripts.more(&mut link)) {
-            Ok(acts) => (!acts.is_empty()).then(|| acts.into_iter().map(Ok).collect()),
+            Ok(parts) => (!parts.is_empty()).then(|| parts.into_iter().filter_map(|it| act.add(it)).map(Ok).collect()),
             Err(error) => Some(vec![Err(ReadError::Io(std::io::Error::other(error)))]),
         });
         let outcome = self.run(stretches.flatten(), Some((&mut served, &mut tallies)), &|seq| progress(seq, head.seq));

@@ -71,13 +71,12 @@ impl Audited {
 
 /// What a forger would do: change the log, and give every act a hash that fits.
 fn rechained(export: &str) -> String {
-    let (mut rest, mut hash, mut forged) = (export.as_bytes(), [0; 32], Vec::new());
-    while let Some(mut act) = Transcript::read(&mut rest).unwrap() {
+    let (mut rest, mut hash, mut forged) = (export.as_bytes(), [0; 32], export.to_owned());
+    while let Some(act) = Transcript::read(&mut rest).unwrap() {
         hash = act.hash_after(&hash);
-        act.hash = hash;
-        act.write(&mut forged);
+        forged = forged.replace(&hex::encode(act.hash), &hex::encode(hash));
     }
-    String::from_utf8(forged).unwrap()
+    forged
 }
 
 #[track_caller]

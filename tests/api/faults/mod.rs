@@ -7,6 +7,7 @@ mod proxy;
 mod replicas;
 mod round;
 mod shutdown;
+mod stalled;
 mod traffic;
 mod volume;
 
