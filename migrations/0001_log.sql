@@ -28,13 +28,15 @@ CREATE TABLE acts (
 CREATE INDEX ON acts (at, act);
 
 -- Audit entries as JSON lines, exactly as they are hashed and exported. `days` counts from 1970-01-01 and
--- `instants` is in microseconds; with `tags` they let a filter skip pages.
+-- `instants` is in microseconds; with `tags` they let a filter skip pages. `marks` has two bytes of a hash of each
+-- movement's instant, since late reports make the ranges of many pages overlap.
 CREATE TABLE audit_pages (
     first    bigint PRIMARY KEY,
     last     bigint NOT NULL,
     act      bigint NOT NULL,
     days     int8range,
     instants int8range,
+    marks    bytea NOT NULL,
     tags     integer[] NOT NULL,
     lines    text NOT NULL
 );
@@ -118,16 +120,19 @@ CREATE TABLE dead_letters (
     source         text NOT NULL,
     partner        text,
     entity         text NOT NULL,
-    partner_entity text,
+    -- Of all its records, as a JSON array, if they are of several.
+    entities       text,
     gap_s          integer,
+    -- Among its records' instants.
+    earliest       timestamptz,
+    latest         timestamptz,
     dispute        text NOT NULL
 );
-CREATE INDEX ON dead_letters (status, dlq_id);
-CREATE INDEX ON dead_letters (failure_reason, status, dlq_id);
-CREATE INDEX ON dead_letters (source, dlq_id);
-CREATE INDEX ON dead_letters (day, dlq_id);
+-- These have few values, which a B-tree stores once each. So it is small enough to serve any of them, read whole.
+CREATE INDEX ON dead_letters (status, failure_reason, stream, entity, source, partner);
+CREATE INDEX ON dead_letters (day);
 CREATE INDEX ON dead_letters (opened_at);
-CREATE INDEX ON dead_letters (partner, dlq_id) WHERE partner IS NOT NULL;
+CREATE INDEX ON dead_letters (dlq_id) WHERE entities IS NOT NULL;
 CREATE INDEX ON dead_letters (sku_id) WHERE sku_id IS NOT NULL;
 CREATE INDEX ON dead_letters (asn_id) WHERE asn_id IS NOT NULL;
 CREATE INDEX ON dead_letters (device_id) WHERE device_id IS NOT NULL;

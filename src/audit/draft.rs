@@ -2,7 +2,7 @@
 
 use aws_lc_rs::digest;
 
-use super::{Act, Action, BatchInfo, Counter, Dispute, Entry, EntryKind, PAGE_LINES, Page, Status, Tallies};
+use super::{Act, Action, BatchInfo, Dispute, Entry, EntryKind, PAGE_LINES, Page, Status, Tallies, standing};
 use crate::{
     id::Id,
     inventory::{Change, LineFacts, RULES_VERSION},
@@ -116,12 +116,8 @@ impl Draft {
 
     /// Opens, updates or closes a dead letter. `earlier` is its state before this act.
     pub fn put_dispute(&mut self, earlier: Option<&Dispute>, dispute: Dispute) {
-        for (counted, sign) in earlier.map(|earlier| (earlier, -1)).into_iter().chain([(&dispute, 1)]) {
-            let Dispute { stream, status, reason, gap_s, .. } = *counted;
-            let (source, partner) = (counted.held().source.clone(), counted.partner.clone());
-            let counter = Counter::DeadLetters { stream, status, reason, source, partner, gap_s };
-            self.tallies.count(counted.day, &counted.held().entity, counter, sign);
-        }
+        earlier.inspect(|earlier| earlier.count_in(&mut self.tallies, -1));
+        dispute.count_in(&mut self.tallies, 1);
         self.disputes.push(dispute);
     }
 
@@ -162,6 +158,7 @@ impl Draft {
         chain.add(header.as_bytes());
         entries.iter().chain(&changes).for_each(|page| chain.add(page.lines.as_bytes()));
         head.hash = chain.finish();
+        standing::count_standing(&self.changes, &mut self.tallies);
         Sealed {
             act,
             header,

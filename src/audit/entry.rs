@@ -94,6 +94,9 @@ pub struct Entry {
     /// Left out where the report itself won.
     #[serde(skip_serializing_if = "Name::is_empty")]
     pub winner_node: Name,
+    /// Left out where it is `entity`.
+    #[serde(skip_serializing_if = "Name::is_empty")]
+    pub winner_entity: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub movement_id: Option<Id>,
     #[serde(skip_serializing_if = "Option::is_none")]

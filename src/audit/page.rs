@@ -59,10 +59,17 @@ pub struct Page {
     pub days: Option<(Day, Day)>,
     /// When its movements happened, or when its entries were made.
     pub instants: Option<(Instant, Instant)>,
+    /// The `mark` of each of its movements.
+    pub marks: Vec<u8>,
     pub lines: String,
 }
 
 impl Page {
+    /// Stands for an instant. There are too many different ones to index as tags.
+    pub fn mark(instant: Instant) -> [u8; 2] {
+        (xxh3_64_with_seed(&instant.0.to_be_bytes(), 0) as u16).to_be_bytes()
+    }
+
     pub(super) fn of_entries(entries: &[Entry], actor: &str, at: Instant) -> Self {
         let mut page = Self::of(entries[0].seq, entries);
         let mut tags = Tags::default();
@@ -72,6 +79,7 @@ impl Page {
             tags.add(Tag::Kind(entry.kind));
             tags.add(Tag::Entity(&entry.entity));
             tags.add(Tag::Source(&entry.source));
+            tags.add(Tag::EventType(&entry.event_type));
             if !entry.winner_node.is_empty() {
                 tags.add(Tag::Source(&entry.winner_node));
             }
@@ -104,6 +112,7 @@ impl Page {
                 }
                 widen(&mut page.days, movement.fiscal_day);
                 widen(&mut page.instants, movement.event_ts);
+                page.marks.extend(Self::mark(movement.event_ts));
             }
         }
         Self { tags: tags.sorted(), ..page }
@@ -123,7 +132,7 @@ impl Page {
 /// All but the lines, which the chain covers.
 impl Hash for Page {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.first, self.last, &self.tags, self.days, self.instants).hash(state);
+        (self.first, self.last, &self.tags, self.days, self.instants, &self.marks).hash(state);
     }
 }
 

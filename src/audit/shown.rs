@@ -43,9 +43,9 @@ pub enum Shown<'r> {
     },
     DeadLetter {
         id: Id,
-        status: &'r str,
-        reason: &'r str,
         json: &'r str,
+        /// Whether its other columns lead to it.
+        is_findable: bool,
     },
     /// Any number of whole lines. They are counted one by one, since they move from row to row.
     Readings {

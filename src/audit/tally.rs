@@ -4,8 +4,8 @@ use bigdecimal::{BigDecimal, Zero};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{DisputeStatus, Status, Stream};
-use crate::{Name, failure::Reason, quantity::Quantity, time::Day};
+use super::{Heading, Side, Status, Stream};
+use crate::{Name, quantity::Quantity, time::Day};
 
 /// Two sources in alphabetical order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -44,13 +44,15 @@ pub enum Counter {
         actor: Name,
         http_status: u16,
     },
-    DeadLetters {
-        stream: Stream,
-        status: DisputeStatus,
-        reason: Reason,
-        source: Name,
-        partner: Name,
-        gap_s: Option<i32>,
+    /// Those whose records are all of one entity.
+    DeadLetters(Heading),
+    /// Those whose records are of several entities.
+    SharedDeadLetters(Heading, Vec<Side>),
+    /// Both kinds again, under no entity, which makes far fewer rows.
+    AllDeadLetters(Heading),
+    /// Bookings that still stand, with their winner's name as the entity.
+    Standing {
+        stretch: u64,
     },
     /// Reports that were measured against another node's.
     Compared {

@@ -21,14 +21,15 @@ use crate::{
     audit::{Checkpoint, EntryKind},
     service::{
         Result,
-        audit_log::{self, AuditEntry, AuditFilter},
+        audit_entries::AuditEntry,
+        audit_log::{self, AuditFilter},
         audit_reads,
         completeness::{self, Completeness},
         explain::{self, Explanation, Subject},
         export,
+        filters::Period,
         paging::{NoFilter, Page, Paging},
         sample::{self, Sample, SampleRequest},
-        totals::Period,
     },
 };
 

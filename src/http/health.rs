@@ -8,14 +8,13 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use prometheus_client::registry::Registry;
 use utoipa_axum::routes;
 
 use super::{
     Context, Routes,
     auth::{Allowed, READERS},
 };
-use crate::service::{Error, Result, signals};
+use crate::service::{Error, Result, metrics};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(is_alive)).routes(routes!(is_ready)).routes(routes!(get_metrics))
@@ -51,9 +50,6 @@ async fn is_ready(context: State<Context>) -> Result<&'static str> {
     responses((status = 200, description = "Prometheus text", body = String, content_type = "text/plain")),
 )]
 async fn get_metrics(context: State<Context>, Allowed(caller): Allowed<READERS>) -> Result<impl IntoResponse> {
-    caller.require_unconfined("reading the metrics, which count all entities,")?;
-    // The replica's own counters matter most when the database is away, so they are served without it too.
-    let gauges = signals::gauges(&context.app, &caller).await;
-    let text = context.app.metrics.render(gauges.unwrap_or_else(|_| Registry::with_prefix("dateline")));
+    let text = metrics::scrape(&context.app, &caller).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }

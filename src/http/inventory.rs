@@ -17,12 +17,14 @@ use super::{
 use crate::service::{
     Result,
     changes::{self, ChangeFilter, FeedChange},
+    filters::Period,
     lines::{self, LineQuery, LineView},
     movements::{self, MovementFilter},
+    outcomes::{self, DayOutcome},
     paging::{Page, Paging},
     rates::PricedMovement,
     signals::{self, Signals},
-    totals::{self, DayOutcome, Period, Total, TotalsFilter},
+    totals::{self, Total, TotalsFilter},
     transit::{self, TransitFilter, TransitView},
 };
 
@@ -100,7 +102,7 @@ async fn list_in_transit(Allowed(caller): Allowed<READERS>, listing: Listing<Tra
     responses((status = 200, description = "Movements and dead letters of each day", body = Page<DayOutcome>)),
 )]
 async fn list_outcomes(Allowed(caller): Allowed<READERS>, listing: Listing<Period>) -> Result<Response> {
-    listing.answer(caller, totals::outcomes).await
+    listing.answer(caller, outcomes::list).await
 }
 
 /// Read a line's reports

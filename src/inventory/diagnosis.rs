@@ -33,18 +33,17 @@ pub struct Suspect {
 }
 
 impl Offset {
-    /// A wrong zone shifts every stamp, so a gap that few of the `compared` reports have is no sign of one.
-    pub fn dominant(gaps: &BTreeMap<i32, i64>, total: i64, compared: i64) -> Option<Self> {
+    pub fn dominant(gaps: &BTreeMap<i32, i64>, total: i64) -> Option<Self> {
         let (&gap_s, &count) = gaps.iter().max_by_key(|(_, count)| **count)?;
         let neighbours = [gap_s - 3600, gap_s + 3600].into_iter().filter_map(|gap| Some((gap, *gaps.get(&gap)?)));
         let neighbour = neighbours.max_by_key(|(_, count)| *count).filter(|(_, other)| other * 10 >= count);
         let sharing = count + neighbour.map_or(0, |(_, count)| count);
-        (sharing * 2 > total && sharing * 5 >= compared).then_some(Self {
-            gap_s,
-            sharing,
-            total,
-            or_gap_s: neighbour.map(|(gap, _)| gap),
-        })
+        (sharing * 2 > total).then_some(Self { gap_s, sharing, total, or_gap_s: neighbour.map(|(gap, _)| gap) })
+    }
+
+    /// A wrong zone shifts every stamp, so a gap that few of the `compared` reports have is no sign of one.
+    pub fn is_usual_among(&self, compared: i64) -> bool {
+        self.sharing * 5 >= compared
     }
 
     pub fn in_words(&self, Pair(first, second): &Pair, suspect: Option<&Suspect>) -> String {

@@ -37,14 +37,14 @@ impl Posting<'_> {
         {
             return;
         }
-        let pair = Pair::of(&claim.node, &rival.claim.node);
+        let (pair, entity) = (Pair::of(&claim.node, &rival.claim.node), common_entity(report, rival));
         let receipts = claim.event_type == "receipt" && rival.claim.event_type == "receipt";
         if receipts && (moment.local_day() - other.local_day()).abs() == 1 {
             let utc_hour = ((other.instant - other.instant.utc_day().utc_start()) / HOUR) as u8;
             let counter = Counter::AcrossMidnight { pair: pair.clone(), utc_hour };
-            self.draft.tallies.count(moment.fiscal_day, &claim.entity, counter, sign);
+            self.draft.tallies.count(moment.fiscal_day, entity, counter, sign);
         }
-        self.draft.tallies.count(moment.fiscal_day, &claim.entity, Counter::Compared { pair, receipts }, sign);
+        self.draft.tallies.count(moment.fiscal_day, entity, Counter::Compared { pair, receipts }, sign);
     }
 
     fn count_local_day_skew(&mut self, line: &Line, sign: i64) {
@@ -61,7 +61,7 @@ impl Posting<'_> {
         if !(0..=limit).contains(&(received.local_day() - sent.local_day()).into()) {
             let pair = Pair::of(&dispatch.claim.node, &receipt.claim.node);
             let counter = Counter::LocalDaySkew { pair, asn_id: line.id.asn.clone() };
-            self.draft.tallies.count(received.fiscal_day, &receipt.claim.entity, counter, sign);
+            self.draft.tallies.count(received.fiscal_day, common_entity(receipt, dispatch), counter, sign);
         }
     }
 
@@ -86,4 +86,9 @@ impl Posting<'_> {
             self.draft.tallies.count(day, entity, counter, sign);
         }
     }
+}
+
+/// A count that names the nodes of two entities is kept under none, where no confined token sees it.
+fn common_entity<'r>(one: &'r Report, other: &Report) -> &'r str {
+    if one.claim.entity == other.claim.entity { &one.claim.entity } else { "" }
 }

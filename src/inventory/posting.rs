@@ -275,6 +275,11 @@ impl Line {
                 .filter(|_| standing.verdict != Verdict::Won)
                 .map(|it| it.claim.node.clone())
                 .unwrap_or_default(),
+            winner_entity: winner
+                .map(|it| &it.claim.entity)
+                .filter(|it| **it != claim.entity)
+                .cloned()
+                .unwrap_or_default(),
             movement_id: winner.filter(|_| is_of_movement).and_then(|it| it.standing.booking).map(|it| it.movement),
             dlq_id: standing.dispute,
             detail: claim.fault().filter(|_| report.reason().is_some()).map(|fault| fault.detail.clone()),

@@ -1,6 +1,9 @@
 //! The six signals, worked out from counts by day.
 
-use std::{collections::BTreeMap, ops::RangeInclusive};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::RangeInclusive,
+};
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -9,7 +12,7 @@ use utoipa::ToSchema;
 use super::{MIN_DISPUTES, Movement};
 use crate::{
     Name,
-    audit::{Counter, DisputeStatus, Pair, Stream, Sum, TallyKey},
+    audit::{Counter, DisputeStatus, Filing, Heading, Pair, Stream, Sum, TallyKey},
     failure::Reason,
     policy::Policy,
     time::{DAY, Day, Instant, Transition},
@@ -96,7 +99,7 @@ fn link(path: &str, parameters: &[(&str, &str)]) -> String {
 
 /// What the tallies say of one pair of nodes, or of one node on its own.
 #[derive(Default)]
-pub struct PairCounts {
+struct PairCounts {
     compared: BTreeMap<Day, i64>,
     disputed: BTreeMap<Day, i64>,
     /// In the window, by the node that was held.
@@ -107,7 +110,7 @@ pub struct PairCounts {
     skewed_asn: Name,
     late: i64,
     /// Disputes that fall inside the hour of a clock change, by the day they are counted on.
-    pub in_change_hour: BTreeMap<Day, i64>,
+    in_change_hour: BTreeMap<Day, i64>,
 }
 
 impl PairCounts {
@@ -125,20 +128,45 @@ impl PairCounts {
 pub struct Survey<'p> {
     policy: &'p Policy,
     window: RangeInclusive<Day>,
-    pub pairs: BTreeMap<Pair, PairCounts>,
+    pairs: BTreeMap<Pair, PairCounts>,
     received: BTreeMap<Name, i64>,
     troubled_keys: Vec<Counter>,
 }
 
 impl<'p> Survey<'p> {
-    /// `tallies` start `LOOK_BACK_DAYS` before the window. Cleared disputes no longer count.
-    pub fn new(tallies: Vec<(TallyKey, Sum)>, window: RangeInclusive<Day>, policy: &'p Policy) -> Self {
+    /// Comparisons and dead letters start `LOOK_BACK_DAYS` before the window. Cleared disputes no longer count.
+    pub fn new(
+        tallies: Vec<(TallyKey, Sum)>,
+        dead_letters: &[(Filing, i64)],
+        window: RangeInclusive<Day>,
+        policy: &'p Policy,
+    ) -> Self {
         let mut survey =
             Self { policy, window, pairs: BTreeMap::new(), received: BTreeMap::new(), troubled_keys: Vec::new() };
         for (TallyKey { day, counter, .. }, Sum { count, .. }) in tallies {
             survey.add(day, counter, count);
         }
+        for (filing, count) in dead_letters.iter().filter(|(it, _)| it.heading.status != DisputeStatus::Cleared) {
+            survey.add_disputes(filing.day, &filing.heading, *count);
+        }
         survey
+    }
+
+    fn add_disputes(&mut self, day: Day, heading: &Heading, count: i64) {
+        let in_window = if self.window.contains(&day) { count } else { 0 };
+        let pair = if heading.is_one_sided() { Pair(heading.source.clone(), Name::default()) } else { heading.pair() };
+        let counts = self.pairs.entry(pair).or_default();
+        *counts.disputed.entry(day).or_default() += count;
+        *counts.held.entry(heading.source.clone()).or_default() += in_window;
+        counts.late += if heading.reason == Reason::LateReversion { in_window } else { 0 };
+        if matches!(heading.reason, Reason::AmbiguousLocalTime | Reason::NonexistentLocalTime) {
+            *counts.in_change_hour.entry(day).or_default() += count;
+        }
+    }
+
+    /// Notes that so many of a day's disputes fell inside the hour of one of the `bursts`.
+    pub fn add_in_change_hour(&mut self, pair: Pair, day: Day, count: i64) {
+        *self.pairs.entry(pair).or_default().in_change_hour.entry(day).or_default() += count;
     }
 
     fn add(&mut self, day: Day, counter: Counter, count: i64) {
@@ -155,19 +183,6 @@ impl<'p> Survey<'p> {
             Counter::LocalDaySkew { pair, asn_id } if in_window > 0 => {
                 let counts = self.pairs.entry(pair).or_default();
                 (counts.skewed, counts.skewed_asn) = (counts.skewed + count, asn_id);
-            }
-            Counter::DeadLetters { stream: Stream::Inventory, status, reason, source, partner, .. }
-                if status != DisputeStatus::Cleared =>
-            {
-                let is_alone = partner.is_empty() || partner == source;
-                let pair = if is_alone { Pair(source.clone(), Name::default()) } else { Pair::of(&source, &partner) };
-                let counts = self.pairs.entry(pair).or_default();
-                *counts.disputed.entry(day).or_default() += count;
-                *counts.held.entry(source).or_default() += in_window;
-                counts.late += if reason == Reason::LateReversion { in_window } else { 0 };
-                if matches!(reason, Reason::AmbiguousLocalTime | Reason::NonexistentLocalTime) {
-                    *counts.in_change_hour.entry(day).or_default() += count;
-                }
             }
             // A record arrives on its own day or later, so everything since the window's start is in the denominator.
             Counter::Received { stream: Stream::Inventory, source, .. } if day >= *self.window.start() => {
@@ -188,16 +203,16 @@ impl<'p> Survey<'p> {
         changes.take_while(|change| change.at.utc_day() <= *last.min(self.window.end()) + 1).collect()
     }
 
-    /// The clock changes around which a pair has enough disputes to ask at what hour they fell.
-    pub fn bursts(&self) -> Vec<(Pair, Instant)> {
+    /// The clock changes around which pairs have enough disputes to ask at what hour they fell, with those pairs.
+    pub fn bursts(&self) -> HashMap<Instant, Vec<Pair>> {
         let pairs = self.pairs.iter().filter(|(pair, _)| !pair.1.is_empty());
         let bursts = pairs.flat_map(|(pair, counts)| {
             let changes =
                 self.changes_of(&pair.0).into_iter().chain(self.changes_of(&pair.1)).map(|change| change.at).unique();
             let is_burst = |at: &Instant| counts.over(&(at.utc_day() - 1..=at.utc_day() + 1)).0 >= MIN_DISPUTES;
-            changes.filter(is_burst).map(|at| (pair.clone(), at)).collect_vec()
+            changes.filter(is_burst).map(|at| (at, pair.clone())).collect_vec()
         });
-        bursts.collect()
+        bursts.into_group_map()
     }
 
     fn disputes_link(&self, pair: &Pair, reason: &str, days: &RangeInclusive<Day>) -> String {

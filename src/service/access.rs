@@ -3,7 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Result};
-use crate::{Name, audit::Tag, failure::quoted};
+use crate::{
+    Name,
+    audit::{Entry, Tag},
+    failure::quoted,
+};
 
 #[derive(
     Clone,
@@ -54,6 +58,11 @@ impl Caller {
     /// What has no known entity is outside every confined token's reach.
     pub fn sees(&self, entity: &str) -> bool {
         self.scope().is_none_or(|entities| entities.iter().any(|name| name == entity))
+    }
+
+    /// The winner of a dispute can be of another entity than the entry's record.
+    pub fn sees_winner(&self, entry: &Entry) -> bool {
+        entry.winner_entity.is_empty() || self.sees(&entry.winner_entity)
     }
 
     pub fn entity_tags(&self) -> Option<Vec<i32>> {

@@ -2,24 +2,22 @@
 
 use std::{collections::BTreeSet, ops::RangeInclusive, sync::Arc};
 
-use foldhash::HashMap;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::{
     App, Result, View,
     access::Caller,
-    dead_letters::text,
-    paging::{Page, Paging},
-    records::{RawBudget, recall_each},
-    scan::{Scan, narrowed, passes},
+    audit_entries::{AuditEntry, EntryPlace},
+    filters::{in_lower_case, narrowed_days, passes},
+    paging::{MAX_LIMIT, Page, Paging},
+    scan::Scan,
 };
 use crate::{
-    audit::{Act, Action, Checkpoint, Entry, EntryKind, PAGE_LINES, Status, Tag},
+    audit::{Checkpoint, Entry, EntryKind, Status, Tag},
     failure::Reason,
     id::Id,
-    inventory::Verdict,
     store::{self, pages::Shelf},
     time::{Day, Instant},
 };
@@ -59,50 +57,6 @@ pub struct AuditFilter {
     pub seq_to: Option<u64>,
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct AuditEntry {
-    /// Gapless, in commit order.
-    pub seq: u64,
-    pub kind: EntryKind,
-    pub resolved_at: Instant,
-    pub actor: String,
-    pub sku_id: Option<String>,
-    pub asn_id: Option<String>,
-    pub event_type: Option<String>,
-    pub device_id: Option<String>,
-    /// The node or the plant that sent the record.
-    pub source_node: Option<String>,
-    /// The receiving entity or the plant.
-    pub entity: Option<String>,
-    pub event_ts: Option<Instant>,
-    pub utc_offset_s: Option<i32>,
-    pub instant_key: Option<Instant>,
-    pub fiscal_day: Option<Day>,
-    pub resolve_status: Option<Status>,
-    pub failure_reason: Option<Reason>,
-    /// The node whose report is booked in this one's place, or its own if it won.
-    pub winner_node: Option<String>,
-    /// Its own node, if its report is not the one booked.
-    pub loser_node: Option<String>,
-    pub movement_id: Option<Id>,
-    pub dlq_id: Option<Id>,
-    /// The rule that applied, and the same in words.
-    pub rule: Option<String>,
-    pub detail: Option<String>,
-    /// The batch, ruling or repair that made the entry, in words.
-    pub cause: Option<String>,
-    /// The batch that made the entry.
-    pub batch_id: Option<Id>,
-    /// The batch that the record came in, its place there, and when it arrived.
-    pub record_batch_id: Option<Id>,
-    pub record_index: Option<u32>,
-    pub arrived_at: Option<Instant>,
-    pub policy_version: u32,
-    pub tzdb_version: String,
-    /// The record as it was sent.
-    pub raw: Option<String>,
-}
-
 /// Every page of one listing ends where the log stood at the first, so a reader never chases their own entries.
 pub async fn list(app: Arc<App>, caller: Caller, filter: AuditFilter, paging: Paging) -> Result<Page<AuditEntry>> {
     let (mut view, limit) = (app.read().await?, paging.limit());
@@ -110,7 +64,7 @@ pub async fn list(app: Arc<App>, caller: Caller, filter: AuditFilter, paging: Pa
     let found = view.search(&caller, filter, after.saturating_add(1)..=last.min(view.head.seq), limit + 1).await?;
     let mut page = Page::cut(found, limit, "audit", |(_, entry)| (entry.seq, last));
     let entries = std::mem::take(&mut page.items);
-    Ok(page.with(view.show_entries(entries).await?))
+    Ok(page.with(view.show_entries(&caller, entries).await?))
 }
 
 pub async fn checkpoint(app: &App) -> Result<Checkpoint> {
@@ -119,21 +73,19 @@ pub async fn checkpoint(app: &App) -> Result<Checkpoint> {
 
 impl AuditFilter {
     fn days(&self) -> Option<RangeInclusive<Day>> {
-        narrowed(
-            self.fiscal_day,
-            (self.fiscal_day_from, self.fiscal_day_to),
-            (Instant::MIN.utc_day(), Instant::MAX.utc_day()),
-        )
+        narrowed_days(self.fiscal_day, self.fiscal_day_from, self.fiscal_day_to)
     }
 
-    fn matches(&self, entry: &Entry) -> bool {
-        passes(self.sku_id.as_deref(), entry.sku_id.as_str())
+    fn matches(&self, caller: &Caller, entry: &Entry) -> bool {
+        let is_party = |node: &String| entry.source == node || entry.winner_node == node && caller.sees_winner(entry);
+        caller.sees(&entry.entity)
+            && passes(self.sku_id.as_deref(), entry.sku_id.as_str())
             && passes(self.asn_id.as_deref(), entry.asn_id.as_str())
             && passes(self.event_type.as_deref(), entry.event_type.as_str())
             && passes(self.device_id.as_deref(), entry.device_id.as_str())
             && passes(self.entity.as_deref(), entry.entity.as_str())
             && passes(self.kind.as_ref(), &entry.kind)
-            && self.node.as_ref().is_none_or(|node| entry.source == node || entry.winner_node == node)
+            && self.node.as_ref().is_none_or(is_party)
             && self.resolve_status.is_none_or(|status| entry.resolve_status == Some(status))
             && self.failure_reason.is_none_or(|reason| entry.failure_reason == Some(reason))
             && self.days().is_none_or(|days| entry.fiscal_day.is_some_and(|day| days.contains(&day)))
@@ -141,7 +93,7 @@ impl AuditFilter {
 
     pub(super) fn scan(&self, caller: &Caller, seqs: &RangeInclusive<u64>) -> Scan {
         let mut scan = Scan::new(Shelf::Entries, *seqs.start(), *seqs.end());
-        let (days, is_one_day) = (self.days(), self.days().is_some_and(|days| days.start() == days.end()));
+        scan.tag(self.event_type.as_deref().map(Tag::EventType));
         scan.tag(self.node.as_deref().map(Tag::Source));
         scan.tag(self.device_id.as_deref().map(Tag::Device));
         scan.tag(self.entity.as_deref().map(Tag::Entity));
@@ -149,13 +101,12 @@ impl AuditFilter {
         scan.tag(self.failure_reason.map(Tag::Reason));
         scan.tag(self.kind.map(Tag::Kind));
         scan.tag(self.actor.as_deref().map(Tag::Actor));
-        scan.tag(days.as_ref().filter(|_| is_one_day).map(|days| Tag::Day(*days.start())));
         scan.field("event_type", self.event_type.as_ref());
         scan.field("resolve_status", self.resolve_status);
         scan.field("failure_reason", self.failure_reason);
         scan.field("kind", self.kind.filter(|kind| *kind != EntryKind::Report));
-        scan.field("fiscal_day", self.fiscal_day);
-        scan.filter.days = days.filter(|_| !is_one_day);
+        scan.field("entity", self.entity.as_ref().filter(|entity| !entity.is_empty()));
+        scan.fiscal_days(self.days());
         scan.filter.any_tag = caller.entity_tags();
         scan
     }
@@ -191,26 +142,36 @@ impl View {
         seqs: RangeInclusive<u64>,
         wanted: usize,
     ) -> Result<Vec<(Id, Entry)>> {
-        filter.event_type = filter.event_type.map(|word| word.trim().to_lowercase());
-        let seqs = self.stretch(&filter, seqs).await?;
-        let keep = |entry: &Entry| filter.matches(entry) && caller.sees(&entry.entity);
-        let (mut scan, mut found) = (filter.scan(caller, &seqs), Vec::new());
-        while found.len() < wanted && !scan.is_done() {
-            let mut more = if filter.sku_id.is_some() || filter.asn_id.is_some() {
-                let places = self.places_on_lines(&filter, scan.next..=*seqs.end(), wanted.max(1000)).await?;
-                let is_last = places.len() < wanted.max(1000);
-                scan.next = places.last().filter(|_| !is_last).map_or(*seqs.end(), |(seq, _)| *seq) + 1;
-                self.entries_at(&places, wanted - found.len(), &keep, filter.actor.is_none()).await?
-            } else {
-                scan.step(&mut self.link, wanted - found.len(), keep).await?
-            };
-            if let Some(actor) = &filter.actor {
-                let acts = self.acts_of(&more).await?;
-                more.retain(|(act, _)| acts.get(act).is_some_and(|act| act.actor == *actor));
+        filter.event_type = in_lower_case(filter.event_type);
+        let mut seqs = self.stretch(&filter, seqs).await?;
+        let (keep, mut found) = (|entry: &Entry| filter.matches(caller, entry), Vec::new());
+        if filter.sku_id.is_none() && filter.asn_id.is_none() {
+            let mut scan = filter.scan(caller, &seqs);
+            while found.len() < wanted && !scan.is_done() {
+                let more = scan.step(&mut self.link, wanted - found.len(), keep).await?;
+                found.extend(self.made_by(filter.actor.as_deref(), more).await?);
             }
-            found.extend(more);
+            return Ok(found);
+        }
+        while found.len() < wanted && !seqs.is_empty() {
+            let places = self.places_on_lines(&filter, seqs.clone(), MAX_LIMIT).await?;
+            seqs = places.get(MAX_LIMIT - 1).map_or(*seqs.end(), |(seq, _)| *seq) + 1..=*seqs.end();
+            for places in places.chunks(wanted.max(8)) {
+                if found.len() < wanted {
+                    let more = self.entries_at(places, keep).await?;
+                    found.extend(self.made_by(filter.actor.as_deref(), more).await?);
+                }
+            }
         }
         Ok(found)
+    }
+
+    async fn made_by(&mut self, actor: Option<&str>, mut entries: Vec<(Id, Entry)>) -> Result<Vec<(Id, Entry)>> {
+        if let Some(actor) = actor {
+            let acts = self.acts_of(&entries).await?;
+            entries.retain(|(act, _)| acts.get(act).is_some_and(|act| act.actor == actor));
+        }
+        Ok(entries)
     }
 
     /// The first `limit` entries among `seqs` that lines of the filter's SKU or ASN have, with their acts.
@@ -219,7 +180,7 @@ impl View {
         filter: &AuditFilter,
         seqs: RangeInclusive<u64>,
         limit: usize,
-    ) -> Result<BTreeSet<(u64, Id)>> {
+    ) -> Result<Vec<EntryPlace>> {
         const LINES_AT_ONCE: usize = 2000;
         let (sku, asn) = (filter.sku_id.as_deref(), filter.asn_id.as_deref());
         let (mut places, mut from) = (BTreeSet::new(), Some(i64::MIN));
@@ -237,99 +198,6 @@ impl View {
             });
             collect.await?;
         }
-        Ok(places)
-    }
-
-    /// Reads the entries at these places. If `may_stop`, it does so soon after `wanted` were kept.
-    pub(super) async fn entries_at(
-        &mut self,
-        places: &BTreeSet<(u64, Id)>,
-        wanted: usize,
-        keep: &(impl Fn(&Entry) -> bool + Sync),
-        may_stop: bool,
-    ) -> Result<Vec<(Id, Entry)>> {
-        let page_of = |(seq, act): &(u64, Id)| (seq - (seq - act.0) % PAGE_LINES as u64) as i64;
-        let (firsts, mut found) = (places.iter().map(page_of).dedup().collect_vec(), Vec::new());
-        for firsts in firsts.chunks(32) {
-            if may_stop && found.len() >= wanted {
-                break;
-            }
-            for page in store::pages::starting_at(&mut self.link, Shelf::Entries, firsts).await? {
-                for (_, line) in page.numbered_lines().filter(|(seq, _)| places.contains(&(*seq, page.act))) {
-                    found.extend(Some(serde_json::from_str(line)?).filter(keep).map(|entry| (page.act, entry)));
-                }
-            }
-        }
-        Ok(found)
-    }
-
-    async fn acts_of(&mut self, entries: &[(Id, Entry)]) -> Result<HashMap<Id, Act>> {
-        let numbers = entries.iter().map(|(act, _)| *act).unique().collect_vec();
-        Ok(store::log::acts(&mut self.link, &numbers).await?.into_iter().map(|act| (act.act, act)).collect())
-    }
-
-    pub(super) async fn show_entries(&mut self, entries: Vec<(Id, Entry)>) -> Result<Vec<AuditEntry>> {
-        let acts = self.acts_of(&entries).await?;
-        let records = entries.iter().filter_map(|(act, entry)| entry.record_in(*act)).collect();
-        let mut budget = RawBudget::default();
-        let sent = recall_each(&mut self.link, records, |recall, record| {
-            Ok((
-                budget.spend(recall.raw(record)?.text),
-                recall.act(record.batch)?.batch().map(|batch| batch.arrived_at),
-            ))
-        });
-        let sent = sent.await?;
-        let shown = entries.into_iter().map(|(number, entry)| {
-            let act = acts.get(&number).ok_or_else(|| anyhow::anyhow!("act {number} is missing"))?;
-            let (raw, arrived_at) = entry.record_in(number).and_then(|record| sent.get(&record)).cloned().unzip();
-            Ok(show(entry, act, raw, arrived_at.flatten()))
-        });
-        shown.collect()
-    }
-}
-
-fn show(entry: Entry, act: &Act, raw: Option<String>, arrived_at: Option<Instant>) -> AuditEntry {
-    let (verdict, record) = (entry.verdict(), entry.record_in(act.act));
-    let has_won = verdict == Some(Verdict::Won);
-    let cause = match &act.action {
-        Action::Batch(_) => Some(format!("batch {}", act.act)),
-        Action::Repair { repair_id, override_closed, .. } => {
-            Some(format!("repair {repair_id}{}", if *override_closed { ", overriding closed periods" } else { "" }))
-        }
-        Action::ReadingRepair { repair_id, .. } => Some(format!("repair {repair_id}")),
-        Action::Ruling { ruling, .. } | Action::ReadingRuling { ruling, .. } => Some(ruling.in_words()),
-        _ => None,
-    };
-    AuditEntry {
-        seq: entry.seq,
-        kind: entry.kind,
-        resolved_at: act.at,
-        actor: act.actor.clone(),
-        sku_id: text(&entry.sku_id),
-        asn_id: text(&entry.asn_id),
-        event_type: text(&entry.event_type),
-        device_id: text(&entry.device_id),
-        source_node: text(&entry.source),
-        entity: text(&entry.entity),
-        event_ts: entry.event_ts,
-        utc_offset_s: entry.offset_s,
-        instant_key: entry.instant_key().filter(|_| verdict.is_some()),
-        fiscal_day: entry.fiscal_day,
-        resolve_status: entry.resolve_status,
-        failure_reason: entry.failure_reason,
-        winner_node: text(if has_won { &entry.source } else { &entry.winner_node }),
-        loser_node: text(&entry.source).filter(|_| verdict.is_some_and(|it| it.status() != Status::Resolved)),
-        movement_id: entry.movement_id,
-        dlq_id: entry.dlq_id,
-        rule: text(verdict.map_or(entry.rule.as_str(), |verdict| verdict.into())),
-        detail: entry.detail.or(verdict.map(|verdict| verdict.in_words().into())),
-        cause,
-        batch_id: act.batch().map(|_| act.act),
-        record_batch_id: record.map(|record| record.batch),
-        record_index: record.map(|record| record.index),
-        arrived_at,
-        policy_version: act.policy_version,
-        tzdb_version: act.tzdb_version.clone(),
-        raw,
+        Ok(places.into_iter().collect_vec())
     }
 }

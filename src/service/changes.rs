@@ -11,9 +11,10 @@ use utoipa::{IntoParams, ToSchema};
 use super::{
     App, Error, Result, View,
     access::Caller,
+    filters::passes,
     paging::{Page, Paging, cursor},
     rates::{self, PricedMovement},
-    scan::{Scan, passes},
+    scan::Scan,
 };
 use crate::{
     audit::{Hash, Tag},

@@ -11,14 +11,13 @@ use super::{
     dead_letters::DeadLetterFilter,
     now, policies,
     rulings::check_note,
-    summary::{self, ReasonCount, SummaryFilter},
+    summary::{self, ReasonCount},
 };
 use crate::{
     audit::{DisputeStatus, Entry, EntryKind, Stream},
     failure::quoted,
     id::Id,
     policy::Policy,
-    store,
     time::Day,
 };
 
@@ -64,27 +63,27 @@ fn check(request: &ClosingRequest, caller: &Caller, policy: &Policy) -> Result<O
 }
 
 pub async fn preview(app: &App, caller: &Caller, request: &ClosingRequest) -> Result<Closing> {
-    let closed = check(request, caller, &app.read().await?.rulebook.policy)?;
-    let (stream, entity) = (Some(Stream::Inventory), Some(request.entity.clone()));
-    let (day_from, day_to) = (closed.map(|closed| closed + 1), Some(request.closed_through));
-    let counted = SummaryFilter { stream, entity: entity.clone(), day_from, day_to, ..SummaryFilter::default() };
-    let counted = summary::summarize(app, caller, &counted).await?;
+    let mut view = app.read().await?;
+    let closed = check(request, caller, &view.rulebook.policy)?;
     let open = DeadLetterFilter {
         status: Some(DisputeStatus::Open),
-        stream,
-        entity,
-        day_from,
-        day_to,
+        stream: Some(Stream::Inventory),
+        entity: Some(request.entity.clone()),
+        day_from: closed.map(|closed| closed + 1),
+        day_to: Some(request.closed_through),
         ..DeadLetterFilter::default()
     };
-    let open = store::dead_letters::list(&mut app.read().await?.link, &open, None, Id(0), 100).await?;
+    // Whoever closes them, the days hold the same: the entries whose held record is this entity's.
+    let unconfined = Caller { entities: None, ..caller.clone() };
+    let counts = view.count_dead_letters(&unconfined, &open).await?;
+    let open = view.dead_letters(&unconfined, &open, Id(0), 100).await?;
     Ok(Closing {
         entity: request.entity.clone(),
         closed_through: request.closed_through,
         previously_closed_through: closed,
         policy_version: None,
-        open_disputes: counted.total,
-        by_reason: counted.by_reason,
+        open_disputes: counts.iter().map(|(_, count)| count).sum(),
+        by_reason: summary::by_reason(&counts),
         dlq_ids: open.iter().map(|letter| letter.dispute.id).collect(),
     })
 }

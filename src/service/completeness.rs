@@ -5,7 +5,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{App, Result, access::Caller, dead_letters::text, tallies::days, totals::Period};
+use super::{
+    App, Result,
+    access::Caller,
+    dead_letters::text,
+    filters::{Period, days},
+};
 use crate::{
     audit::{Counter, Metric, Status, Stream},
     time::Day,
@@ -68,7 +73,9 @@ pub struct RefusedBatches {
 
 pub async fn completeness(app: &App, caller: &Caller, Period { from, to }: Period) -> Result<Completeness> {
     let (mut total, mut sources, mut refused) = (Outcomes::default(), BTreeMap::new(), BTreeMap::new());
-    for (key, sum) in app.read().await?.tallies(caller, &[Metric::Received, Metric::Refused], days(from, to)).await? {
+    for (key, sum) in
+        app.read().await?.tallies(caller.scope(), &[Metric::Received, Metric::Refused], days(from, to)).await?
+    {
         match key.counter {
             Counter::Received { stream, source, status } => {
                 total.add(status, sum.count);

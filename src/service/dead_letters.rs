@@ -15,7 +15,7 @@ use super::{
 };
 pub use crate::store::dead_letters::DeadLetterFilter;
 use crate::{
-    audit::{Action, Candidate, Decision, DisputeStatus, RecordRef, Ruling, Status, Stream},
+    audit::{Action, Candidate, Decision, DisputeStatus, Filing, RecordRef, Ruling, Status, Stream},
     failure::Reason,
     id::Id,
     inventory::Corrections,
@@ -124,7 +124,7 @@ pub async fn list(
     paging: Paging,
 ) -> Result<Page<DeadLetterView>> {
     let (mut view, after) = (app.read().await?, paging.key("dlq")?.unwrap_or_default());
-    let found = store::dead_letters::list(&mut view.link, &filter, caller.scope(), after, paging.limit() + 1).await?;
+    let found = view.dead_letters(&caller, &filter, after, paging.limit() + 1).await?;
     let mut page = Page::cut(found, paging.limit(), "dlq", |last| last.dispute.id);
     let letters = std::mem::take(&mut page.items);
     Ok(page.with(view.show_dead_letters(&caller, letters).await?))
@@ -147,6 +147,28 @@ pub(super) async fn find(link: &mut store::Link, caller: &Caller, ids: &[Id]) ->
 }
 
 impl View {
+    /// The first `wanted` entries after `after` that pass the filter as the caller sees them.
+    pub(super) async fn dead_letters(
+        &mut self,
+        caller: &Caller,
+        filter: &DeadLetterFilter,
+        after: Id,
+        wanted: usize,
+    ) -> Result<Vec<DeadLetter>> {
+        let (mut found, mut after) = (Vec::new(), Some(after));
+        while let Some(id) = after.filter(|_| found.len() < wanted) {
+            let ids = id.0.saturating_add(1)..=self.head.disputes;
+            let letters = store::dead_letters::list(&mut self.link, filter, caller.scope(), ids, wanted).await?;
+            after = letters.get(wanted - 1).map(|last| last.dispute.id);
+            found.extend(letters.into_iter().filter(|DeadLetter { dispute, .. }| {
+                let filing = Filing::seen(dispute.heading(), &dispute.sides(), |entity| caller.sees(entity));
+                filing.is_some_and(|filing| filter.admits(&filing))
+            }));
+        }
+        found.truncate(wanted);
+        Ok(found)
+    }
+
     pub(super) async fn show_dead_letters(
         &mut self,
         caller: &Caller,
@@ -191,7 +213,10 @@ impl View {
                 rule: dispute.rule.to_string(),
                 sku_id: dispute.line.as_ref().and_then(|line| text(&line.sku)),
                 asn_id: dispute.line.as_ref().and_then(|line| text(&line.asn)),
-                event_type: text(&dispute.event_type),
+                event_type: match candidates[0].redacted {
+                    true => candidates.iter().find_map(|candidate| candidate.event_type.clone()),
+                    false => text(&dispute.event_type),
+                },
                 plant_id: text(&dispute.plant_id),
                 device_id: text(&dispute.device_id),
                 instant_key: dispute.instant_key.filter(|_| !candidates[0].redacted),

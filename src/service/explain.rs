@@ -9,7 +9,8 @@ use utoipa::{IntoParams, ToSchema};
 use super::{
     App, Error, Result,
     access::Caller,
-    audit_log::{AuditEntry, AuditFilter},
+    audit_entries::AuditEntry,
+    audit_log::AuditFilter,
     dead_letters::{self, DeadLetterView, text},
     rates::{self, PricedMovement},
 };
@@ -61,8 +62,7 @@ pub async fn explain(app: &App, caller: &Caller, subject: Subject) -> Result<Exp
     let not_found = || Error::NotFound("the audit has nothing on that".into());
     let (line, letter) = match subject {
         Subject { movement_id: Some(id), dlq_id: None, sku_id: None, asn_id: None } => {
-            let first = view.first_booking(id).await?.ok_or_else(not_found)?;
-            (Some(LineId::new(&first.sku_id, &first.asn_id)), None)
+            (Some(view.line_of(id).await?.ok_or_else(not_found)?), None)
         }
         Subject { movement_id: None, dlq_id: Some(id), sku_id: None, asn_id: None } => {
             let letter = dead_letters::find(&mut view.link, caller, &[id]).await?.remove(0);
@@ -84,7 +84,13 @@ pub async fn explain(app: &App, caller: &Caller, subject: Subject) -> Result<Exp
         collect.await?;
         let stored = store::lines::load(&mut view.link, [line.clone()], until).await?;
         movements = view.movements_of(&stored[0], caller);
-        view.entries_at(&places, MAX_STEPS + 1, &|entry: &Entry| caller.sees(&entry.entity), true).await?
+        let mut entries = Vec::new();
+        for places in places.into_iter().collect_vec().chunks(MAX_STEPS + 1) {
+            if entries.len() <= MAX_STEPS {
+                entries.extend(view.entries_at(places, |entry| caller.sees(&entry.entity)).await?);
+            }
+        }
+        entries
     } else {
         let letter = letter.as_ref().ok_or_else(not_found)?;
         let first = letter.dispute.candidates.iter().map(|side| side.record.batch.0).min().unwrap_or(1);
@@ -93,8 +99,9 @@ pub async fn explain(app: &App, caller: &Caller, subject: Subject) -> Result<Exp
         scan.field("dlq_id", Some(letter.dispute.id));
         scan.take(&mut view.link, MAX_STEPS + 1, |entry: &Entry| caller.sees(&entry.entity)).await?
     };
-    let is_about_subject =
-        |(_, entry): &(Id, Entry)| subject.movement_id.is_none_or(|id| entry.movement_id == Some(id));
+    let is_about_subject = |(_, entry): &(Id, Entry)| {
+        subject.movement_id.is_none_or(|id| entry.movement_id == Some(id) && caller.sees_winner(entry))
+    };
     if !entries.iter().any(is_about_subject) {
         return Err(not_found());
     }
@@ -106,7 +113,7 @@ pub async fn explain(app: &App, caller: &Caller, subject: Subject) -> Result<Exp
         sku_id: line.as_ref().and_then(|line| text(&line.sku)),
         asn_id: line.as_ref().and_then(|line| text(&line.asn)),
         steps: view
-            .show_entries(entries)
+            .show_entries(caller, entries)
             .await?
             .into_iter()
             .map(|entry| Step { story: story(&entry), entry })

@@ -81,7 +81,9 @@ pub async fn history(app: &App, caller: &Caller, LineQuery { sku_id, asn_id }: L
         detail: report.claim.fault().map_or(report.verdict().in_words(), |fault| &fault.detail).into(),
         failure_reason: report.reason(),
         dlq_id: report.standing.dispute,
-        movement_id: line.at(report.standing.lead).standing.booking.map(|booking| booking.movement),
+        movement_id: Some(line.at(report.standing.lead))
+            .filter(|lead| caller.sees(&lead.claim.entity))
+            .and_then(|lead| Some(lead.standing.booking?.movement)),
         ruled: report.ruled().is_some(),
         corrections: report.circumstances().corrections.clone(),
     });

@@ -1,10 +1,12 @@
 //! The operations. They check who may do what, own the transactions, and leave the deciding to the rules.
 
 pub mod access;
+pub mod audit_entries;
 pub mod audit_log;
 pub mod audit_reads;
 pub mod batches;
 mod caches;
+pub mod causes;
 pub mod changes;
 pub mod closing;
 pub mod completeness;
@@ -13,14 +15,18 @@ pub mod epcis;
 mod error;
 pub mod explain;
 pub mod export;
+pub mod filters;
 pub mod ingest;
 mod inventory_batch;
 pub mod layouts;
+mod ledger;
 pub mod lines;
 pub mod metrics;
 pub mod movements;
+pub mod outcomes;
 pub mod paging;
 mod pen;
+mod phantoms;
 pub mod policies;
 mod pulse;
 pub mod rates;
@@ -107,7 +113,7 @@ impl App {
         let mut link = self.db.reader().await?;
         let head = store::log::head(&mut link).await?;
         let rulebook = self.rulebook_from(&mut link, head.policy_version).await?;
-        Ok(View { link, head, rulebook })
+        Ok(View { link, head, rulebook, has_folded: false })
     }
 
     /// Runs a write in a task of its own, so that a client who hangs up cannot cancel it halfway.
@@ -131,6 +137,7 @@ pub struct View {
     link: sqlx::pool::PoolConnection<sqlx::Postgres>,
     head: Head,
     rulebook: Arc<Rulebook>,
+    has_folded: bool,
 }
 
 pub fn now() -> Instant {

@@ -5,11 +5,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{
-    App, Error, Result,
-    access::Caller,
-    audit_log::{AuditEntry, AuditFilter},
-};
+use super::{App, Error, Result, access::Caller, audit_entries::AuditEntry, audit_log::AuditFilter};
 use crate::{
     audit::{Entry, EntryKind, Tag},
     store,
@@ -61,19 +57,19 @@ pub async fn sample(app: &App, caller: &Caller, request: SampleRequest) -> Resul
         (0..MAX_DRAWS).map(|draw| first + draw_below(population, &seed, draw)).unique().take(population as usize);
     let mut found = Vec::new();
     while found.len() < size {
-        let drawn = draws.by_ref().take(size.max(64)).collect_vec();
+        let drawn = draws.by_ref().take((size - found.len()).max(8)).collect_vec();
         if drawn.is_empty() {
             break;
         }
-        let places = store::log::places(&mut view.link, &drawn).await?.into_iter().collect();
+        let places = store::log::places(&mut view.link, &drawn).await?.into_iter().sorted_unstable().collect_vec();
         let is_report = |entry: &Entry| entry.kind == EntryKind::Report && caller.sees(&entry.entity);
-        let entries = view.entries_at(&places, usize::MAX, &is_report, false).await?;
+        let entries = view.entries_at(&places, is_report).await?;
         found.extend(
             entries.into_iter().sorted_by_cached_key(|(_, entry)| drawn.iter().position(|seq| *seq == entry.seq)),
         );
     }
     found.truncate(size);
-    Ok(Sample { seed, seq_from: first, seq_to: last, items: view.show_entries(found).await? })
+    Ok(Sample { seed, seq_from: first, seq_to: last, items: view.show_entries(caller, found).await? })
 }
 
 /// The first 8 bytes of SHA-256 of `seed:draw`, so that an auditor can draw the same without the service.

@@ -1,5 +1,7 @@
 //! Walks the lines of the audit or of the change feed in order, skipping pages that cannot match.
 
+use std::{collections::VecDeque, ops::RangeInclusive};
+
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Result, compute};
@@ -8,27 +10,33 @@ use crate::{
     id::Id,
     store::{
         self, Link,
-        pages::{PageFilter, Shelf},
+        pages::{PageFilter, Shelf, StoredPage},
     },
+    time::Day,
 };
 
 /// About 5 MB of text.
 const LINES_AT_ONCE: usize = 64 * PAGE_LINES;
+const MOST_PAGES_AT_ONCE: usize = 512;
 
 pub struct Scan {
     shelf: Shelf,
     pub filter: PageFilter,
     /// Text that a line must hold, which is far cheaper to test than to parse the line.
     needles: Vec<String>,
-    /// The first line that has not been looked at.
-    pub next: u64,
+    /// The first line that has not been looked at, and the last that will be.
+    next: u64,
     last: u64,
+    /// Fetched and not yet used up. They are all that can match up to line `fetched_to`.
+    pages: VecDeque<StoredPage>,
+    fetched_to: u64,
     pages_at_once: usize,
 }
 
 impl Scan {
-    pub fn new(shelf: Shelf, first: u64, last: u64) -> Self {
-        Self { shelf, filter: PageFilter::default(), needles: Vec::new(), next: first, last, pages_at_once: 2 }
+    pub fn new(shelf: Shelf, next: u64, last: u64) -> Self {
+        let (filter, needles, pages) = Default::default();
+        Self { shelf, filter, needles, next, last, pages, fetched_to: 0, pages_at_once: 2 }
     }
 
     pub fn tag(&mut self, tag: Option<Tag>) {
@@ -40,8 +48,26 @@ impl Scan {
         self.needles.extend(value.map(|value| format!("\"{field}\":{}", serde_json::json!(value))));
     }
 
+    pub fn fiscal_days(&mut self, days: Option<RangeInclusive<Day>>) {
+        let only_day = days.as_ref().filter(|days| days.start() == days.end()).map(|days| *days.start());
+        self.tag(only_day.map(Tag::Day));
+        self.field("fiscal_day", only_day);
+        self.filter.days = days.filter(|_| only_day.is_none());
+    }
+
+    /// The lines that have not been looked at.
+    pub fn rest(&self) -> RangeInclusive<u64> {
+        self.next..=self.last
+    }
+
     pub fn is_done(&self) -> bool {
-        self.next > self.last
+        self.rest().is_empty()
+    }
+
+    /// Goes on with these lines, in place of the rest.
+    pub fn move_to(&mut self, lines: RangeInclusive<u64>) {
+        (self.next, self.last) = lines.into_inner();
+        self.pages.clear();
     }
 
     /// The next lines that `keep` likes, each with its act: at most `wanted`, and perhaps none before the end.
@@ -55,29 +81,39 @@ impl Scan {
         if self.is_done() {
             return Ok(found);
         }
-        let limit = self.pages_at_once.max(wanted.min(LINES_AT_ONCE).div_ceil(PAGE_LINES));
-        let pages = store::pages::find(link, self.shelf, self.next..=self.last, &self.filter, limit).await?;
-        let lines_read: usize = pages.iter().map(|page| (page.last - page.first + 1) as usize).sum();
-        self.pages_at_once = (limit * 4).min(LINES_AT_ONCE * limit / lines_read.max(1)).min(512);
-        compute(lines_read.min(wanted), || {
-            for page in &pages {
-                for (number, line) in page.numbered_lines() {
-                    if number < self.next
-                        || number > self.last
-                        || !self.needles.iter().all(|needle| line.contains(needle))
-                    {
-                        continue;
+        if self.pages.is_empty() {
+            self.fetch(link, wanted).await?;
+        }
+        compute(self.lines_in_hand().min(wanted), || {
+            while let Some(page) = self.pages.front() {
+                let rest = self.rest();
+                for (number, line) in page.numbered_lines().filter(|(number, _)| rest.contains(number)) {
+                    if self.needles.iter().all(|needle| line.contains(needle)) {
+                        found.extend(Some(serde_json::from_str(line)?).filter(&keep).map(|item| (page.act, item)));
                     }
-                    found.extend(Some(serde_json::from_str(line)?).filter(&keep).map(|item| (page.act, item)));
                     if found.len() == wanted {
                         self.next = number + 1;
                         return Ok(found);
                     }
                 }
+                self.pages.pop_front();
             }
-            self.next = pages.last().filter(|_| pages.len() == limit).map_or(self.last, |page| page.last) + 1;
+            self.next = self.fetched_to + 1;
             Ok(found)
         })
+    }
+
+    async fn fetch(&mut self, link: &mut Link, wanted: usize) -> Result<()> {
+        let limit = self.pages_at_once.max(wanted.min(LINES_AT_ONCE).div_ceil(PAGE_LINES));
+        self.pages = store::pages::find(link, self.shelf, self.rest(), &self.filter, limit).await?.into();
+        self.fetched_to = self.pages.get(limit - 1).map_or(self.last, |page| page.last);
+        let fitting = LINES_AT_ONCE * self.pages.len() / self.lines_in_hand().max(1);
+        self.pages_at_once = (limit * 2).min(fitting).clamp(2, MOST_PAGES_AT_ONCE);
+        Ok(())
+    }
+
+    fn lines_in_hand(&self) -> usize {
+        self.pages.iter().map(|page| (page.last - page.first + 1) as usize).sum()
     }
 
     /// The next `wanted` lines that `keep` likes, or all that are left.
@@ -93,19 +129,4 @@ impl Scan {
         }
         Ok(found)
     }
-}
-
-/// The values that an exact filter and a range leave, or `None` if none of them is set.
-pub fn narrowed<T: Ord + Copy>(
-    exact: Option<T>,
-    (from, to): (Option<T>, Option<T>),
-    (min, max): (T, T),
-) -> Option<std::ops::RangeInclusive<T>> {
-    exact.or(from).or(to)?;
-    Some(exact.max(from).unwrap_or(min)..=exact.into_iter().chain(to).min().unwrap_or(max))
-}
-
-/// Whether an optional filter lets this value through.
-pub fn passes<F: ?Sized + PartialEq<V>, V: ?Sized>(filter: Option<&F>, value: &V) -> bool {
-    filter.is_none_or(|wanted| wanted == value)
 }

@@ -2,11 +2,12 @@
 
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
-use super::{App, Result, View, access::Caller};
+use super::{App, Result, View, access::Caller, dead_letters::DeadLetterFilter, filters::days};
 use crate::{
-    audit::{Metric, Sum, TallyKey},
+    Name,
+    audit::{Counter, Filing, Metric, Sum, TallyKey},
     store,
-    time::{Day, Instant},
+    time::Day,
 };
 
 pub async fn keep_folding(app: Arc<App>) {
@@ -22,19 +23,57 @@ pub async fn keep_folding(app: Arc<App>) {
     app.stopping.run_until_cancelled(rounds).await;
 }
 
-/// The days between two optional, inclusive bounds.
-pub fn days(from: Option<Day>, to: Option<Day>) -> RangeInclusive<Day> {
-    from.unwrap_or(Instant::MIN.utc_day())..=to.unwrap_or(Instant::MAX.utc_day())
-}
-
 impl View {
+    /// One fold brings the counts up to this view's head.
+    async fn fold(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.has_folded, true) {
+            store::tallies::fold(&mut self.link).await?;
+        }
+        Ok(())
+    }
+
     pub(super) async fn tallies(
         &mut self,
-        caller: &Caller,
+        entities: Option<&[Name]>,
         metrics: &[Metric],
         days: RangeInclusive<Day>,
     ) -> Result<Vec<(TallyKey, Sum)>> {
-        store::tallies::fold(&mut self.link).await?;
-        Ok(store::tallies::read(&mut self.link, metrics, days, caller.scope()).await?)
+        self.fold().await?;
+        Ok(store::tallies::read(&mut self.link, metrics, days, entities).await?)
+    }
+
+    /// The last day on which anything is booked or in dispute.
+    pub(super) async fn last_day(&mut self, caller: &Caller) -> Result<Option<Day>> {
+        self.fold().await?;
+        Ok(store::tallies::last_day(&mut self.link, caller.scope()).await?)
+    }
+
+    /// How many dead letters the caller would find with this filter, by all that they are filed under.
+    /// The counts know nothing of lines, devices and times of opening.
+    pub(super) async fn count_dead_letters(
+        &mut self,
+        caller: &Caller,
+        filter: &DeadLetterFilter,
+    ) -> Result<Vec<(Filing, i64)>> {
+        let period = days(filter.day_from, filter.day_to);
+        let only = filter.entity.as_deref().filter(|entity| caller.sees(entity)).map(|entity| [entity.into()]);
+        let tallies = match only.as_ref().map(<[Name; 1]>::as_slice).or(caller.scope()) {
+            None => self.tallies(None, &[Metric::AllDeadLetters], period).await?,
+            entities => {
+                // These are kept under the held record's entity and day, which may not be those that the caller sees.
+                let mut tallies = self.tallies(None, &[Metric::SharedDeadLetters], days(None, None)).await?;
+                tallies.extend(self.tallies(entities, &[Metric::DeadLetters], period).await?);
+                tallies
+            }
+        };
+        let counts = tallies.into_iter().filter_map(|(TallyKey { day, entity, counter }, sum)| {
+            let filing = match counter {
+                Counter::DeadLetters(heading) | Counter::AllDeadLetters(heading) => Filing { day, entity, heading },
+                Counter::SharedDeadLetters(heading, sides) => Filing::seen(heading, &sides, |it| caller.sees(it))?,
+                _ => return None,
+            };
+            filter.admits(&filing).then_some((filing, sum.count))
+        });
+        Ok(counts.collect())
     }
 }

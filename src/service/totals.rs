@@ -10,10 +10,10 @@ use super::{
     App, Error, Result, View,
     access::Caller,
     dead_letters::{DeadLetterFilter, text},
-    movements::{Ledger, MovementFilter, START},
+    filters::{days, in_lower_case, narrowed_days, passes},
+    ledger::{Ledger, START},
+    movements::MovementFilter,
     paging::{MAX_LIMIT, Page, Paging},
-    scan::{narrowed, passes},
-    tallies::days,
 };
 use crate::{
     Name,
@@ -21,7 +21,6 @@ use crate::{
     failure::quoted,
     id::Id,
     quantity::{Quantity, plain},
-    store,
     time::{Day, Instant},
 };
 
@@ -122,16 +121,15 @@ impl Rows {
 }
 
 pub async fn list(app: Arc<App>, caller: Caller, mut filter: TotalsFilter, paging: Paging) -> Result<Page<Total>> {
-    filter.event_type = filter.event_type.map(|word| word.trim().to_lowercase());
+    filter.event_type = in_lower_case(filter.event_type);
     let (mut view, mut rows) = (app.read().await?, Rows::new(&filter, &paging)?);
-    let all = days(None, None);
-    let period = narrowed(filter.fiscal_day, (filter.fiscal_day_from, filter.fiscal_day_to), all.clone().into_inner())
-        .unwrap_or(all);
+    let period =
+        narrowed_days(filter.fiscal_day, filter.fiscal_day_from, filter.fiscal_day_to).unwrap_or(days(None, None));
     let resumed = rows.after.as_ref().and_then(|after| after.0).unwrap_or(*period.start());
     let period = resumed.max(*period.start())..=*period.end();
     let tallies = match filter.sku_id {
         Some(_) => Vec::new(),
-        None => view.tallies(&caller, &[Metric::Booked, Metric::Disputed], period.clone()).await?,
+        None => view.tallies(caller.scope(), &[Metric::Booked, Metric::Disputed], period.clone()).await?,
     };
     if !rows.by_sku {
         for (key, sum) in
@@ -219,7 +217,7 @@ async fn sum_records(
     };
     let mut after = Some(Id(0));
     while let Some(id) = after {
-        let letters = store::dead_letters::list(&mut view.link, &open, caller.scope(), id, MAX_LIMIT).await?;
+        let letters = view.dead_letters(caller, &open, id, MAX_LIMIT).await?;
         after = letters.get(MAX_LIMIT - 1).map(|last| last.dispute.id);
         for dispute in letters.iter().map(|letter| &letter.dispute) {
             let (held, sku) = (dispute.held(), dispute.line.as_ref().map_or("", |line| &line.sku));
@@ -231,43 +229,4 @@ async fn sum_records(
         }
     }
     Ok(())
-}
-
-#[derive(Clone, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct Period {
-    /// The first day. Inclusive.
-    pub from: Option<Day>,
-    /// The last day. Inclusive.
-    pub to: Option<Day>,
-}
-
-/// One fiscal day's movements and inventory dead letters.
-#[derive(Default, Serialize, ToSchema)]
-pub struct DayOutcome {
-    pub day: Day,
-    pub booked: i64,
-    pub open: i64,
-    pub cleared: i64,
-    pub resolved: i64,
-}
-
-pub async fn outcomes(app: Arc<App>, caller: Caller, period: Period, paging: Paging) -> Result<Page<DayOutcome>> {
-    let from = period.from.max(paging.key::<Day>("outcomes")?.map(|last| Day(last.0.saturating_add(1))));
-    let tallies =
-        app.read().await?.tallies(&caller, &[Metric::Booked, Metric::DeadLetters], days(from, period.to)).await?;
-    let mut outcomes: BTreeMap<Day, DayOutcome> = BTreeMap::new();
-    for (key, sum) in
-        tallies.iter().filter(|(key, _)| !matches!(key.counter, Counter::DeadLetters { stream: Stream::Telemetry, .. }))
-    {
-        let outcome = outcomes.entry(key.day).or_insert(DayOutcome { day: key.day, ..DayOutcome::default() });
-        *match key.counter {
-            Counter::DeadLetters { status: DisputeStatus::Open, .. } => &mut outcome.open,
-            Counter::DeadLetters { status: DisputeStatus::Cleared, .. } => &mut outcome.cleared,
-            Counter::DeadLetters { status: DisputeStatus::Resolved, .. } => &mut outcome.resolved,
-            _ => &mut outcome.booked,
-        } += sum.count;
-    }
-    Ok(Page::cut(outcomes.into_values().collect(), paging.limit(), "outcomes", |last| last.day))
 }

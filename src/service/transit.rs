@@ -11,7 +11,8 @@ use super::{
     App, Result, View,
     access::Caller,
     dead_letters::text,
-    movements::{Ledger, MovementFilter},
+    ledger::Ledger,
+    movements::MovementFilter,
     now,
     paging::{MAX_LIMIT, Page, Paging},
 };
@@ -71,9 +72,11 @@ pub async fn list(app: Arc<App>, caller: Caller, filter: TransitFilter, paging: 
     };
     let (position, after) = view.resume(&paging, "transit", &dispatches).await?;
     let (mut ledger, mut found) = (Ledger::new(&caller, dispatches, position, after), Vec::new());
+    let mut at_once = 2 * limit;
     while found.len() <= limit
-        && let Some(dispatches) = ledger.step(&mut view, (limit * 4).clamp(1000, MAX_LIMIT)).await?
+        && let Some(dispatches) = ledger.step(&mut view, at_once).await?
     {
+        at_once = (2 * at_once).min(MAX_LIMIT);
         let ids = dispatches.iter().map(|(_, it)| LineId::new(&it.sku_id, &it.asn_id)).unique().collect_vec();
         let lines = store::lines::load(&mut view.link, ids, position.seq).await?;
         let mut balances: HashMap<Id, TransitView> =

@@ -2,7 +2,7 @@
 
 use sqlx::{Postgres, QueryBuilder, postgres::types::PgRange};
 
-use super::{Link, Result, dead_letters, lines, pages::Shelf, rows::Rows, telemetry::TailRow};
+use super::{Link, Result, dead_letter_rows, lines, pages::Shelf, rows::Rows, telemetry::TailRow};
 use crate::{
     audit::{Head, Page, Sealed, Tallies},
     id::Id,
@@ -90,7 +90,7 @@ impl Appendix {
         );
         let tallies = Rows::new("tally_tail", self.tallies.encode(), |_| 0, |deltas, row| _ = row.put(deltas));
         let pages = [self.pages(Shelf::Entries, |it| &it.entries), self.pages(Shelf::Changes, |it| &it.changes)];
-        let others = [acts, superseded, raw_pages, readings, tallies, dead_letters::rows(&self.acts)];
+        let others = [acts, superseded, raw_pages, readings, tallies, dead_letter_rows::rows(&self.acts)];
         others.into_iter().chain(pages).chain(lines::rows(&self.acts))
     }
 
@@ -103,7 +103,7 @@ impl Appendix {
                 let days = page.days.map(|(low, high)| PgRange::from(i64::from(low.0)..=high.0.into()));
                 let instants = page.instants.map(|(low, high)| PgRange::from(low.0..=high.0));
                 row.put(page.first as i64).put(page.last as i64).put(act).put(days).put(instants);
-                row.put_list(&page.tags).put(&page.lines);
+                row.put(&page.marks).put_list(&page.tags).put(&page.lines);
             },
         )
     }

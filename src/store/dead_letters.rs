@@ -1,23 +1,18 @@
-//! The dead-letter queue of both streams.
+//! Reads the dead-letter queue of both streams, and keeps proposed rulings.
 
-use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use serde::Deserialize;
-use sqlx::{Postgres, QueryBuilder, Row, postgres::PgRow};
+use sqlx::{Encode, Postgres, QueryBuilder, Row, Type, postgres::PgRow};
 use utoipa::IntoParams;
 
-use super::{
-    Link, Result, from_json,
-    rows::{Fields, Rows},
-    to_json,
-    types::{column, given},
-};
+use super::{Link, Result, from_json, seek::Seek, to_json, types::column};
 use crate::{
     Name,
-    audit::{Act, Dispute, DisputeStatus, Ruling, Sealed, Stream},
+    audit::{Dispute, DisputeStatus, Filing, Head, Pair, Ruling, Stream},
     failure::Reason,
     id::Id,
-    time::{Day, Instant},
+    time::{Day, HOUR, Instant},
 };
 
 pub struct DeadLetter {
@@ -55,29 +50,24 @@ pub struct DeadLetterFilter {
     pub opened_before: Option<Instant>,
 }
 
-const OR_UPDATE: &str = "
-    ON CONFLICT (dlq_id) DO UPDATE SET
-        revision = excluded.revision, changed_at = excluded.changed_at,
-        watermark = coalesce(dead_letters.watermark, excluded.watermark), day = excluded.day, status = excluded.status,
-        source = excluded.source, partner = excluded.partner, entity = excluded.entity,
-        partner_entity = excluded.partner_entity, gap_s = excluded.gap_s, dispute = excluded.dispute";
-
-pub(super) fn rows(acts: &[Sealed]) -> Rows<'_> {
-    // One statement may not touch a row twice, so of the acts that share a commit the last one counts.
-    let changed = acts.iter().flat_map(|sealed| sealed.disputes.iter().map(|it| (it.id, (&sealed.act, it))));
-    let write = |(act, it): &(&Act, &Dispute), row: &mut Fields| {
-        let (line, held) = (it.line.as_ref(), it.held());
-        row.put(it.id).put(act.act).put(act.at).put(act.at).put(it.watermark).put(it.day);
-        row.put(<&str>::from(it.stream)).put(<&str>::from(it.status)).put(<&str>::from(it.reason));
-        row.put(line.and_then(|line| given(&line.sku))).put(line.and_then(|line| given(&line.asn)));
-        row.put(given(&it.device_id)).put(held.source.as_str()).put(given(&it.partner));
-        row.put(held.entity.as_str()).put(other_entity(it)).put(it.gap_s).put(to_json(it)).put(it.filed_at);
-    };
-    Rows::new("dead_letters", changed.collect::<BTreeMap<_, _>>().into_values(), |_| 0, write).or_update(OR_UPDATE)
-}
-
-fn other_entity(dispute: &Dispute) -> Option<&str> {
-    dispute.candidates.iter().map(|side| side.entity.as_str()).find(|entity| *entity != dispute.held().entity)
+impl DeadLetterFilter {
+    /// The same test as the query's, of all that an entry is filed under.
+    pub fn admits(&self, Filing { day, entity, heading }: &Filing) -> bool {
+        let is_either = |node: &String| heading.source == node || heading.partner == node;
+        let has_nodes = match (&self.node, &self.partner) {
+            (Some(one), Some(other)) => {
+                Pair::of(&one.into(), &other.into()) == Pair::of(&heading.source, &heading.partner)
+            }
+            (one, other) => one.iter().chain(other).all(is_either),
+        };
+        has_nodes
+            && self.failure_reason.is_none_or(|reason| reason == heading.reason)
+            && self.status.is_none_or(|status| status == heading.status)
+            && self.stream.is_none_or(|stream| stream == heading.stream)
+            && self.entity.as_ref().is_none_or(|wanted| entity == wanted)
+            && self.day_from.is_none_or(|from| from <= *day)
+            && self.day_to.is_none_or(|to| *day <= to)
+    }
 }
 
 fn dead_letter(row: PgRow) -> Result<DeadLetter> {
@@ -89,6 +79,7 @@ fn dead_letter(row: PgRow) -> Result<DeadLetter> {
     })
 }
 
+const FIRST_WINDOW: u64 = 256;
 const SELECT: &str = "SELECT dispute, watermark, revision, opened_at, changed_at FROM dead_letters";
 
 pub async fn by_ids(link: &mut Link, ids: &[Id]) -> Result<Vec<DeadLetter>> {
@@ -97,73 +88,102 @@ pub async fn by_ids(link: &mut Link, ids: &[Id]) -> Result<Vec<DeadLetter>> {
     query.build().fetch_all(link).await?.into_iter().map(dead_letter).collect()
 }
 
-/// `entities` keeps to entries with a side in one of them.
+/// The first `limit` entries among `ids` that pass the filter and have a side in one of `entities`.
+/// With `entities`, an entry of several is not held to the filter's nodes, entity and days: it may be seen otherwise.
 pub async fn list(
     link: &mut Link,
     filter: &DeadLetterFilter,
     entities: Option<&[Name]>,
-    after: Id,
+    ids: RangeInclusive<u64>,
     limit: usize,
 ) -> Result<Vec<DeadLetter>> {
-    let mut query = QueryBuilder::<Postgres>::new(SELECT);
-    query.push(" WHERE dlq_id > ").push_bind(after);
-    let stream = filter.plant_id.as_ref().map(|_| Stream::Telemetry);
-    let equal = [
-        ("failure_reason", filter.failure_reason.map(<&str>::from)),
-        ("status", filter.status.map(<&str>::from)),
-        ("stream", filter.stream.map(<&str>::from)),
-        ("stream", stream.map(<&str>::from)),
-        ("sku_id", filter.sku_id.as_deref()),
-        ("asn_id", filter.asn_id.as_deref()),
-        ("source", filter.plant_id.as_deref()),
-        ("device_id", filter.device_id.as_deref()),
-        ("entity", filter.entity.as_deref()),
-    ];
-    for (name, value) in equal.into_iter().filter(|(_, value)| value.is_some()) {
-        query.push(format_args!(" AND {name} = ")).push_bind(value);
-    }
-    match (&filter.node, &filter.partner) {
-        (Some(one), Some(other)) => {
-            query.push(" AND (source, partner) IN ((").push_bind(one).push(", ").push_bind(other);
-            query.push("), (").push_bind(other).push(", ").push_bind(one).push("))");
+    let seek = Seek { select: SELECT, key: "dlq_id", keys: ids, window: FIRST_WINDOW.max(2 * limit as u64), limit };
+    let rows = seek.rows(link, |query| {
+        let plants = filter.plant_id.as_ref().map(|_| Stream::Telemetry);
+        compare(query, "failure_reason =", filter.failure_reason.map(<&str>::from));
+        compare(query, "status =", filter.status.map(<&str>::from));
+        compare(query, "stream =", filter.stream.map(<&str>::from));
+        compare(query, "stream =", plants.map(<&str>::from));
+        compare(query, "source =", filter.plant_id.as_deref());
+        compare(query, "sku_id =", filter.sku_id.as_deref());
+        compare(query, "asn_id =", filter.asn_id.as_deref());
+        compare(query, "device_id =", filter.device_id.as_deref());
+        compare(query, "opened_at >=", filter.opened_from);
+        compare(query, "opened_at <", filter.opened_before);
+        query.push(" AND (true");
+        compare(query, "entity =", filter.entity.as_deref());
+        compare(query, "day >=", filter.day_from);
+        compare(query, "day <=", filter.day_to);
+        match (&filter.node, &filter.partner) {
+            (Some(one), Some(other)) => {
+                query.push(" AND (source, partner) IN ((").push_bind(one).push(", ").push_bind(other);
+                query.push("), (").push_bind(other).push(", ").push_bind(one).push("))");
+            }
+            (Some(node), None) | (None, Some(node)) => {
+                query.push(" AND ").push_bind(node).push(" IN (source, partner)");
+            }
+            (None, None) => {}
         }
-        (Some(node), None) | (None, Some(node)) => {
-            query.push(" AND ").push_bind(node).push(" IN (source, partner)");
+        if let Some(entities) = entities.map(|names| column(names, Name::as_str)) {
+            query.push(" AND entity = ANY(").push_bind(&entities);
+            query.push(") OR entities IS NOT NULL AND entities::jsonb ?| ").push_bind(&entities);
         }
-        (None, None) => {}
-    }
-    if let Some(entities) = entities {
-        let entities = column(entities, Name::as_str);
-        query
-            .push(" AND (entity = ANY(")
-            .push_bind(&entities)
-            .push(") OR partner_entity = ANY(")
-            .push_bind(&entities)
-            .push("))");
-    }
-    if filter.day_from.is_some() && filter.day_from == filter.day_to {
-        query.push(" AND day = ").push_bind(filter.day_from);
-    }
-    for (test, day) in [(" AND day >= ", filter.day_from), (" AND day <= ", filter.day_to)] {
-        if let Some(day) = day {
-            query.push(test).push_bind(day);
-        }
-    }
-    for (test, instant) in [(" AND opened_at >= ", filter.opened_from), (" AND opened_at < ", filter.opened_before)] {
-        if let Some(instant) = instant {
-            query.push(test).push_bind(instant);
-        }
-    }
-    query.push(" ORDER BY dlq_id LIMIT ").push_bind(limit as i64);
-    query.build().fetch_all(link).await?.into_iter().map(dead_letter).collect()
+        query.push(")");
+    });
+    rows.await?.into_iter().map(dead_letter).collect()
 }
 
-/// An open entry in which `source` lies `gap_s` after `partner`.
-pub async fn example(link: &mut Link, source: &str, partner: &str, gap_s: i32) -> Result<Option<DeadLetter>> {
-    let mut query = QueryBuilder::<Postgres>::new(SELECT);
-    query.push(" WHERE status = 'open' AND source = ").push_bind(source).push(" AND partner = ").push_bind(partner);
-    query.push(" AND gap_s = ").push_bind(gap_s).push(" ORDER BY dlq_id DESC LIMIT 1");
-    query.build().fetch_optional(link).await?.map(dead_letter).transpose()
+fn compare<'v>(
+    query: &mut QueryBuilder<Postgres>,
+    test: &str,
+    value: Option<impl Encode<'v, Postgres> + Type<Postgres>>,
+) {
+    if let Some(value) = value {
+        query.push(format_args!(" AND {test} ")).push_bind(value);
+    }
+}
+
+/// Keeps to entries that have every side in one of `entities`.
+fn wholly_within(query: &mut QueryBuilder<Postgres>, entities: Option<&[Name]>) {
+    if let Some(entities) = entities.map(|names| column(names, Name::as_str)) {
+        query.push(" AND entity = ANY(").push_bind(&entities);
+        query.push(") AND (entities IS NULL OR entities::jsonb <@ to_jsonb(").push_bind(&entities).push("::text[]))");
+    }
+}
+
+/// An open entry in which the pair's second lies `gap_s` after its first.
+pub async fn example(
+    link: &mut Link,
+    Pair(first, second): &Pair,
+    gap_s: i32,
+    entities: Option<&[Name]>,
+    head: &Head,
+) -> Result<Option<DeadLetter>> {
+    let seek = Seek { select: SELECT, key: "dlq_id", keys: 1..=head.disputes, window: FIRST_WINDOW, limit: 1 };
+    let rows = seek.rows(link, |query| {
+        query.push(" AND status = 'open' AND (source, partner, gap_s) IN (");
+        let sides = [(first, second, -gap_s), (second, first, gap_s)];
+        for ((source, partner, gap_s), close) in sides.into_iter().zip(["), ", "))"]) {
+            query.push("(").separated(", ").push_bind(source.as_str()).push_bind(partner.as_str()).push_bind(gap_s);
+            query.push(close);
+        }
+        wholly_within(query, entities);
+    });
+    rows.await?.pop().map(dead_letter).transpose()
+}
+
+/// Counts, by pair and day, the disputes between nodes whose earliest or latest record is within an hour of `at`.
+pub async fn count_around(link: &mut Link, at: Instant, entities: Option<&[Name]>) -> Result<Vec<(Pair, Day, i64)>> {
+    let mut query = QueryBuilder::new("SELECT source, partner, day, count(*) FROM dead_letters WHERE day BETWEEN ");
+    query.push_bind(at.utc_day() - 1).push(" AND ").push_bind(at.utc_day() + 1);
+    query.push(" AND status <> 'cleared' AND source <> partner AND (false");
+    for end in ["earliest", "latest"] {
+        query.push(format_args!(" OR {end} BETWEEN ")).push_bind(at - HOUR).push(" AND ").push_bind(at + HOUR);
+    }
+    wholly_within(query.push(")"), entities);
+    let rows: Vec<(String, String, Day, i64)> =
+        query.push(" GROUP BY 1, 2, 3").build_query_as().fetch_all(link).await?;
+    Ok(rows.into_iter().map(|(one, other, day, count)| (Pair::of(&one.into(), &other.into()), day, count)).collect())
 }
 
 /// A ruling that waits for a second person.

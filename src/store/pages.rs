@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use sqlx::{QueryBuilder, postgres::types::PgRange};
+use sqlx::{FromRow, QueryBuilder, postgres::types::PgRange};
 
-use super::{Link, Result};
+use super::{Link, Result, seek::Seek};
 use crate::{
-    audit::PAGE_LINES,
+    audit::{PAGE_LINES, Page},
     id::Id,
     time::{Day, Instant},
 };
@@ -24,6 +24,10 @@ impl Shelf {
             Self::Changes => "change_pages",
         }
     }
+
+    fn select(self) -> String {
+        format!("SELECT first, last, act, lines FROM {}", self.table())
+    }
 }
 
 /// What a page must hold to be worth reading.
@@ -35,7 +39,7 @@ pub struct PageFilter {
     pub instants: Option<RangeInclusive<Instant>>,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(FromRow)]
 pub struct StoredPage {
     #[sqlx(try_from = "i64")]
     pub first: u64,
@@ -59,43 +63,59 @@ pub async fn find(
     filter: &PageFilter,
     limit: usize,
 ) -> Result<Vec<StoredPage>> {
-    let (from, to) = (*lines.start() as i64, *lines.end() as i64);
-    let mut query = QueryBuilder::new("SELECT first, last, act, lines FROM ");
-    query.push(shelf.table()).push(" WHERE first > ").push_bind(from - PAGE_LINES as i64);
-    query.push(" AND first <= ").push_bind(to).push(" AND last >= ").push_bind(from);
-    if !filter.all_tags.is_empty() {
-        query.push(" AND tags @> ").push_bind(&filter.all_tags);
-    }
-    if let Some(tags) = &filter.any_tag {
-        query.push(" AND tags && ").push_bind(tags);
-    }
     let days = filter.days.as_ref().map(|days| i64::from(days.start().0)..=days.end().0.into());
     let instants = filter.instants.as_ref().map(|instants| instants.start().0..=instants.end().0);
-    for (name, range) in [(" AND days && ", days), (" AND instants && ", instants)] {
-        match range {
-            Some(range) if range.is_empty() => return Ok(Vec::new()),
-            Some(range) => _ = query.push(name).push_bind(PgRange::from(range)),
-            None => {}
-        }
+    let ranges = [("days", days), ("instants", instants)].into_iter().filter_map(|(name, range)| Some((name, range?)));
+    if ranges.clone().any(|(_, range)| range.is_empty()) {
+        return Ok(Vec::new());
     }
-    query.push(" ORDER BY first LIMIT ").push_bind(limit as i64).build_query_as().fetch_all(link).await
+    let (select, keys) = (&shelf.select(), lines.start().saturating_sub(PAGE_LINES as u64 - 1)..=*lines.end());
+    let seek = Seek { select, key: "first", keys, window: 64 * PAGE_LINES as u64, limit };
+    let rows = seek.rows(link, |query| {
+        query.push(" AND last >= ").push_bind(*lines.start() as i64);
+        if !filter.all_tags.is_empty() {
+            query.push(" AND tags @> ").push_bind(&filter.all_tags);
+        }
+        if let Some(tags) = &filter.any_tag {
+            query.push(" AND tags && ").push_bind(tags);
+        }
+        if let Some(only) = filter.instants.as_ref().filter(|instants| instants.start() == instants.end()) {
+            query.push(" AND position(").push_bind(Page::mark(*only.start())).push(" IN marks) > 0");
+        }
+        for (name, range) in ranges.clone() {
+            query.push(format_args!(" AND {name} && ")).push_bind(PgRange::from(range));
+        }
+    });
+    rows.await?.iter().map(StoredPage::from_row).collect()
 }
 
 pub async fn starting_at(link: &mut Link, shelf: Shelf, firsts: &[i64]) -> Result<Vec<StoredPage>> {
-    let mut query = QueryBuilder::new("SELECT first, last, act, lines FROM ");
-    query.push(shelf.table()).push(" WHERE first = ANY(").push_bind(firsts).push(") ORDER BY first");
+    let mut query = QueryBuilder::new(shelf.select());
+    query.push(" WHERE first = ANY(").push_bind(firsts).push(") ORDER BY first");
     query.build_query_as().fetch_all(link).await
 }
 
 /// Those of `changes` that a change up to `until` has outdated, in order.
 pub async fn superseded(link: &mut Link, changes: &[i64], until: u64) -> Result<Vec<i64>> {
+    if changes.is_empty() {
+        return Ok(Vec::new());
+    }
     let query = "SELECT change FROM superseded WHERE change = ANY($1) AND by_change <= $2 ORDER BY change";
     sqlx::query_scalar(query).bind(changes).bind(until as i64).fetch_all(link).await
 }
 
+/// The stretches, each `width` changes long, in which a change after `since` has outdated one.
+pub async fn outdated_since(link: &mut Link, since: u64, width: u64) -> Result<Vec<u64>> {
+    let query = sqlx::query_scalar("SELECT DISTINCT change / $2 FROM superseded WHERE by_change > $1");
+    let stretches: Vec<i64> = query.bind(since as i64).bind(width as i64).fetch_all(link).await?;
+    Ok(stretches.into_iter().map(|stretch| stretch as u64).collect())
+}
+
 /// The end of the last page of entries, among those that start by `until`, that has this tag. 0 if none has.
 pub async fn last_entry_tagged(link: &mut Link, tag: i32, until: u64) -> Result<u64> {
-    let query = "SELECT last FROM audit_pages WHERE tags @> ARRAY[$1] AND first <= $2 ORDER BY first DESC LIMIT 1";
+    // Walks back from the end: through the index on tags, every such page would be sorted.
+    let query = "SELECT last FROM audit_pages WHERE coalesce(tags @> ARRAY[$1], false) AND first <= $2
+                 ORDER BY first DESC LIMIT 1";
     let last: Option<i64> = sqlx::query_scalar(query).bind(tag).bind(until as i64).fetch_optional(link).await?;
     Ok(last.unwrap_or(0) as u64)
 }

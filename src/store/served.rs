@@ -47,10 +47,9 @@ pub async fn read_changing(
     metrics: &[Metric],
     mut show: impl FnMut(Shown) + Send,
 ) -> Result<Tallies> {
-    let query = "SELECT dlq_id, status, failure_reason, dispute FROM dead_letters WHERE $1 >= 0";
-    let dead_letters = each_row(&mut snapshot, query, 0, |row| {
-        let (status, reason, json) = (row.try_get(1)?, row.try_get(2)?, row.try_get(3)?);
-        show(Shown::DeadLetter { id: row.try_get(0)?, status, reason, json });
+    let dead_letters = each_row(&mut snapshot, "SELECT * FROM dead_letters WHERE $1 >= 0", 0, |row| {
+        let (id, json) = (row.try_get("dlq_id")?, row.try_get("dispute")?);
+        show(Shown::DeadLetter { id, json, is_findable: super::dead_letter_rows::is_findable(row)? });
         Ok(())
     });
     dead_letters.await?;
@@ -79,7 +78,8 @@ pub async fn read_appended(link: &mut Link, head: &Head, mut show: impl FnMut(Sh
     });
     acts.await?;
     for (shelf, until) in [(Shelf::Entries, head.seq), (Shelf::Changes, head.changes)] {
-        let query = format!("SELECT act, first, last, tags, days, instants FROM {} WHERE first <= $1", shelf.table());
+        let query =
+            format!("SELECT act, first, last, tags, days, instants, marks FROM {} WHERE first <= $1", shelf.table());
         let pages = each_row(link, &query, until, |row| {
             let page = Page {
                 first: number(row, "first")?,
@@ -87,6 +87,7 @@ pub async fn read_appended(link: &mut Link, head: &Head, mut show: impl FnMut(Sh
                 tags: row.try_get("tags")?,
                 days: ends(row.try_get("days")?).map(|(low, high)| (Day(low as i32), Day(high as i32))),
                 instants: ends(row.try_get("instants")?).map(|(low, high)| (Instant(low), Instant(high))),
+                marks: row.try_get("marks")?,
                 lines: String::new(),
             };
             show(Shown::Page { act: row.try_get("act")?, page: &page });

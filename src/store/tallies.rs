@@ -1,15 +1,15 @@
 //! Folds the writers' appended counts into one row a day and counter, and reads those.
 
-use std::ops::RangeInclusive;
+use std::{collections::hash_map::Entry, ops::RangeInclusive};
 
-use bigdecimal::BigDecimal;
-use sqlx::Connection;
+use foldhash::HashMap;
+use sqlx::{Connection, Row, postgres::PgRow};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Link, Result, damaged, from_json, to_json, types::column};
 use crate::{
     Name,
-    audit::{Metric, Sum, Tallies, TallyKey},
+    audit::{Counter, Metric, Sum, Tallies, TallyKey},
     time::Day,
 };
 
@@ -62,11 +62,20 @@ pub async fn read(
         WHERE metric = ANY($1) AND day BETWEEN $2 AND $3 AND ($4::text[] IS NULL OR entity = ANY($4))
           AND (count <> 0 OR quantity <> 0)
         ORDER BY day";
-    let query = sqlx::query_as(query).bind(column(metrics, <&str>::from)).bind(days.start()).bind(days.end());
-    let rows: Vec<(Day, String, String, i64, BigDecimal)> =
-        query.bind(entities.map(|names| column(names, Name::as_str))).fetch_all(link).await?;
-    let tallies = rows.into_iter().map(|(day, entity, counter, count, quantity)| {
-        Ok((TallyKey { day, entity: entity.into(), counter: from_json(&counter)? }, Sum { count, quantity }))
+    let query = sqlx::query(query).bind(column(metrics, <&str>::from)).bind(days.start()).bind(days.end());
+    let rows: Vec<PgRow> = query.bind(entities.map(|names| column(names, Name::as_str))).fetch_all(link).await?;
+    // Most counters come again on every day.
+    let mut counters: HashMap<&str, Counter> = HashMap::default();
+    let tallies = rows.iter().map(|row| {
+        let counter = match counters.entry(row.try_get(2)?) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                let counter = from_json(new.key())?;
+                new.insert(counter).clone()
+            }
+        };
+        let key = TallyKey { day: row.try_get(0)?, entity: row.try_get::<&str, _>(1)?.into(), counter };
+        Ok((key, Sum { count: row.try_get(3)?, quantity: row.try_get(4)? }))
     });
     tallies.collect()
 }

@@ -14,8 +14,16 @@ use crate::{
 };
 
 const BUCKETS: u64 = 1 << 18;
-/// The counts that totals, the summary of dead letters and the completeness report come from.
-pub const METRICS: &[Metric] = &[Metric::Booked, Metric::Disputed, Metric::Received, Metric::DeadLetters];
+/// The counts that totals, searches by winner, the summary of dead letters and the completeness report come from.
+pub const METRICS: &[Metric] = &[
+    Metric::Booked,
+    Metric::Disputed,
+    Metric::Received,
+    Metric::DeadLetters,
+    Metric::SharedDeadLetters,
+    Metric::AllDeadLetters,
+    Metric::Standing,
+];
 
 /// Sums by stretches of one numbering.
 struct Buckets {
@@ -123,12 +131,7 @@ impl Served {
             let (id, json) = (dispute.id, &serde_json::to_string(dispute)?);
             let earlier = spill.get(Key::DeadLetter(id))?.and_then(|bytes| bytes.try_into().ok());
             self.by_dead_letter.add(id.0, earlier.map_or(0, u64::from_le_bytes));
-            let hash = self.take_away(Shown::DeadLetter {
-                id,
-                status: dispute.status.into(),
-                reason: dispute.reason.into(),
-                json,
-            });
+            let hash = self.take_away(Shown::DeadLetter { id, json, is_findable: true });
             spill.put(Key::DeadLetter(id), &hash.to_le_bytes())?;
         }
         let compared = sealed.tallies.iter().filter(|(key, _)| METRICS.contains(&Metric::from(&key.counter)));

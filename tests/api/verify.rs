@@ -152,6 +152,10 @@ fn the_owner_of_the_database_cannot_change_it_unseen() {
         ("DELETE FROM line_facts WHERE act = 6", "entry 6 differs: the log is intact"),
         ("UPDATE change_pages SET tags = '{}' WHERE act = 2", "entry 2 differs: the log is intact"),
         ("UPDATE dead_letters SET status = 'cleared' WHERE status = 'open'", "dead letter 2 differently"),
+        ("UPDATE dead_letters SET earliest = now() WHERE dlq_id = 1", "dead letter 1 differently"),
+        ("UPDATE change_pages SET marks = '' WHERE act = 2", "entry 2 differs: the log is intact"),
+        ("DELETE FROM tallies WHERE metric = 'standing'", "other totals"),
+        ("DELETE FROM tallies WHERE metric = 'all_dead_letters'", "other totals"),
         ("UPDATE fx_rates SET rate = 2", "the log is intact"),
         ("UPDATE tallies SET quantity = quantity + 1 WHERE metric = 'booked'", "other totals"),
     ] {

@@ -1,12 +1,12 @@
 //! What must hold after any act: all that was written down agrees with the lines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
 use super::books::Books;
 use crate::{
-    audit::{Counter, EntryKind, Metric, Status, Stream, Tallies},
+    audit::{Counter, EntryKind, Metric, STANDING_DAY, STRETCH_CHANGES, Status, Stream, Tallies},
     id::Id,
     inventory::{ChangeKind, Facts, Line, Verdict},
 };
@@ -86,11 +86,13 @@ impl Books {
             let counter = Counter::Booked { event_type: booked.event_type, uom: booked.uom };
             left.sum(booked.fiscal_day, &booked.receiving_entity, counter, -1, booked.quantity);
         }
+        let outdated: BTreeSet<u64> = self.feed.iter().filter_map(|change| change.supersedes).collect();
+        for change in self.feed.iter().filter(|it| it.kind != ChangeKind::Withdrawn && !outdated.contains(&it.change)) {
+            let counter = Counter::Standing { stretch: change.change / STRETCH_CHANGES };
+            left.count(STANDING_DAY, &change.movement.winner_node, counter, -1);
+        }
         for dispute in self.disputes.values() {
-            let (held, status, reason, gap_s) = (dispute.held(), dispute.status, dispute.reason, dispute.gap_s);
-            let (stream, source, partner) = (Stream::Inventory, held.source.clone(), dispute.partner.clone());
-            let counter = Counter::DeadLetters { stream, status, reason, source, partner, gap_s };
-            left.count(dispute.day, &held.entity, counter, -1);
+            dispute.count_in(&mut left, -1);
         }
         for held in self.open().map(|dispute| dispute.held()) {
             if let Some((day, quantity)) = held.fiscal_day.zip(held.quantity) {
@@ -110,8 +112,9 @@ impl Books {
                 // An exact redelivery is counted, but has no place on a line.
                 Counter::Received { status: Status::Duplicate, .. } => received += sum.count,
                 counter => {
-                    let recounted = [Metric::Booked, Metric::Disputed, Metric::DeadLetters, Metric::Received];
-                    assert!(!recounted.contains(&counter.into()) && sum.count > 0, "{key:?} is off by {sum:?}");
+                    let of_signals =
+                        [Metric::Compared, Metric::AcrossMidnight, Metric::LocalDaySkew, Metric::TroubledKey];
+                    assert!(of_signals.contains(&counter.into()) && sum.count > 0, "{key:?} is off by {sum:?}");
                 }
             }
         }

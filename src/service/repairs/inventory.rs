@@ -9,7 +9,7 @@ use crate::{
     id::Id,
     inventory::{Line, LineId, Posting, RepairStep, Report, Verdict},
     policy::Rulebook,
-    service::{Result, View, audit_log::AuditFilter, compute, now, records::recall_each, scan::passes},
+    service::{Result, View, audit_log::AuditFilter, compute, filters::passes, now, records::recall_each},
     store::{self, Link},
 };
 

@@ -11,7 +11,7 @@ use crate::{
     policy::Rulebook,
     policy::{Document, Policy},
     service::{
-        Result, View, access::Caller, audit_log::AuditFilter, now, records::recall_each, scan::passes,
+        Result, View, access::Caller, audit_log::AuditFilter, filters::passes, now, records::recall_each,
         telemetry::Stored,
     },
     store,

@@ -101,6 +101,77 @@ fn a_candidate_of_another_entity_is_blanked_and_cannot_be_ruled_on() {
     rule(&confined(&app), &entry, json!({"action": "discard"})).problem(403);
 }
 
+/// Disputes between the ERP, for `us`, and Hamburg, for `de`. The ERP is held in each.
+fn disputes_across_entities(app: &App) {
+    let (ours, theirs) = (json!({"receiving_entity": "us"}), json!({"receiving_entity": "de"}));
+    let mut reports = Vec::new();
+    for sku in 0..6 {
+        let sku = format!("an hour apart {sku}");
+        reports.extend([at("hamburg", "22:30:00", &sku, theirs.clone()), at("erp", "23:30:00", &sku, ours.clone())]);
+    }
+    reports.extend([at("hamburg", "10:00:00", "won", theirs.clone()), at("erp", "10:00:00", "won", ours.clone())]);
+    let dispatch = merged(theirs, json!({"event_type": "dispatch", "event_ts": "2025-05-09T10:00:00Z"}));
+    reports.extend([at("hamburg", "10:00:00", "skew", dispatch), at("erp", "10:00:00", "skew", ours)]);
+    app.ingest(reports.into());
+}
+
+#[test]
+fn a_dispute_across_entities_tells_neither_of_the_others_node_gap_or_day() {
+    let app = App::with_usual_policy();
+    disputes_across_entities(&app);
+    let entry = app.by("analyst").items("/v1/dlq?sku_id=won").remove(0);
+    rule(&app.by("analyst"), &entry, json!({"action": "book_separately", "note": "erp and hamburg agree"})).ok();
+
+    for (entity, own, day, other, other_entity) in
+        [("us", "erp", "2025-05-05", "hamburg", "de"), ("de", "hamburg", "2025-05-06", "erp", "us")]
+    {
+        let client = app.by_claims("analyst auditor", json!({"entities": [entity]}));
+        for path in [
+            "dlq",
+            "dlq/summary",
+            "dlq/summary?status=resolved",
+            "signals?from=2025-05-01",
+            "audit?resolve_status=DEAD_LETTERED",
+            "audit?sku_id=won",
+            "audit/explain?dlq_id=1",
+            "audit/explain?sku_id=won&asn_id=A1",
+            "audit/sample?seed=1",
+            "inventory/lines?sku_id=won&asn_id=A1",
+        ] {
+            let answer = client.get(&format!("/v1/{path}")).ok().to_string();
+            let words = answer.split(|letter: char| !letter.is_alphanumeric()).collect::<Vec<_>>();
+            assert!(!words.contains(&other) && !words.contains(&other_entity), "{entity}, {path}: {answer}");
+            assert!(!answer.contains("1 h "), "{entity}, {path}: {answer}");
+        }
+        assert_eq!(client.items(&format!("/v1/audit?node={other}")).len(), 0);
+        assert_eq!(client.items(&format!("/v1/dlq?node={own}&partner={other}")).len(), 0);
+        for (query, expected) in [
+            (String::new(), 7),
+            (format!("node={own}"), 7),
+            (format!("entity={entity}"), 7),
+            (format!("day_from={day}&day_to={day}&failure_reason=SUSPECTED_DUPLICATE"), 6),
+            (format!("node={other}"), 0),
+            (format!("entity={other_entity}"), 0),
+        ] {
+            let listed = client.items(&format!("/v1/dlq?status=open&limit=2&{query}")).len();
+            let counted = client.get(&format!("/v1/dlq/summary?{query}")).ok()["total"].clone();
+            assert_eq!((listed, counted), (expected, json!(expected)), "{entity}: {query}");
+        }
+    }
+}
+
+#[test]
+fn a_token_for_both_entities_sees_their_disputes_whole() {
+    let app = App::with_usual_policy();
+    disputes_across_entities(&app);
+    let both = app.by_claims("auditor", json!({"entities": ["us", "de"]}));
+    for path in ["/v1/dlq?node=erp&partner=hamburg", "/v1/dlq/summary", "/v1/audit?node=hamburg&kind=report"] {
+        let whole = app.by("auditor").get(path).ok();
+        assert!(whole.to_string().contains("erp"), "{path}");
+        assert_eq!(both.get(path).ok(), whole, "{path}");
+    }
+}
+
 #[test]
 fn no_write_reaches_another_entity() {
     let app = App::with_usual_policy();

@@ -168,3 +168,29 @@ fn a_long_poll_waits_for_the_next_change() {
     assert_eq!(page["items"][0]["movement"]["sku_id"], "de");
     app.by("reader").get("/v1/inventory/changes?wait=61").problem(400);
 }
+
+#[test]
+fn the_few_movements_of_an_outranked_node_are_found_all_over_a_long_feed() {
+    let app = App::with_usual_policy();
+    let reports = |node, skus: &mut dyn Iterator<Item = u32>| -> Value {
+        skus.map(|sku| at(node, "10:00:00", &sku.to_string(), json!({"asn_id": sku / 8}))).collect()
+    };
+    // The carrier's bookings fill three stretches of the feed, and nothing of the second stands in the end.
+    let kept = [3, 5000, 17_000, 17_001];
+    app.ingest(reports("carrier", &mut (0..17_100)));
+    app.ingest(reports("erp", &mut (0..17_100).filter(|sku| !kept.contains(sku) && *sku != 9000)));
+    let then = app.by("auditor").get("/v1/audit/checkpoint").ok()["seq"].clone();
+    app.ingest(reports("erp", &mut [9000].into_iter()));
+    app.ingest(json!([at("carrier", "11:00:00", "last", json!({"quantity": 7}))]));
+
+    let skus = |query: &str| column(&app.by("reader").items(&format!("{MOVEMENTS}?{query}")), "sku_id");
+    for limit in [1, 100] {
+        let now = skus(&format!("winner_node=carrier&limit={limit}"));
+        assert_eq!(now, json!(["3", "5000", "17000", "17001", "last"]));
+        let earlier = skus(&format!("winner_node=carrier&limit={limit}&as_of_seq={then}"));
+        assert_eq!(earlier, json!(["3", "5000", "9000", "17000", "17001"]));
+    }
+    for far_away in ["quantity=7", "event_ts=2025-05-05T11:00:00Z", "event_ts_from=2025-05-05T10:30:00Z"] {
+        assert_eq!(skus(far_away), json!(["last"]), "{far_away}");
+    }
+}

@@ -118,9 +118,30 @@ fn disagreements_after_one_zone_changed_its_clocks_are_a_divergence() {
 #[test]
 fn a_burst_inside_the_hour_of_a_clock_change_is_expected() {
     let app = healthy(&[11]);
-    app.ingest((0..20).map(|sku| report("memphis", "2025-11-02 01:30", json!({"sku_id": sku}))).collect());
-    plant(&app, 10, "2025-11-02T01:10:00-05:00", "2025-11-02T07:10:00Z");
+    app.ingest((0..99).map(|sku| report("memphis", "2025-11-02 01:30", json!({"sku_id": sku}))).collect());
+    // More than one page of dead letters.
+    plant(&app, 5100, "2025-11-02T01:10:00-05:00", "2025-11-02T07:10:00Z");
     let signals = app.by("reader").items(&format!("{YEAR}&limit=2"));
     assert_eq!(signals.iter().filter(|it| it["signal"] == "systemic_drift" && it["expected"] == true).count(), 2);
     assert_eq!(firing(&app, YEAR), [] as [Value; 0]);
+}
+
+#[test]
+fn the_metrics_count_records_signals_and_open_disputes() {
+    let app = healthy(&[5]);
+    plant(&app, 10, "2025-05-05 10:00", "2025-05-05T18:00:00Z");
+    let metrics = app.by("reader").get("/metrics").text;
+    for line in [
+        "# TYPE dateline_records_total counter",
+        "# TYPE dateline_dead_lettered_records_total counter",
+        r#"dateline_records_total{outcome="resolved",stream="inventory"} 290"#,
+        r#"dateline_dead_lettered_records_total{reason="SUSPECTED_DUPLICATE",stream="inventory"} 10"#,
+        r#"dateline_open_dead_letters{reason="SUSPECTED_DUPLICATE"} 10"#,
+        r#"dateline_open_dead_letters{reason="LATE_REVERSION"} 0"#,
+        r#"dateline_signal_firing{signal="systemic_drift"} 1"#,
+        r#"dateline_signal_firing{signal="late_arrivals"} 0"#,
+        r#"dateline_http_request_duration_seconds_count{route="/v1/inventory/batches",status="200"} 2"#,
+    ] {
+        assert!(metrics.lines().contains(line), "no {line} in {metrics}");
+    }
 }
