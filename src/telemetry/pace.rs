@@ -80,7 +80,7 @@ impl Pace {
         (self.period + self.period * 3 / 4).max(self.period + SECOND)
     }
 
-    fn counts_in(self, interval: i64) -> f64 {
+    pub fn counts_in(self, interval: i64) -> f64 {
         self.step as f64 * interval as f64 / self.period as f64
     }
 

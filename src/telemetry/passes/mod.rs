@@ -12,6 +12,7 @@ mod unwrap;
 use itertools::Itertools;
 
 pub(super) use self::neighbours::{Shortcut, shortcut, unsettles};
+use self::unwrap::Dealt;
 use super::{
     Fold, Reading,
     once::{Placement, keep_each_cycle_once},
@@ -89,12 +90,15 @@ pub(super) fn settle(
         let mut setting = Setting { fold, plant, before, after, pace, readings: &readings, cycles: Vec::new() };
         setting.gather(counter_of, false);
         setting.pace = pace.or_else(|| setting.own_pace());
-        let groups = counter::rising(&setting).unwrap_or_else(|| {
+        let rising = counter::rising(&setting);
+        if rising.is_none() {
             // A counter that comes round again may show one value under one stamp in both passes.
             setting.gather(counter_of, true);
-            counter::grouped(&setting, unwrap::order(&setting))
-        });
-        for ((at, reading), (pass, is_sure)) in part.iter().zip(&readings).zip(setting.decide(&groups)) {
+        }
+        let dealt = (rising.is_none() || setting.may_lap()).then(|| Dealt::of(&setting));
+        let groups = rising.or_else(|| Some(counter::grouped(&setting, dealt.as_ref()?.order()))).unwrap_or_default();
+        for ((at, reading), (pass, is_sure)) in part.iter().zip(&readings).zip(setting.decide(&groups, dealt.as_ref()))
+        {
             if reading.fold.is_some() {
                 placements[*at].at = setting.instant(fold.first(reading.at), pass);
                 placements[*at].assumed = !is_sure;
@@ -155,6 +159,12 @@ impl Setting<'_> {
         Some(Pace { per_stamp: if per_stamp > 2 { per_stamp } else { 1 }, ..pace })
     }
 
+    /// Whether the counter can come all the way round within the fold.
+    fn may_lap(&self) -> bool {
+        let laps = |(pace, modulus): (Pace, u64)| pace.counts_in(2 * self.fold.length) >= modulus as f64;
+        self.cycles[0].counter.is_some() && self.pace.zip(self.plant.sequence_modulus).is_some_and(laps)
+    }
+
     fn instant(&self, stamp: Instant, pass: Pass) -> Instant {
         if pass == Pass::First { stamp } else { stamp + self.fold.length }
     }
@@ -176,10 +186,16 @@ impl Setting<'_> {
     }
 
     /// The pass of each reading, and whether there is evidence for it.
-    fn decide(&self, groups: &[Vec<usize>]) -> Vec<(Pass, bool)> {
+    fn decide(&self, groups: &[Vec<usize>], dealt: Option<&Dealt>) -> Vec<(Pass, bool)> {
         let mut passes = vec![None; self.readings.len()];
         let mut open = Vec::new();
         let by_counter = counter::bounds(self, groups);
+
+        let is_doubted = |cycle: usize, pass| {
+            let is_hinted =
+                matches!((self.cycles[cycle].hint, pass), (Hint::First, Pass::First) | (Hint::Second, Pass::Second));
+            !is_hinted && dealt.is_some_and(|dealt| dealt.doubts(cycle, pass, by_counter[cycle].is_some()))
+        };
         let is_open = |cycle: &usize| by_counter[*cycle].is_none();
         let lone = groups.iter().filter(|group| group.iter().any(is_open)).exactly_one().ok();
         match lone.filter(|group| self.may_lie_in_both_passes(group)) {
@@ -189,14 +205,15 @@ impl Setting<'_> {
         for &at in groups.iter().flatten() {
             let cycle = &self.cycles[at];
             if let Some(pass) = by_counter[at] {
-                passes[cycle.members.clone()].fill(Some((pass, true)));
+                passes[cycle.members.clone()].fill(Some((pass, !is_doubted(at, pass))));
             } else if passes[cycle.members.clone()].contains(&None) {
-                open.push(cycle);
+                open.push(at);
             }
         }
-        let by_pace = self.split(&open, &passes);
-        for (cycle, told) in open.into_iter().zip(by_pace) {
-            passes[cycle.members.clone()].iter_mut().for_each(|pass| *pass = pass.or(Some(told)));
+        let by_pace = self.split(&open.iter().map(|at| &self.cycles[*at]).collect_vec(), &passes);
+        for (at, (pass, is_sure)) in open.into_iter().zip(by_pace) {
+            let told = (pass, is_sure && !is_doubted(at, pass));
+            passes[self.cycles[at].members.clone()].iter_mut().for_each(|pass| *pass = pass.or(Some(told)));
         }
         passes.into_iter().flatten().collect()
     }

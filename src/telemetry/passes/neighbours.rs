@@ -141,5 +141,7 @@ pub(in crate::telemetry) fn unsettles(
         return Ok(fold.span().contains(&new.at) && timeline.copies(other_pass, new)?.any(|it| it.fold.is_some()));
     };
     let leaves_second_pass = new.at >= fold.span().end && nearest.at >= fold.change && !nearest.assumed;
-    Ok(!(leaves_second_pass && new.counter.is_some() && continues(timeline, plant, fold, new, new.at)?))
+    // With a counter that wraps, the fold is weighed once more as a whole when it is over.
+    let closes_it = plant.sequence_modulus.is_some() && inward[0].fold.is_some();
+    Ok(closes_it || !(leaves_second_pass && new.counter.is_some() && continues(timeline, plant, fold, new, new.at)?))
 }

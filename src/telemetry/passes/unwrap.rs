@@ -2,8 +2,12 @@
 //!
 //! Taken by stamp, the cycles are two interleaved runs. A beam search deals each to one of them, and keeps the
 //! dealing in which the counter behaves best from the last reading before the fold to the first one after it.
+//! It also tells how much worse the counter would have to behave for a cycle to lie in the other pass.
 
-use super::{Cycle, Hint, Link, Pass, Setting, Tick, advance};
+use itertools::Itertools;
+
+use super::{Hint, Link, Pass, Setting, Tick, advance};
+use crate::audit::RecordRef;
 
 const BEAM: usize = 24;
 /// A dealing that is this far behind the best one is given up.
@@ -12,11 +16,13 @@ const HOPELESS: u32 = 40;
 #[derive(Clone, Copy, Default)]
 struct Dealing {
     cost: u32,
+    /// How often it goes against the order of the rows, which breaks ties.
+    disorder: u32,
     /// The last cycle of each pass.
     last: [Option<usize>; 2],
     first_of_second: Option<usize>,
-    /// Leads back through the choices made.
-    trail: usize,
+    /// The last of the choices that led to it.
+    choice: usize,
 }
 
 struct Search<'s> {
@@ -24,35 +30,63 @@ struct Search<'s> {
     trusts_prompt_arrivals: bool,
 }
 
-pub(super) fn order(setting: &Setting) -> Vec<usize> {
-    let search = Search { setting, trusts_prompt_arrivals: setting.all_arrived_promptly() };
-    let mut trails = vec![(0, Pass::First)];
-    let (mut beam, mut dealt) = (vec![Dealing::default()], Vec::new());
-    for at in 0..setting.cycles.len() {
-        dealt.clear();
-        for pass in [Pass::First, Pass::Second] {
-            dealt.extend(beam.iter().map(|dealing| (search.deal(*dealing, at, pass), pass)));
+struct Choice {
+    cycle: usize,
+    pass: Pass,
+    previous: usize,
+    /// Set if the search went on with a rival in its place: that one's choice, and how much less it cost.
+    gave_way_to: Option<(usize, u32)>,
+}
+
+/// For each cycle, the pass in the best dealing, and how much more the best one costs that has it in either pass.
+pub(super) struct Dealt {
+    passes: Vec<Pass>,
+    extra_costs: Vec<[u32; 2]>,
+    /// The links in the best dealing that are not steady.
+    breaks: usize,
+}
+
+impl Dealt {
+    pub fn of(setting: &Setting) -> Self {
+        let search = Search { setting, trusts_prompt_arrivals: setting.all_arrived_promptly() };
+        let (choices, beam) = search.run();
+        let rank = |dealing: &&Dealing| (search.final_cost(dealing), dealing.disorder);
+        let best = beam.iter().min_by_key(rank).expect("the beam is never empty");
+        let (mut passes, mut on_the_way) = (vec![Pass::First; setting.cycles.len()], best.choice);
+        for pass in passes.iter_mut().rev() {
+            (*pass, on_the_way) = (choices[on_the_way].pass, choices[on_the_way].previous);
         }
-        dealt.sort_by_key(|(dealing, _)| search.promise(dealing));
-        let best = dealt[0].0.cost;
-        beam.clear();
-        for (dealing, pass) in dealt.iter().take_while(|(dealing, _)| dealing.cost <= best + HOPELESS) {
-            let is_alike =
-                |kept: &Dealing| (kept.last, kept.first_of_second) == (dealing.last, dealing.first_of_second);
-            if beam.len() < BEAM && !beam.iter().any(is_alike) {
-                trails.push((dealing.trail, *pass));
-                beam.push(Dealing { trail: trails.len() - 1, ..*dealing });
+        let (mut through, mut extra_costs) = (vec![HOPELESS; choices.len()], vec![[HOPELESS; 2]; passes.len()]);
+        beam.iter().for_each(|it| through[it.choice] = search.final_cost(it) - search.final_cost(best));
+        for (at, choice) in choices.iter().enumerate().skip(1).rev() {
+            let extra = choice.gave_way_to.map_or(through[at], |(rival, lead)| through[rival] + lead);
+            for least in [&mut through[choice.previous], &mut extra_costs[choice.cycle][choice.pass as usize]] {
+                *least = extra.min(*least);
             }
         }
+        let in_order = order_of(&passes).map(|at| Some((at, passes[at])));
+        let links = [None].into_iter().chain(in_order).chain([None]).tuple_windows();
+        let breaks = links.filter(|(from, to)| search.step(*from, *to) > 0).count();
+        Self { passes, extra_costs, breaks }
     }
-    let mut trail = beam.iter().min_by_key(|dealing| search.final_cost(dealing)).map_or(0, |best| best.trail);
-    let mut passes = vec![Pass::First; setting.cycles.len()];
-    for pass in passes.iter_mut().rev() {
-        (trail, *pass) = trails[trail];
+
+    pub fn order(&self) -> Vec<usize> {
+        order_of(&self.passes).collect()
     }
-    let mut order: Vec<_> = (0..passes.len()).collect();
-    order.sort_by_key(|at| passes[*at] == Pass::Second);
-    order
+
+    /// Whether the cycle would fit the other pass about as well. The more is missing, the less a small lead means.
+    pub fn doubts(&self, cycle: usize, pass: Pass, is_by_counter: bool) -> bool {
+        let convincing = match (self.breaks, is_by_counter) {
+            (0..=1, _) => cost(Link::Counted),
+            (_, false) => cost(Link::Odd),
+            (_, true) => cost(Link::Jump) - 1,
+        };
+        self.extra_costs[cycle][1 - pass as usize] < convincing
+    }
+}
+
+fn order_of(passes: &[Pass]) -> impl Iterator<Item = usize> {
+    (0..passes.len()).sorted_by_key(|at| passes[*at] == Pass::Second)
 }
 
 fn cost(link: Link) -> u32 {
@@ -66,6 +100,38 @@ fn cost(link: Link) -> u32 {
 }
 
 impl Search<'_> {
+    /// The choices that came close, after one that stands for the start, and the dealings that are left.
+    fn run(&self) -> (Vec<Choice>, Vec<Dealing>) {
+        let mut choices = vec![Choice { cycle: 0, pass: Pass::First, previous: 0, gave_way_to: None }];
+        let (mut beam, mut dealt) = (vec![Dealing::default()], Vec::new());
+        for cycle in 0..self.setting.cycles.len() {
+            dealt.clear();
+            for pass in [Pass::First, Pass::Second] {
+                dealt.extend(beam.iter().map(|dealing| (self.deal(*dealing, cycle, pass), pass)));
+            }
+            dealt.sort_by_key(|(dealing, _)| (self.promise(dealing), dealing.disorder));
+            let best = dealt[0].0.cost;
+            beam.clear();
+            for &(dealing, pass) in dealt.iter().take_while(|(dealing, _)| dealing.cost <= best + HOPELESS) {
+                let is_alike =
+                    |kept: &&Dealing| (kept.last, kept.first_of_second) == (dealing.last, dealing.first_of_second);
+                let rival = beam.iter().find(is_alike).or(beam.first().filter(|_| beam.len() == BEAM));
+                let gave_way_to = rival.map(|rival| (rival.choice, self.promise(&dealing).0 - self.promise(rival).0));
+                if gave_way_to.is_none() {
+                    beam.push(Dealing { choice: choices.len(), ..dealing });
+                }
+                if gave_way_to.is_none_or(|(_, lead)| lead < cost(Link::Jump)) {
+                    choices.push(Choice { cycle, pass, previous: dealing.choice, gave_way_to });
+                }
+            }
+        }
+        (choices, beam)
+    }
+
+    fn record(&self, cycle: usize) -> RecordRef {
+        self.setting.readings[self.setting.cycles[cycle].members.start].record
+    }
+
     fn deal(&self, mut dealing: Dealing, at: usize, pass: Pass) -> Dealing {
         dealing.cost += match (self.setting.cycles[at].hint, pass) {
             (Hint::First, Pass::Second) => 14,
@@ -76,6 +142,8 @@ impl Search<'_> {
             (None, Pass::Second) => dealing.first_of_second = Some(at),
             (last, _) => dealing.cost += self.step(last.map(|last| (last, pass)), Some((at, pass))),
         }
+        dealing.disorder +=
+            u32::from(dealing.last[pass as usize].is_some_and(|last| self.record(last) > self.record(at)));
         dealing.last[pass as usize] = Some(at);
         dealing
     }
@@ -107,9 +175,11 @@ impl Search<'_> {
         match from.zip(to).filter(|_| link == Link::Restart && !setting.has_neighbours()) {
             // With nothing around them, only the rows tell a restart from a jump in the other order.
             Some(((from, _), (to, _))) => {
-                let record = |cycle: &Cycle| setting.readings[cycle.members.start].record;
-                let follows = record(&setting.cycles[from]) < record(&setting.cycles[to]);
-                if follows { cost(link) - 1 } else { cost(link) + 3 }
+                if self.record(from) < self.record(to) {
+                    cost(link) - 1
+                } else {
+                    cost(link) + 3
+                }
             }
             None if link == Link::Steady => self.unevenness(ticks).unwrap_or(0),
             None => cost(link),

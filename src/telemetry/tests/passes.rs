@@ -160,6 +160,48 @@ fn any_order_batching_and_redelivery_gives_the_truth() {
     }
 }
 
+/// The readings that are not as they were taken, and how many of those are not marked as assumed.
+fn misplaced(bench: &Bench, truth: &[Reading]) -> (usize, usize) {
+    let heat = |signals: &str| serde_json::from_str::<Value>(signals).unwrap()["spindle_temp_c"].as_f64().unwrap();
+    let mut found = bench.readings();
+    found.retain(|it| {
+        let taken = truth.iter().find(|taken| (taken.true_ts, taken.sequence_id) == (it.utc_ts, it.sequence_id));
+        taken.is_none_or(|taken| taken.spindle_temp_c != heat(it.signals.get()))
+    });
+    (found.len(), found.iter().filter(|it| !it.pass_assumed).count())
+}
+
+#[test]
+fn where_a_wrapping_counter_fits_both_passes_the_rows_decide_and_it_is_marked() {
+    let machine = Machine::new(("p", "Europe/Berlin"), "d", FALL_BACK - 70 * MINUTE..FALL_BACK + 70 * MINUTE);
+    // During a stop the other pass's counter comes by the same value: once in a short one, and twice in a long one.
+    for (minutes, in_doubt) in [(20, 2), (43, 130)] {
+        let stops = Vec::from_iter(Some(FALL_BACK + MINUTE..FALL_BACK + (1 + minutes) * MINUTE));
+        let machine = Machine { period: 20 * SECOND, counter: Some(5), modulus: Some(64), stops, ..machine.clone() };
+        let mut readings = machine.run(1);
+        let (bench, whole) = answer(&machine, &readings, usize::MAX, 1 << 30);
+        let assumed = |bench: &Bench| bench.readings().iter().filter(|it| it.pass_assumed).count();
+        assert_eq!((misplaced(&bench, &readings), assumed(&bench)), ((0, 0), in_doubt), "{minutes} minutes");
+        assert!(answer(&machine, &readings, 15, 1 << 30).1 == whole, "{minutes} minutes, as they were taken");
+        readings.reverse();
+        let (bench, _) = answer(&machine, &readings, 200, 1 << 30);
+        assert_eq!((misplaced(&bench, &readings).1, assumed(&bench)), (0, in_doubt), "{minutes} minutes, reversed");
+    }
+}
+
+#[test]
+fn with_many_readings_missing_a_wrapping_counter_is_right_or_marked() {
+    for seed in 0..40 {
+        let mut rng = Rng::with_seed(seed);
+        let machine =
+            Machine { modulus: Some(64), counter: Some(seed), sends_arrival: false, ..random_machine(&mut rng) };
+        let mut readings = machine.run(seed);
+        rng.shuffle(&mut readings);
+        let (bench, _) = answer(&machine, &readings[..readings.len() / 2], usize::MAX, 1 << 30);
+        assert_eq!(misplaced(&bench, &readings).1, 0, "seed {seed}: {machine:?}");
+    }
+}
+
 #[test]
 fn where_a_file_is_cut_changes_nothing_and_sending_it_again_adds_nothing() {
     let span = FALL_BACK - 2 * HOUR..FALL_BACK + 2 * HOUR;
