@@ -43,7 +43,7 @@ CREATE INDEX ON dead_letters (filed_at) WHERE status = 'open' AND filed_at IS NO
 
 -- Called once for each device, so that each call is one index scan and, on Citus, goes to one shard.
 CREATE FUNCTION last_segment_at(key bigint) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$ BEGIN
-    RETURN (SELECT max(last_at) FROM telemetry_segments WHERE device_key = key);
+    RETURN (SELECT last_at FROM telemetry_segments WHERE device_key = key ORDER BY last_at DESC LIMIT 1);
 END $$;
 
 CREATE FUNCTION segments_within(key bigint, start timestamptz, stop timestamptz, head bigint)

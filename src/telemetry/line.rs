@@ -117,9 +117,11 @@ pub fn device_of(line: &str) -> serde_json::Result<Device> {
 
 /// A device's lines among others, each with its instant.
 pub fn lines_of<'t>(prefix: &'t str, text: &'t str) -> impl Iterator<Item = (Instant, &'t str)> {
-    text.split_inclusive('\n').filter_map(move |line| {
-        let (at, _) = line.strip_prefix(prefix)?.split_once(',')?;
-        Some((Instant(at.parse().ok()?), line))
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', text.as_bytes()).filter_map(move |end| {
+        let line = &text[std::mem::replace(&mut start, end + 1)..=end];
+        let rest = line.strip_prefix(prefix)?;
+        Some((Instant(rest[..rest.bytes().position(|byte| byte == b',')?].parse().ok()?), line))
     })
 }
 

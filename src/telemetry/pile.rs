@@ -14,7 +14,8 @@ const ROOM: usize = FULL_AT + FULL_AT / 4;
 pub struct Pile {
     text: String,
     pieces: Vec<Piece>,
-    last_pieces: HashMap<Device, usize>,
+    /// By the device's key, which keeps it small enough to stay in the processor's cache.
+    last_pieces: HashMap<i64, usize>,
 }
 
 /// Lines of one device.
@@ -28,7 +29,7 @@ impl Pile {
         if self.text.is_empty() {
             self.text.reserve(ROOM);
         }
-        let previous = self.last_pieces.insert(device.clone(), self.pieces.len());
+        let previous = self.last_pieces.insert(device.key(), self.pieces.len());
         self.pieces.push(Piece { text: self.text.len()..self.text.len() + lines.len(), previous });
         self.text.push_str(lines);
     }
@@ -46,25 +47,24 @@ impl Pile {
     }
 
     /// In the order in which they were added.
-    fn pieces_of(&self, device: &Device) -> impl Iterator<Item = &str> {
-        let newest_first = std::iter::successors(self.last_pieces.get(device).copied(), |at| self.pieces[*at].previous);
+    fn pieces_of(&self, key: i64) -> impl Iterator<Item = &str> {
+        let newest_first = std::iter::successors(self.last_pieces.get(&key).copied(), |at| self.pieces[*at].previous);
         newest_first.map(|at| &self.text[self.pieces[at].text.clone()]).collect_vec().into_iter().rev()
     }
 
     pub fn latest(&self, device: &Device) -> Option<Instant> {
         let prefix = device.prefix();
-        self.pieces_of(device).flat_map(|piece| lines_of(&prefix, piece)).map(|(at, _)| at).max()
+        self.pieces_of(device.key()).flat_map(|piece| lines_of(&prefix, piece)).map(|(at, _)| at).max()
     }
 
     /// Lays a device's lines in these spans over the older ones in `versions`.
     pub fn load(&self, device: &Device, spans: &[Span], versions: &mut Versions) -> serde_json::Result<()> {
         let prefix = device.prefix();
-        self.pieces_of(device).try_for_each(|piece| versions.add(&prefix, piece, |at| is_within(spans, at)))
+        self.pieces_of(device.key()).try_for_each(|piece| versions.add(&prefix, piece, |at| is_within(spans, at)))
     }
 
     /// By key, which is the order of their index.
     pub fn segments(&self) -> impl Iterator<Item = Segment> {
-        let devices = self.last_pieces.keys().sorted_by_cached_key(|device| device.key());
-        devices.flat_map(|device| Segment::cut(device, self.pieces_of(device)))
+        self.last_pieces.keys().sorted().flat_map(|key| Segment::cut(*key, self.pieces_of(*key).collect()))
     }
 }

@@ -51,7 +51,9 @@ pub struct Refusals(Vec<u64>);
 
 impl Refusals {
     pub fn insert(&mut self, place: Instant) {
-        self.0.resize(BITS / 64, 0);
+        if self.is_empty() {
+            self.0 = vec![0; BITS / 64];
+        }
         let (word, bit) = position(place);
         self.0[word] |= bit;
     }

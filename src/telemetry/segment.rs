@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Device, device_of, lines_of};
+use super::{device_of, lines_of};
 use crate::time::{DAY, Instant};
 
 /// The most that a segment's first and last instants lie apart. The SQL function `segments_within` relies on it.
@@ -23,11 +23,20 @@ pub fn weight_of(line: &str) -> usize {
 }
 
 impl Segment {
-    /// The sort is stable, so a reading's versions stay in order.
-    pub(super) fn cut<'t>(device: &Device, pieces: impl Iterator<Item = &'t str>) -> Vec<Self> {
-        let (prefix, device_key) = (device.prefix(), device.key());
-        let lines = pieces.flat_map(|piece| lines_of(&prefix, piece)).sorted_by_key(|(at, _)| *at).collect_vec();
-        let (mut segments, mut rest) = (Vec::new(), lines.as_slice());
+    /// Each piece holds lines of one of the devices with this key.
+    pub(super) fn cut(device_key: i64, mut pieces: Vec<&str>) -> Vec<Self> {
+        let mut segments = Vec::new();
+        while let Some(first) = pieces.first() {
+            let prefix = device_of(first).expect("its device was known when it was added").prefix();
+            let own = pieces.extract_if(.., |piece| piece.starts_with(&prefix));
+            // The sort is stable, so a reading's versions stay in order.
+            let lines = own.flat_map(|piece| lines_of(&prefix, piece)).sorted_by_key(|(at, _)| *at).collect_vec();
+            Self::cut_sorted(device_key, &lines, &mut segments);
+        }
+        segments
+    }
+
+    fn cut_sorted(device_key: i64, mut rest: &[(Instant, &str)], segments: &mut Vec<Self>) {
         while let Some(&(first_at, _)) = rest.first() {
             let mut weight = 0;
             let fits = |(at, line): &&(Instant, &str)| {
@@ -40,7 +49,6 @@ impl Segment {
             let lines = own.iter().map(|(_, line)| *line).collect_vec().concat();
             segments.push(Self { device_key, first_at, last_at: own[own.len() - 1].0, weight, lines });
         }
-        segments
     }
 
     /// Whether its key and instants lead to all of its lines.

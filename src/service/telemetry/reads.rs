@@ -97,7 +97,7 @@ pub async fn devices(app: Arc<App>, caller: Caller, filter: DeviceFilter, paging
     let mut in_tail: HashMap<Device, Option<Instant>> =
         page.items.iter().map(|device| (device.clone(), None)).collect();
     let note_latest = |lines: &str| {
-        for (device, line) in lines.lines().filter_map(|line| Some((device_of(line).ok()?, line))) {
+        for (device, line) in lines.split_inclusive('\n').filter_map(|line| Some((device_of(line).ok()?, line))) {
             if let Some(latest) = in_tail.get_mut(&device) {
                 *latest = lines_of(&device.prefix(), line).map(|(at, _)| at).max().max(*latest);
             }

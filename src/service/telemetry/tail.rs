@@ -65,7 +65,10 @@ impl Telemetry {
                 let device = device_of(lines).map_err(|error| store::Error::Decode(error.into()))?;
                 let prefix = device.prefix();
                 let own = lines.split_inclusive('\n').take_while(|line| line.starts_with(&prefix)).map(str::len).sum();
-                let (own, rest) = lines.split_at(if own == 0 { lines.len() } else { own });
+                if own == 0 {
+                    return Err(store::Error::Decode("a line in telemetry_tail does not start with its device".into()));
+                }
+                let (own, rest) = lines.split_at(own);
                 self.timelines.forget(&device);
                 let refused = lines_of(&prefix, own).map(|(at, _)| at).filter(|at| *at < MEASURED_FROM);
                 refused.for_each(|place| self.timelines.refusals.insert(place));

@@ -90,13 +90,15 @@ pub(super) fn settle(
         let mut setting = Setting { fold, plant, before, after, pace, readings: &readings, cycles: Vec::new() };
         setting.gather(counter_of, false);
         setting.pace = pace.or_else(|| setting.own_pace());
-        let rising = counter::rising(&setting);
-        if rising.is_none() {
-            // A counter that comes round again may show one value under one stamp in both passes.
-            setting.gather(counter_of, true);
-        }
-        let dealt = (rising.is_none() || setting.may_lap()).then(|| Dealt::of(&setting));
-        let groups = rising.or_else(|| Some(counter::grouped(&setting, dealt.as_ref()?.order()))).unwrap_or_default();
+        let (groups, dealt) = match counter::rising(&setting) {
+            Some(groups) => (groups, setting.may_lap().then(|| Dealt::of(&setting))),
+            None => {
+                // A counter that comes round again may show one value under one stamp in both passes.
+                setting.gather(counter_of, true);
+                let dealt = Dealt::of(&setting);
+                (counter::grouped(&setting, dealt.order()), Some(dealt))
+            }
+        };
         for ((at, reading), (pass, is_sure)) in part.iter().zip(&readings).zip(setting.decide(&groups, dealt.as_ref()))
         {
             if reading.fold.is_some() {

@@ -21,31 +21,27 @@ use crate::{
     time::{Instant, ZoneRules},
 };
 
-#[derive(Default)]
-struct Memory(BTreeMap<Device, String>);
-
-impl Memory {
-    fn versions(&self, device: &Device, wanted: impl Fn(Instant) -> bool) -> Versions {
+impl Pile {
+    fn versions(&self, device: &Device, spans: &[Span]) -> Versions {
         let mut versions = Versions::default();
-        versions.add(&device.prefix(), self.0.get(device).map_or("", String::as_str), wanted).unwrap();
+        self.load(device, spans, &mut versions).unwrap();
         versions
     }
 }
 
-impl Archive for Memory {
+impl Archive for Pile {
     type Error = ();
 
     async fn latest(&mut self, devices: &[&Device]) -> Result<Vec<Option<Instant>>, ()> {
-        let latest = |device: &&Device| lines_of(&device.prefix(), self.0.get(*device)?).map(|(at, _)| at).max();
-        Ok(devices.iter().map(latest).collect())
+        Ok(devices.iter().map(|device| Pile::latest(self, device)).collect())
     }
 
     async fn load(&mut self, wanted: &[(&Device, &[Span])]) -> Result<Vec<Versions>, ()> {
-        Ok(wanted.iter().map(|(device, spans)| self.versions(device, |at| is_within(spans, at))).collect())
+        Ok(wanted.iter().map(|(device, spans)| self.versions(device, spans)).collect())
     }
 
     fn append(&mut self, device: &Device, lines: &str) {
-        self.0.entry(device.clone()).or_default().push_str(lines);
+        self.add(device, lines);
     }
 }
 
@@ -54,7 +50,7 @@ struct Bench {
     policy: Policy,
     head: Head,
     timelines: Timelines,
-    memory: Memory,
+    memory: Pile,
     entries: Vec<Entry>,
     disputes: BTreeMap<Id, Dispute>,
 }
@@ -73,7 +69,7 @@ impl Bench {
             policy: Policy::check(document, 1, &ZoneRules::bundled()).unwrap(),
             head: Head::default(),
             timelines: Timelines::default(),
-            memory: Memory::default(),
+            memory: Pile::default(),
             entries: Vec::new(),
             disputes: BTreeMap::new(),
         }
@@ -115,7 +111,7 @@ impl Bench {
     fn report<R: Report>(&self, mut report: R) -> Vec<R::Item> {
         let mut trace = Trace::new(self.policy.plant("p"), &self.policy.zones);
         let (mut marked, mut items) = (Vec::new(), Vec::new());
-        trace.extend(self.memory.versions(&Self::device(), |_| true).current(), &mut marked);
+        trace.extend(self.memory.versions(&Self::device(), &[ALWAYS]).current(), &mut marked);
         trace.finish(&mut marked);
         marked.into_iter().all(|marked| report.take(marked, &mut items));
         report.finish(&mut items);

@@ -1,7 +1,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Bench, Timelines, at};
+use super::{Bench, Segment, Timelines, at};
 
 fn record(more: Value) -> Value {
     let mut record = json!({"plant_id": "p", "device_id": "d", "local_ts": "2026-05-01 08:00:00"});
@@ -69,6 +69,32 @@ fn each_cycle_counts_once() {
         (Some(at("2026-05-01T06:00:01Z")), r#"{"heat":1}"#)
     );
     assert_eq!(readings.iter().map(|reading| reading.reset).collect::<Vec<_>>(), [false, false, true]);
+}
+
+#[test]
+fn what_is_in_memory_changes_no_entry_of_a_large_fleet() {
+    let run = |memory: usize| {
+        let (mut bench, mut rng) = (Bench::berlin(), fastrand::Rng::with_seed(1));
+        bench.timelines = Timelines::of_at_most(memory);
+        for newest in 0..6 {
+            let reading = |device: u32| {
+                let cycle = if rng.bool() { newest } else { rng.u8(..=newest) };
+                let stamp = format!("2026-05-01 08:0{cycle}");
+                record(json!({"device_id": device, "sequence_id": cycle, "local_ts": stamp, "heat": rng.u8(..2)}))
+            };
+            bench.send(&(0..200).map(reading).collect_vec());
+        }
+        (bench.entries, bench.disputes)
+    };
+    let roomy = run(1 << 30);
+    assert!(roomy.1.len() > 50 && roomy == run(100_000));
+}
+
+#[test]
+fn devices_with_the_same_key_get_segments_of_their_own() {
+    let pieces = vec!["[\"p\",\"a\",2,0]\n", "[\"p\",\"b\",1,0]\n", "[\"p\",\"a\",1,0]\n"];
+    let segments = Segment::cut(7, pieces.clone()).into_iter().map(|segment| segment.lines).collect_vec();
+    assert_eq!(segments, [[pieces[2], pieces[0]].concat(), pieces[1].into()]);
 }
 
 #[test]
