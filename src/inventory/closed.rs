@@ -5,11 +5,10 @@
 
 use std::cmp::{Ordering, Reverse};
 
+use foldhash::HashSet;
 use itertools::{EitherOrBoth, Itertools};
 
-use super::{
-    Line, Movement, Report, Verdict, arrival::HeldBack, decide::rank, excerpt::Excerpts, kin::Kin, line::Slot,
-};
+use super::{Line, Movement, Report, Verdict, arrival::HeldBack, decide::rank, excerpt::Excerpts, line::Slot};
 use crate::policy::{LineSettings, Policy};
 
 /// A run of up to this many reports is tried one by one.
@@ -76,37 +75,52 @@ impl Guard<'_> {
         if let [only] = run {
             return line.set_aside(*only, Verdict::ClosedPeriod, disturbed.lost.first().copied());
         }
+        let order = line.trial_order(run, self.settings);
         if run.len() > FEW {
-            self.hold_plain_culprits(line, &trial, run, &disturbed);
+            self.hold_plain_culprits(line, &trial, &order, &disturbed);
         }
         drop(trial);
         let size = if run.len() > FEW { run.len().div_ceil(2) } else { 1 };
-        line.trial_order(run, self.settings).chunks(size).for_each(|part| self.let_in(line, part));
+        order.chunks(size).for_each(|part| self.let_in(line, part));
     }
 
-    /// Those that by themselves disturb a booking of their excerpt, where the whole line's trial bears that out.
-    fn hold_plain_culprits(&mut self, line: &Line, trial: &Line, run: &[Slot], disturbed: &Disturbed) {
-        let excerpts = Excerpts::new(line, trial, &disturbed.lost);
+    /// Those that disturb a booking of their excerpt, where the whole line's trial bears that out.
+    fn hold_plain_culprits(&mut self, line: &Line, trial: &Line, order: &[Slot], disturbed: &Disturbed) {
+        let mut excerpts = Excerpts::new(line, trial, &disturbed.lost);
         let is_disturbed = |slot: Slot| disturbed.all.binary_search(&slot).is_ok();
         let is_borne_out = |slot: Slot| is_disturbed(slot) || is_disturbed(trial.at(slot).standing.lead);
-        // Backwards, since the trial shows nothing of a report that a later one replaced.
-        for &slot in run.iter().rev() {
+        // The trial shows nothing of a report that a later one replaced, so that one speaks for it.
+        let mut suspects = HashSet::default();
+        for &slot in order.iter().rev() {
             let successor = trial.at(slot).standing.against.filter(|_| trial.at(slot).verdict() == Verdict::Replaced);
-            let was_hidden = successor.is_some_and(|successor| self.held.contains_key(&successor));
+            if is_borne_out(slot) || successor.is_some_and(|successor| suspects.contains(&successor)) {
+                suspects.insert(slot);
+            }
+        }
+        for &slot in order {
             if self.held.contains_key(&slot) {
                 continue;
             }
-            let (mut excerpt, slots) = excerpts.around(slot);
-            excerpt.decide(self.settings);
-            let before = excerpt.closed_bookings(self.policy, self.settings);
-            excerpt.admit(slots.partition_point(|other| *other < slot) as Slot, &mut Kin::default());
-            excerpt.decide(self.settings);
-            let own = Disturbed::between(&before, &excerpt.closed_bookings(self.policy, self.settings));
-            let on_line = |at: &Slot| slots[*at as usize];
-            if own.all.iter().map(on_line).any(|it| is_borne_out(it) || (it == slot && was_hidden)) {
-                self.held.insert(slot, own.lost.iter().map(on_line).find(|lost| is_disturbed(*lost)));
+            let own = self.disturbed_in_excerpt(&excerpts, slot);
+            if own.all.iter().any(|it| is_borne_out(*it) || suspects.contains(it)) {
+                self.held.insert(slot, own.lost.into_iter().find(|lost| is_disturbed(*lost)));
+            } else if own.all.is_empty() {
+                excerpts.add(slot);
             }
         }
+    }
+
+    fn disturbed_in_excerpt(&self, excerpts: &Excerpts, newcomer: Slot) -> Disturbed {
+        let (mut excerpt, slots) = excerpts.around(newcomer);
+        let absent = excerpt.slots().filter(|(_, report)| report.verdict() == Verdict::Absent).map(|(at, _)| at);
+        let (last, earlier): (Vec<_>, Vec<_>) = absent.partition(|at| slots[*at as usize] == newcomer);
+        let [before, after] = [earlier, last].map(|batch| {
+            excerpt.admit_all(&batch, &HeldBack::default());
+            excerpt.decide(self.settings);
+            let bookings = excerpt.closed_bookings(self.policy, self.settings).into_iter();
+            bookings.map(|(at, booking)| (slots[at as usize], booking)).collect()
+        });
+        Disturbed::between(&before, &after)
     }
 }
 
