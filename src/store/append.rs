@@ -36,7 +36,7 @@ impl<'a> Statement<'a> {
         values.push_bind(head.seq as i64).push_bind(head.changes as i64).push_bind(head.disputes as i64);
         values.push_bind(head.policy_version as i32).push_bind(head.at);
         sql.push(") RETURNING seq)");
-        let (bulky, slight): (Vec<_>, Vec<_>) = appendix.tables(last.act).partition(|rows| rows.is_bulky);
+        let (bulky, slight): (Vec<_>, Vec<_>) = appendix.tables(last.act, follows).partition(|rows| rows.is_bulky);
         slight.iter().for_each(|rows| rows.insert_in(&mut sql));
         sql.push(" SELECT seq FROM moved");
         Self { bulky, query: Some(sql) }
@@ -61,7 +61,7 @@ impl<'a> Statement<'a> {
 }
 
 impl Appendix {
-    fn tables(&self, last_act: Id) -> impl Iterator<Item = Rows<'_>> {
+    fn tables(&self, last_act: Id, follows: &Head) -> impl Iterator<Item = Rows<'_>> + use<'_> {
         let acts = Rows::new(
             "acts",
             &self.acts,
@@ -90,8 +90,9 @@ impl Appendix {
         );
         let tallies = Rows::new("tally_tail", self.tallies.encode(), |_| 0, |deltas, row| _ = row.put(deltas));
         let pages = [self.pages(Shelf::Entries, |it| &it.entries), self.pages(Shelf::Changes, |it| &it.changes)];
-        let others = [acts, superseded, raw_pages, readings, tallies, dead_letter_rows::rows(&self.acts)];
-        others.into_iter().chain(pages).chain(lines::rows(&self.acts))
+        let others = [acts, superseded, raw_pages, readings, tallies];
+        let dead_letters = dead_letter_rows::rows(&self.acts, follows.disputes);
+        others.into_iter().chain(dead_letters).chain(pages).chain(lines::rows(&self.acts))
     }
 
     fn pages(&self, shelf: Shelf, of: fn(&Sealed) -> &[Page]) -> Rows<'_> {

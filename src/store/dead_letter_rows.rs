@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     audit::{Act, Dispute, Sealed},
+    id::Id,
     time::{Day, Instant},
 };
 
@@ -76,7 +77,8 @@ const OR_UPDATE: &str = "
         entities = excluded.entities, gap_s = excluded.gap_s, earliest = excluded.earliest, latest = excluded.latest,
         dispute = excluded.dispute, filed_at = excluded.filed_at";
 
-pub(super) fn rows(acts: &[Sealed]) -> Rows<'_> {
+/// The new ones, which can be copied in, and those that were among the `known` that the log had before.
+pub(super) fn rows(acts: &[Sealed], known: u64) -> [Rows<'_>; 2] {
     // One statement may not touch a row twice, so of the acts that share a commit the last one counts.
     let changed = acts.iter().flat_map(|sealed| sealed.disputes.iter().map(|it| (it.id, (&sealed.act, it))));
     let write = |(act, dispute): &(&Act, &Dispute), row: &mut Fields| {
@@ -87,5 +89,8 @@ pub(super) fn rows(acts: &[Sealed]) -> Rows<'_> {
         row.put(it.entity).put(it.entities).put(it.gap_s).put(it.earliest).put(it.latest);
         row.put(to_json(dispute)).put(it.filed_at);
     };
-    Rows::new("dead_letters", changed.collect::<BTreeMap<_, _>>().into_values(), |_| 0, write).or_update(OR_UPDATE)
+    let mut old = changed.collect::<BTreeMap<_, _>>();
+    let new = old.split_off(&Id(known + 1));
+    let [new, old] = [new, old].map(|rows| Rows::new("dead_letters", rows.into_values(), |_| 0, write));
+    [new, old.or_update(OR_UPDATE)]
 }

@@ -52,7 +52,8 @@ impl<'a> Rows<'a> {
         if self.count == 0 {
             return;
         }
-        sql.push(format_args!(", new_{0} AS (INSERT INTO {0} SELECT ", self.table));
+        let verb = if self.on_conflict.is_empty() { "new" } else { "changed" };
+        sql.push(format_args!(", {verb}_{0} AS (INSERT INTO {0} SELECT ", self.table));
         if self.count == 1 {
             (self.write)(0, &mut Fields { at: 0, form: Form::Values(sql) });
         } else {

@@ -17,7 +17,7 @@ use crate::harness::{App, Server, Session, eventually, report, token};
 
 const SENDERS: usize = 200;
 /// They offer over 6 GiB.
-const MOST_MIB: usize = 768;
+const MOST_MIB: usize = 512;
 
 /// The most records that a batch may hold, filled up to nearly the most bytes.
 fn full_batch() -> Bytes {
