@@ -89,6 +89,9 @@ pub fn serve(
     log.with_env_filter(levels).with_writer(std::io::stderr).init();
 
     let (tokens, signing_key, zones) = (settings.tokens()?, settings.signing_key()?, settings.zones()?);
+    if zones.version() < ZoneRules::bundled().version() {
+        tracing::warn!(tzdb = zones.version(), "the zone rules in DATELINE_TZDB_DIR are older than the bundled ones");
+    }
     let given_url = settings.database_url.clone().filter(|url| !url.is_empty());
     let private = given_url.is_none().then(|| PrivatePostgres::start(&settings.data_dir()?)).transpose()?;
     let url = given_url.or(private.as_ref().map(PrivatePostgres::url)).unwrap_or_default();
