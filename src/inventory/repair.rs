@@ -17,6 +17,13 @@ pub struct Reread {
     pub corrections: Corrections,
 }
 
+impl Reread {
+    /// The line that the report moves to, unless it stays on this one.
+    pub fn moves_from(&self, line: &Line) -> Option<&LineId> {
+        Some(&self.line).filter(|target| **target != line.id)
+    }
+}
+
 /// One report to read again, and the line that it is on.
 pub struct RepairStep {
     pub line: LineId,

@@ -76,12 +76,15 @@ impl Posting<'_> {
 }
 
 impl Line {
-    /// The record that a correction is about, and what earlier rulings corrected in it.
-    pub fn to_correct(&self, ruling: &Ruling) -> Result<(RecordRef, super::Corrections), Objection> {
+    /// The record that the ruling needs read again, if any, with all that it and earlier rulings correct in it.
+    pub fn to_correct(&self, ruling: &Ruling) -> Result<Option<(RecordRef, super::Corrections)>, Objection> {
+        if ruling.action != Decision::Correct {
+            return Ok(None);
+        }
         let report = self.at(Sides::of(self, ruling)?.chosen_or_only()?);
         let mut corrections = report.circumstances().corrections.clone();
         corrections.extend(ruling.fields.clone());
-        Ok((report.record, corrections))
+        Ok(Some((report.record, corrections)))
     }
 
     fn enact_all(&mut self, act: Id, rulings: Vec<(Slot, Ruled)>) {

@@ -11,7 +11,7 @@ use crate::{
     audit::{Action, Decision, Dispute, DisputeStatus, Draft, Entry, EntryKind, Objection, Ruling},
     failure::quoted,
     id::Id,
-    inventory::{Corrections, Line, LineId, Posting},
+    inventory::{Corrections, Line, Posting},
     store::{
         self,
         dead_letters::{DeadLetter, Proposal},
@@ -257,16 +257,14 @@ async fn decide_line(
 ) -> Result<(Draft, Vec<Line>), Refused> {
     let rulebook = turn.rulebook.clone();
     let mut corrected = None;
-    if ruling.action == Decision::Correct {
-        let (record, corrections) = lines[0].to_correct(ruling)?;
+    if let Some((record, corrections)) = lines[0].to_correct(ruling)? {
         let reread = recall_each(&mut turn.link, vec![record], |recall, record| {
             recall.reread_report(record, corrections.clone(), &rulebook.policy, &rulebook.history)
         });
         corrected = reread.await?.remove(&record);
     }
-    let target: Option<LineId> =
-        corrected.as_ref().map(|reread| reread.line.clone()).filter(|line| *line != lines[0].id);
-    lines.extend(turn.lines(target.iter().collect()).await?);
+    let target = corrected.iter().filter_map(|reread| reread.moves_from(&lines[0])).collect();
+    lines.extend(turn.lines(target).await?);
     let mut draft = turn.draft(&caller.sub);
     Posting::new(&mut draft, &rulebook.policy, &rulebook.history).rule(ruling, &mut lines, corrected)?;
     if !draft.entities().all(|entity| caller.sees(entity)) {

@@ -1,5 +1,7 @@
 //! Stores the facts of lines, and loads lines from them.
 
+use std::ops::RangeInclusive;
+
 use foldhash::HashMap;
 use futures_util::TryStreamExt;
 use itertools::Itertools;
@@ -42,16 +44,17 @@ struct Filed<'r> {
     facts: &'r [u8],
 }
 
-/// All that is filed with the lines of these keys, up to the act that holds entry `until`, in order of act.
+/// All that is filed with the lines of these keys, by the acts that start among these entries, in order of act.
 async fn each_filed(
     link: &mut Link,
     keys: &[i64],
-    until: u64,
+    acts: RangeInclusive<u64>,
     mut each: impl FnMut(Filed) -> Result<()> + Send,
 ) -> Result<()> {
     let row_keys = keys.iter().flat_map(|key| [bundle::key_for(*key), *key]).sorted_unstable().dedup().collect_vec();
-    let query = "SELECT line_key, act, facts FROM line_facts WHERE line_key = ANY($1) AND act <= $2 ORDER BY act";
-    let mut rows = sqlx::query(query).bind(row_keys).bind(until as i64).fetch(link);
+    let query =
+        "SELECT line_key, act, facts FROM line_facts WHERE line_key = ANY($1) AND act BETWEEN $2 AND $3 ORDER BY act";
+    let mut rows = sqlx::query(query).bind(row_keys).bind(*acts.start() as i64).bind(*acts.end() as i64).fetch(link);
     while let Some(row) = rows.try_next().await? {
         let (row_key, act) = (row.try_get(0)?, row.try_get(1)?);
         let is_bundled = row_key == bundle::key_for(row_key);
@@ -68,7 +71,7 @@ pub async fn each_fact(
     mut each: impl FnMut(Id, Facts) + Send,
 ) -> Result<()> {
     let keys = keys.iter().copied().sorted_unstable().collect_vec();
-    each_filed(link, &keys, until, |filed| {
+    each_filed(link, &keys, 0..=until, |filed| {
         if keys.binary_search(&filed.key).is_ok() {
             each(filed.act, Facts::decode(filed.facts).map_err(damaged)?);
         }
@@ -80,13 +83,18 @@ pub async fn each_fact(
 /// Fills in empty lines as they stood after entry `until`. A line that was never seen stays empty, and gets a place
 /// in its ASN's bundle if there is room.
 pub async fn fill(link: &mut Link, lines: Vec<&mut Line>, until: u64) -> Result<()> {
-    if lines.is_empty() {
+    add_facts(link, lines, 0..=until).await
+}
+
+/// Brings lines that hold the facts from before these entries up to date.
+pub async fn add_facts(link: &mut Link, lines: Vec<&mut Line>, acts: RangeInclusive<u64>) -> Result<()> {
+    if lines.is_empty() || acts.is_empty() {
         return Ok(());
     }
     let mut keyed = lines.into_iter().map(|line| (line.id.key(), line)).collect_vec();
     keyed.sort_unstable_by_key(|(key, _)| *key);
     let (keys, mut bundled) = (keyed.iter().map(|(key, _)| *key).collect_vec(), Vec::new());
-    let read = each_filed(link, &keys, until, |filed| {
+    let read = each_filed(link, &keys, acts, |filed| {
         bundled.extend(filed.is_bundled.then_some(filed.key));
         let first = keys.partition_point(|key| *key < filed.key);
         for (_, line) in keyed[first..].iter_mut().take_while(|(key, _)| *key == filed.key) {
@@ -146,7 +154,7 @@ async fn keys_of_asn(link: &mut Link, asn: &str, from: i64, limit: usize) -> Res
     let on_their_own = sqlx::query_scalar(query).bind(from.max(bundle + 1)).bind(last).bind(limit as i64);
     let mut keys: Vec<i64> = on_their_own.fetch_all(&mut *link).await?;
     let row_keys = [bundle];
-    let bundled = each_filed(link, &row_keys, i64::MAX as u64, |filed| {
+    let bundled = each_filed(link, &row_keys, 0..=i64::MAX as u64, |filed| {
         keys.extend(Some(filed.key).filter(|key| *key >= from));
         Ok(())
     });

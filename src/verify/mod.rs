@@ -1,6 +1,7 @@
 //! Checks a log without trusting the service that wrote it: the chain against a kept checkpoint, and every
 //! decision against the raw records. One thread reads and normalizes while another decides.
 
+mod compare;
 mod reading;
 mod replay;
 mod served;

@@ -1,21 +1,22 @@
 //! Decides each act again with the code that the service uses, and compares the outcome byte for byte.
 
 use anyhow::Context;
-use itertools::{EitherOrBoth, Itertools};
+use itertools::Itertools;
 
 use super::{
-    Finding, Served, Verified, differs,
+    Finding, Served, Verified,
+    compare::compare,
+    differs,
     reading::{Reading, Records},
     spill::{Key, Spill},
     telemetry::{Readings, Spilled},
 };
 use crate::{
     audit::{
-        Act, Action, BatchInfo, Decision, Draft, Entry, EntryKind, Head, Objection, Page, RawPage, Recall, RecordRef,
-        Ruling, Sealed, Tallies, Transcript,
+        Act, Action, BatchInfo, Decision, Draft, Entry, EntryKind, Head, Objection, RawPage, Recall, RecordRef, Ruling,
+        Sealed, Tallies, Transcript,
     },
     cache::Cache,
-    id::Id,
     inventory::{Arrivals, ChangeKind, Corrections, Facts, Line, LineId, Posting, RULES_VERSION, RepairStep},
     policy::Rulebook,
     telemetry,
@@ -154,10 +155,9 @@ impl<'s> Replay<'s> {
         let (Rulebook { policy, history }, seq) = (rulebook, draft.act.0);
         let impossible = |objection| impossible(seq, objection);
         let (mut lines, mut corrected) = (self.take([line])?, None);
-        if ruling.action == Decision::Correct {
-            let (record, corrections) = lines[0].to_correct(ruling).map_err(impossible)?;
-            let reread = self.recall([record])?.reread_report(record, corrections, policy, history)?;
-            lines.extend(self.take(Some(&reread.line).filter(|target| *target != line))?);
+        if let Some((record, corrections)) = lines[0].to_correct(ruling).map_err(impossible)? {
+            let reread = self.recall(record)?.reread_report(record, corrections, policy, history)?;
+            lines.extend(self.take(reread.moves_from(&lines[0]))?);
             corrected = Some(reread);
         }
         Posting::new(draft, policy, history).rule(ruling, &mut lines, corrected).map_err(impossible)?;
@@ -181,23 +181,18 @@ impl<'s> Replay<'s> {
                 let slot = line
                     .slot_of(record.id())
                     .ok_or_else(|| differs(draft.act.0, "it repairs a report that is not on that line"))?;
-                wanted.push((wanted.len(), &line.id, line.at(slot)));
+                wanted.push((&line.id, line.at(slot)));
             }
         }
-        // Read in the order that they are stored in, and decided in the order that the act gives.
-        wanted.sort_by_key(|(.., report)| report.record);
-        let mut steps = Vec::new();
-        for of_page in
-            wanted.chunk_by(|(.., a), (.., b)| (a.record.batch, a.record.page()) == (b.record.batch, b.record.page()))
-        {
-            let mut recall = self.recall([of_page[0].2.record])?;
-            for (place, line, report) in of_page {
-                let reread =
-                    recall.reread_report(report.record, report.circumstances().corrections.clone(), policy, history)?;
-                steps.push((*place, RepairStep { line: (*line).clone(), record: report.record, reread }));
-            }
-        }
-        let steps = steps.into_iter().sorted_by_key(|(place, _)| *place).map(|(_, step)| step).collect_vec();
+        let steps = self.recall_each(
+            &wanted,
+            |(_, report)| report.record,
+            |recall, (line, report)| {
+                let corrections = report.circumstances().corrections.clone();
+                let reread = recall.reread_report(report.record, corrections, policy, history)?;
+                Ok(RepairStep { line: (*line).clone(), record: report.record, reread })
+            },
+        )?;
         let targets = self.take(RepairStep::lines(&steps).iter().skip(lines.len()))?;
         lines.extend(targets);
         Posting::new(draft, policy, history).repair(steps, &mut lines, override_closed);
@@ -222,14 +217,9 @@ impl<'s> Replay<'s> {
         corrections: &Corrections,
         Rulebook { policy, history }: &Rulebook,
     ) -> anyhow::Result<Vec<(telemetry::Device, telemetry::Incoming)>> {
-        let (records, mut reread) = (records.into_iter().collect_vec(), Vec::new());
-        for of_page in records.chunk_by(|one, other| (one.batch, one.page()) == (other.batch, other.page())) {
-            let mut recall = self.recall([of_page[0]])?;
-            for record in of_page {
-                reread.push(telemetry::reread(&mut recall, *record, corrections, policy, history)?);
-            }
-        }
-        Ok(reread)
+        let read =
+            |recall: &mut Recall, record: &RecordRef| telemetry::reread(recall, *record, corrections, policy, history);
+        self.recall_each(&records.into_iter().collect_vec(), |record| *record, read)
     }
 
     fn take<'i>(&mut self, ids: impl IntoIterator<Item = &'i LineId>) -> anyhow::Result<Vec<Line>> {
@@ -253,17 +243,30 @@ impl<'s> Replay<'s> {
         }
     }
 
-    fn recall(&mut self, records: impl IntoIterator<Item = RecordRef>) -> anyhow::Result<Recall> {
-        let mut recall = Recall::default();
-        for (batch, page) in records.into_iter().map(|record| (record.batch, record.page())).unique() {
-            let missing = |batch: Id| format!("batch {batch} is not in the log");
-            recall.add_act(serde_json::from_slice(&self.spill.get(Key::Act(batch))?.with_context(|| missing(batch))?)?);
-            recall.add_page(
-                batch,
-                page,
-                RawPage(self.spill.get(Key::Page(batch, page))?.with_context(|| missing(batch))?),
-            );
+    /// Reads the items' records page by page, and gives the results in the order of the items.
+    fn recall_each<I, T>(
+        &mut self,
+        items: &[I],
+        record: impl Fn(&I) -> RecordRef,
+        read: impl Fn(&mut Recall, &I) -> anyhow::Result<T>,
+    ) -> anyhow::Result<Vec<T>> {
+        let stored = items.iter().map(record).zip(0..).sorted_unstable().collect_vec();
+        let mut results = Vec::from_iter(items.iter().map(|_| None));
+        for of_page in stored.chunk_by(|(one, _), (other, _)| (one.batch, one.page()) == (other.batch, other.page())) {
+            let mut recall = self.recall(of_page[0].0)?;
+            for &(_, place) in of_page {
+                results[place] = Some(read(&mut recall, &items[place])?);
+            }
         }
+        Ok(results.into_iter().flatten().collect())
+    }
+
+    /// The batch and the page that hold a record.
+    fn recall(&mut self, record: RecordRef) -> anyhow::Result<Recall> {
+        let (mut recall, batch) = (Recall::default(), record.batch);
+        let mut get = |key| self.spill.get(key)?.with_context(|| format!("batch {batch} is not in the log"));
+        recall.add_act(serde_json::from_slice(&get(Key::Act(batch))?)?);
+        recall.add_page(batch, record.page(), RawPage(get(Key::Page(batch, record.page()))?));
         Ok(recall)
     }
 }
@@ -290,45 +293,4 @@ fn other_version(act: &Act, rulebook: &Rulebook) -> Option<String> {
         (logged != ours)
             .then(|| format!("the log used tzdb {logged} and this verifier has {ours}; give that release with --tzdb"))
     }
-}
-
-fn compare(sealed: &Sealed, logged: &Transcript) -> Result<(), Finding> {
-    let first = sealed.act.act.0;
-    if let Some((place, difference)) = first_difference(&sealed.entries, &logged.entries) {
-        return Err(differs(first + place, difference));
-    }
-    if let Some((place, difference)) = first_difference(&sealed.changes, &logged.changes) {
-        let change = sealed.head.changes - sealed.act.changes + 1 + place;
-        return Err(differs(
-            first,
-            format!("change {change} of the ledger, made by the act that starts here: {difference}"),
-        ));
-    }
-    match sealed.header == logged.header {
-        true => Ok(()),
-        false => Err(differs(first, sides(Some(logged.header.trim_end()), Some(sealed.header.trim_end())))),
-    }
-}
-
-fn first_difference(decided: &[Page], logged: &str) -> Option<(u64, String)> {
-    if decided.iter().try_fold(logged, |rest, page| rest.strip_prefix(&page.lines)) == Some("") {
-        return None;
-    }
-    let pairs =
-        logged.split_terminator('\n').zip_longest(decided.iter().flat_map(|page| page.lines.split_terminator('\n')));
-    let mut pairs = (0..).zip(pairs.map(EitherOrBoth::left_and_right));
-    Some(
-        pairs
-            .find(|(_, (one, other))| one != other)
-            .map_or((0, "its line ends were changed".into()), |(place, (logged, decided))| {
-                (place, sides(logged, decided))
-            }),
-    )
-}
-
-fn sides(logged: Option<&str>, decided: Option<&str>) -> String {
-    let show = |line: Option<&str>| {
-        line.map_or("nothing".into(), |line| line.chars().take(1000).filter(|c| !c.is_control()).collect::<String>())
-    };
-    format!("\n  the log has:          {}\n  deciding again gives: {}", show(logged), show(decided))
 }

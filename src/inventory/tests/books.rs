@@ -127,10 +127,9 @@ impl Books {
     pub fn rule(&mut self, ruling: &Ruling) -> Result<(), Objection> {
         let mut lines = self.load(&self.disputes[&ruling.dlq_id].line);
         let mut corrected = None;
-        if ruling.action == Decision::Correct {
-            let (record, corrections) = lines[0].to_correct(ruling)?;
+        if let Some((record, corrections)) = lines[0].to_correct(ruling)? {
             let reread = self.recall.reread_report(record, corrections, &self.policy, &self.history).unwrap();
-            lines.extend(self.load(Some(&reread.line).filter(|line| **line != lines[0].id)));
+            lines.extend(self.load(reread.moves_from(&lines[0])));
             corrected = Some(reread);
         }
         let mut draft = self.draft();

@@ -17,8 +17,11 @@ use crate::{
 const ENTRIES_IN_A_STEP: usize = 4000;
 
 /// Reports that were read again, line by line.
-#[derive(Default)]
-pub struct Step(Vec<RepairStep>);
+pub struct Step {
+    steps: Vec<RepairStep>,
+    /// The lines that they are on, as they stood when the repair began.
+    lines: Vec<Line>,
+}
 
 pub struct Decided {
     pub draft: Draft,
@@ -65,7 +68,7 @@ impl Step {
             .filter(|(_, entry)| files(entry) && passes(filter.source_node.as_deref(), entry.source.as_str()));
         let filed = filings.filter_map(|(act, entry)| Some((entry.line_id(), entry.record_in(*act)?.id())));
         let filed = filed.filter(|(_, report)| arrived.contains(&report.0)).collect_vec();
-        let lines = store::lines::load(
+        let mut lines = store::lines::load(
             &mut view.link,
             filed.iter().map(|(line, _)| line.clone()).unique().collect_vec(),
             sweep.as_of,
@@ -76,13 +79,11 @@ impl Step {
         let is_selected = |report: &&Report| {
             filter.selects(report) && arrived.contains(&report.id().0) && sweep.caller.sees(&report.claim.entity)
         };
-        let is_due = |line: &&Line| {
+        let is_due = |line: &Line| {
             line.reports.iter().find(is_selected).is_some_and(|first| filed.contains(&(&line.id, first.id())))
         };
-        let selected = lines
-            .iter()
-            .filter(is_due)
-            .flat_map(|line| line.reports.iter().filter(is_selected).map(move |it| (line, it)));
+        lines.retain(is_due);
+        let selected = lines.iter().flat_map(|line| line.reports.iter().filter(is_selected).map(move |it| (line, it)));
         let selected = selected.collect_vec();
         let corrections: HashMap<_, _> =
             selected.iter().map(|(_, it)| (it.record, &it.circumstances().corrections)).collect();
@@ -94,7 +95,7 @@ impl Step {
         let steps = selected.into_iter().filter_map(|(line, report)| {
             Some(RepairStep { line: line.id.clone(), record: report.record, reread: rereads.remove(&report.record)? })
         });
-        Ok(Self(steps.collect()))
+        Ok(Self { steps: steps.collect(), lines })
     }
 
     /// Decides the lines as they stand at `head`. `None` if that changes nothing.
@@ -107,9 +108,12 @@ impl Step {
         repair_id: Id,
         effects: &mut Effects,
     ) -> Result<Option<Decided>> {
-        let (mut steps, caller) = (self.0, &sweep.caller);
-        let loaded = store::lines::load(link, RepairStep::lines(&steps), head.seq).await?;
-        let mut loaded: HashMap<LineId, Line> = loaded.into_iter().map(|line| (line.id.clone(), line)).collect();
+        let (Self { mut steps, mut lines }, caller) = (self, &sweep.caller);
+        store::lines::add_facts(link, lines.iter_mut().collect(), sweep.as_of + 1..=head.seq).await?;
+        let mut loaded: HashMap<LineId, Line> = lines.into_iter().map(|line| (line.id.clone(), line)).collect();
+        let targets = steps.iter().map(|step| &step.reread.line).filter(|id| !loaded.contains_key(*id));
+        let targets = store::lines::load(link, targets.unique().cloned().collect_vec(), head.seq).await?;
+        loaded.extend(targets.into_iter().map(|line| (line.id.clone(), line)));
         // A ruling may have corrected or moved a report since it was selected.
         steps.retain(|step| {
             let report = loaded[&step.line].slot_of(step.record.id()).map(|slot| loaded[&step.line].at(slot));
