@@ -167,6 +167,7 @@ CREATE TABLE tallies (
     quantity numeric NOT NULL,
     PRIMARY KEY (metric, day, digest)
 ) WITH (fillfactor = 70);
+CREATE INDEX ON tallies (metric, entity, day) WHERE metric IN ('dead_letters', 'standing');
 
 CREATE TABLE idempotency_keys (
     actor   text NOT NULL,

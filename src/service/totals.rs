@@ -111,9 +111,12 @@ impl Rows {
             event_type.into(),
             uom.into(),
         );
-        if Some(&key) > self.after.as_ref() {
-            update(self.rows.entry(key).or_default());
+        let is_past_the_page =
+            self.rows.len() == self.room && self.rows.last_key_value().is_some_and(|(last, _)| key > *last);
+        if Some(&key) <= self.after.as_ref() || is_past_the_page {
+            return;
         }
+        update(self.rows.entry(key).or_default());
         if self.rows.len() > self.room {
             self.rows.pop_last();
         }

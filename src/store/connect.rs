@@ -14,10 +14,8 @@ use super::{Link, Result};
 const CONNECT_WITHIN: Duration = Duration::from_secs(4);
 const PING_WITHIN: Duration = Duration::from_secs(1);
 
-/// A plan made while a table was still empty must not go on scanning it. The timeouts clear away the session of a
-/// replica that has vanished.
-const WRITER_SETTINGS: &str =
-    "SET enable_seqscan = off; SET idle_in_transaction_session_timeout = '120s'; SET lock_timeout = '60s'";
+/// They clear away the session of a replica that has vanished.
+const WRITER_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '120s'; SET lock_timeout = '60s'";
 
 pub struct Database {
     options: PgConnectOptions,
@@ -120,10 +118,12 @@ async fn check_server(link: &mut Link) -> anyhow::Result<()> {
 }
 
 /// 200 means durable, so a server that is set not to wait for its commits is asked to.
+/// Until a table is analyzed, the planner takes a look-up of a few hundred keys for a read of all of it.
 /// Citus can plan only with the values at hand, so it is left to choose.
 async fn prepare(link: &mut Link, role: &str, plans: &str) -> Result<()> {
     let settings = "
         SELECT set_config('role', $1, false), set_config('jit', 'off', false),
+               set_config('enable_seqscan', 'off', false), set_config('max_parallel_workers_per_gather', '0', false),
                set_config('plan_cache_mode', CASE WHEN to_regnamespace('citus') IS NULL THEN $2 ELSE 'auto' END, false),
                set_config('default_transaction_isolation', 'read committed', false),
                set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)";

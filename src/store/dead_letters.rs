@@ -6,7 +6,12 @@ use serde::Deserialize;
 use sqlx::{Encode, Postgres, QueryBuilder, Row, Type, postgres::PgRow};
 use utoipa::IntoParams;
 
-use super::{Link, Result, from_json, seek::Seek, to_json, types::column};
+use super::{
+    Link, Result, from_json,
+    seek::{INDEXED, Seek, UNINDEXED},
+    to_json,
+    types::column,
+};
 use crate::{
     Name,
     audit::{Dispute, DisputeStatus, Filing, Head, Pair, Ruling, Stream},
@@ -97,17 +102,23 @@ pub async fn list(
     ids: RangeInclusive<u64>,
     limit: usize,
 ) -> Result<Vec<DeadLetter>> {
-    let seek = Seek { select: SELECT, key: "dlq_id", keys: ids, window: FIRST_WINDOW.max(2 * limit as u64), limit };
+    let seek = Seek { select: SELECT, key: "dlq_id", keys: ids, window: FIRST_WINDOW, limit };
     let rows = seek.rows(link, |query| {
+        compare(query, "sku_id =", filter.sku_id.as_deref());
+        compare(query, "asn_id =", filter.asn_id.as_deref());
+        compare(query, "device_id =", filter.device_id.as_deref());
+        let only_day = filter.day_from.filter(|day| filter.day_to == Some(*day) && entities.is_none());
+        compare(query, "day =", only_day);
+        // Without statistics a status looks as rare as these, so the rest is then kept from the indexes.
+        let is_narrow = [&filter.sku_id, &filter.asn_id, &filter.device_id].into_iter().any(Option::is_some);
+        let [open, close] = if is_narrow || only_day.is_some() { UNINDEXED } else { INDEXED };
+        query.push(" AND ").push(open);
         let plants = filter.plant_id.as_ref().map(|_| Stream::Telemetry);
         compare(query, "failure_reason =", filter.failure_reason.map(<&str>::from));
         compare(query, "status =", filter.status.map(<&str>::from));
         compare(query, "stream =", filter.stream.map(<&str>::from));
         compare(query, "stream =", plants.map(<&str>::from));
         compare(query, "source =", filter.plant_id.as_deref());
-        compare(query, "sku_id =", filter.sku_id.as_deref());
-        compare(query, "asn_id =", filter.asn_id.as_deref());
-        compare(query, "device_id =", filter.device_id.as_deref());
         compare(query, "opened_at >=", filter.opened_from);
         compare(query, "opened_at <", filter.opened_before);
         query.push(" AND (true");
@@ -128,7 +139,7 @@ pub async fn list(
             query.push(" AND entity = ANY(").push_bind(&entities);
             query.push(") OR entities IS NOT NULL AND entities::jsonb ?| ").push_bind(&entities);
         }
-        query.push(")");
+        query.push(")").push(close);
     });
     rows.await?.into_iter().map(dead_letter).collect()
 }

@@ -9,6 +9,10 @@ use sqlx::{Postgres, QueryBuilder, postgres::PgRow};
 
 use super::{Link, Result};
 
+/// What goes before and after conditions, each with its `AND`, so that an index may serve them or none can.
+pub const INDEXED: [&str; 2] = ["true", ""];
+pub const UNINDEXED: [&str; 2] = ["coalesce(true", ", false)"];
+
 pub struct Seek<'a> {
     /// The query up to its `WHERE`.
     pub select: &'a str,
@@ -28,10 +32,10 @@ impl Seek<'_> {
         let (mut from, last) = keys.into_inner();
         let (mut rows, mut is_near) = (Vec::new(), true);
         while from <= last && rows.len() < limit {
-            // No index serves `key + 0`, nor what stands inside `coalesce`.
+            // No index serves `key + 0`.
             let (to, key, [open, close]) = match is_near {
-                true => (last.min(from.saturating_add(window)), key.to_owned(), ["coalesce(true", ", false)"]),
-                false => (last, format!("{key} + 0"), ["true", ""]),
+                true => (last.min(from.saturating_add(window)), key.to_owned(), UNINDEXED),
+                false => (last, format!("{key} + 0"), INDEXED),
             };
             let mut query = QueryBuilder::new(format!("{select} WHERE {key} BETWEEN "));
             query.push_bind(from as i64).push(" AND ").push_bind(to as i64).push(" AND ").push(open);
