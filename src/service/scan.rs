@@ -1,7 +1,8 @@
 //! Walks the lines of the audit or of the change feed in order, skipping pages that cannot match.
 
-use std::{collections::VecDeque, ops::RangeInclusive};
+use std::{collections::VecDeque, ops::RangeInclusive, sync::LazyLock};
 
+use memchr::memmem::Finder;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Result, compute};
@@ -88,7 +89,7 @@ impl Scan {
             while let Some(page) = self.pages.front() {
                 let rest = self.rest();
                 for (number, line) in page.numbered_lines().filter(|(number, _)| rest.contains(number)) {
-                    if self.needles.iter().all(|needle| line.contains(needle)) {
+                    if self.may_match(line) {
                         found.extend(Some(serde_json::from_str(line)?).filter(&keep).map(|item| (page.act, item)));
                     }
                     if found.len() == wanted {
@@ -101,6 +102,11 @@ impl Scan {
             self.next = self.fetched_to + 1;
             Ok(found)
         })
+    }
+
+    fn may_match(&self, line: &str) -> bool {
+        self.needles.iter().all(|needle| line.contains(needle))
+            && self.filter.days.as_ref().is_none_or(|days| fiscal_day(line).is_some_and(|day| days.contains(&day)))
     }
 
     async fn fetch(&mut self, link: &mut Link, wanted: usize) -> Result<()> {
@@ -129,4 +135,11 @@ impl Scan {
         }
         Ok(found)
     }
+}
+
+/// The first in a line is the entry's or the movement's own. A value cannot hold the name, since quotes are escaped.
+fn fiscal_day(line: &str) -> Option<Day> {
+    static FIELD: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""fiscal_day":""#));
+    let value = &line[FIELD.find(line.as_bytes())? + FIELD.needle().len()..];
+    value.split('"').next()?.parse().ok()
 }
