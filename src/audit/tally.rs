@@ -131,8 +131,8 @@ impl Tallies {
         self.0.iter().filter(|(_, sum)| sum.count != 0 || !sum.quantity.is_zero())
     }
 
-    pub fn drain(&mut self) -> impl Iterator<Item = (TallyKey, Sum)> {
-        self.0.drain()
+    pub fn absorb(&mut self, other: Self) {
+        if self.0.is_empty() { *self = other } else { self.merge(other.0) }
     }
 
     /// `None` if there is nothing to store.

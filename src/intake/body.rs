@@ -183,12 +183,12 @@ pub struct Batch<'t> {
 
 impl Batch<'_> {
     /// Reads every record. If a number can be read two ways, the other records are asked first.
-    pub fn read<T>(
+    pub fn read<T, B: FromIterator<T>>(
         &mut self,
         shape: &'static Shape,
         feed: Option<&Feed>,
         mut each: impl FnMut(&Record, &str) -> T,
-    ) -> Vec<T> {
+    ) -> B {
         loop {
             let mut reader = Reader::new(shape, &self.layout, feed);
             let read = self.records.iter().map(|raw| each(reader.read(raw), raw)).collect();

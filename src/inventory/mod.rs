@@ -4,6 +4,7 @@
 //! itself again. A [`Posting`] writes down the difference that made.
 
 mod arrival;
+mod batch;
 mod claim;
 mod closed;
 mod decide;
@@ -30,7 +31,8 @@ pub use claim::{Action, Claim, LineId, Moment};
 pub use facts::{Facts, LineFacts};
 pub use line::{Line, Report, Verdict};
 pub use movement::{Change, ChangeKind, Movement, Precision};
-pub use normalize::{Arrivals, Corrections, normalize};
+pub use batch::Arrivals;
+pub use normalize::{Corrections, normalize};
 pub use observe::MIN_DISPUTES;
 pub use posting::Posting;
 pub use repair::{RepairStep, Reread};

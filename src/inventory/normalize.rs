@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -17,30 +16,6 @@ use crate::{
 
 /// A person's values for named fields, by field name.
 pub type Corrections = BTreeMap<String, String>;
-
-/// A batch's claims with their places in it, line by line in order of first appearance.
-#[derive(Default)]
-pub struct Arrivals(pub IndexMap<LineId, Claims, foldhash::fast::RandomState>);
-
-pub type Claims = Vec<(u32, Claim)>;
-
-impl Arrivals {
-    pub fn lines(&self) -> Vec<&LineId> {
-        self.0.keys().collect()
-    }
-}
-
-impl FromIterator<(u32, (LineId, Claim))> for Arrivals {
-    fn from_iter<I: IntoIterator<Item = (u32, (LineId, Claim))>>(claims: I) -> Self {
-        let claims = claims.into_iter();
-        let mut lines: IndexMap<_, Claims, _> =
-            IndexMap::with_capacity_and_hasher(claims.size_hint().0, Default::default());
-        for (index, (line, claim)) in claims {
-            lines.entry(line).or_insert_with(|| Vec::with_capacity(2)).push((index, claim));
-        }
-        Self(lines)
-    }
-}
 
 /// Keeps the first thing that is wrong, while the other fields are still read for the person who has to look.
 struct Faults(Option<Failure>);

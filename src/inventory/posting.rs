@@ -6,10 +6,10 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::{
-    Arrivals, Change, ChangeKind, Claim, Facts, Line, LineFacts, LineId, MAX_REPORTS_ON_LINE, Movement, Report,
+    Arrivals, Change, ChangeKind, Facts, Line, LineFacts, LineId, MAX_REPORTS_ON_LINE, Movement, Report,
     Verdict,
     kin::Kin,
-    line::{Booking, Circumstances, Slot},
+    line::{Booking, Circumstances, Slot, Standing},
 };
 use crate::{
     audit::{BatchInfo, Counter, Draft, Entry, EntryKind, RecordRef, Stream},
@@ -38,7 +38,7 @@ impl<'a> Posting<'a> {
 
     /// Takes a batch's claims into their lines, which are given in the same order.
     /// Returns those for which there was no room, on lines of their own, to be received in turn.
-    pub fn receive(&mut self, batch: &BatchInfo, arrivals: Arrivals, lines: &mut [Line]) -> Arrivals {
+    pub fn receive(&mut self, batch: &BatchInfo, mut arrivals: Arrivals, lines: &mut [Line]) -> Arrivals {
         let records = batch.records as usize;
         if self.draft.entries.is_empty() {
             // With room for the older reports whose status changes, since growing would copy megabytes.
@@ -49,17 +49,22 @@ impl<'a> Posting<'a> {
         }
         let (upload, floor) = (batch.upload_key(&self.draft.actor), self.policy.document.inventory.watermark);
         let circumstances = Circumstances { upload, floor, ..Circumstances::default() };
-        let template = Report {
-            record: RecordRef { batch: self.draft.act, index: 0 },
-            arrival_day: batch.arrived_at.utc_day(),
+        let circumstances = (circumstances != Circumstances::default()).then(|| Box::new(circumstances));
+        let (act, arrival_day) = (self.draft.act, batch.arrived_at.utc_day());
+        let absent = |(index, claim)| Report {
+            record: RecordRef { batch: act, index },
+            arrival_day,
+            claim,
+            late: false,
             set_aside: true,
-            circumstances: (circumstances != Circumstances::default()).then(|| circumstances.into()),
-            ..Report::default()
+            standing: Standing::default(),
+            circumstances: circumstances.clone(),
         };
-        let (mut overflow, mut before) = (Vec::new(), Line::default());
-        for ((_, claims), line) in arrivals.0.into_iter().zip(lines) {
+        let (mut overflow, mut before) = (Arrivals::default(), Line::default());
+        for (number, line) in lines.iter_mut().enumerate() {
             before.copy_from(line);
-            let repeats = self.add_claims(line, claims, &template, &mut overflow);
+            let kin = Kin::of(line, arrivals.claims_on(number));
+            let repeats = line.add_reports(arrivals.take(number).map(absent), kin, &mut overflow);
             let new: SmallVec<[Slot; 4]> = (before.reports.len() as Slot..line.reports.len() as Slot).collect();
             if !new.is_empty() {
                 if before.reports.iter().all(|report| report.claim.fault().is_some()) {
@@ -69,44 +74,7 @@ impl<'a> Posting<'a> {
             }
             self.record(&before, line, &repeats);
         }
-        overflow.into_iter().collect()
-    }
-
-    /// Returns the exact redeliveries. They get an audit entry, but no place on the line.
-    fn add_claims(
-        &self,
-        line: &mut Line,
-        claims: super::normalize::Claims,
-        template: &Report,
-        overflow: &mut Vec<(u32, (LineId, Claim))>,
-    ) -> Vec<Report> {
-        let (mut repeats, known) = (Vec::new(), line.reports.len());
-        line.reports.reserve_exact(claims.len().min(MAX_REPORTS_ON_LINE));
-        let mut kin = Kin::of(line, claims.iter().map(|(_, claim)| claim));
-        for (index, claim) in claims {
-            let mut report = Report { claim, ..template.clone() };
-            report.record.index = index;
-            let is_same_text = |slot: &Slot| line.at(*slot).claim.fingerprint == report.claim.fingerprint;
-            let is_full = line.reports.len() >= MAX_REPORTS_ON_LINE;
-            let original = match kin.find(line, &report.claim, None).rfind(is_same_text) {
-                Some(slot) if slot as usize >= known => Some(slot),
-                None if !is_full => None,
-                _ => line.original_of(&report, &mut kin),
-            };
-            if let Some(original) = original {
-                report.standing.verdict = Verdict::Redelivered;
-                report.standing.against = Some(original);
-                repeats.push(report);
-            } else if is_full {
-                let mut claim = report.claim;
-                claim.rare_mut().fault = Some(invalid("its line already holds 10,000 reports, which is the limit"));
-                overflow.push((index, (LineId { stray: claim.fingerprint | 1, ..line.id.clone() }, claim)));
-            } else {
-                kin.add(line.reports.len() as Slot, &report.claim);
-                line.reports.push(report);
-            }
-        }
-        repeats
+        overflow
     }
 
     pub(super) fn record(&mut self, before: &Line, line: &mut Line, repeats: &[Report]) {
@@ -229,6 +197,34 @@ impl<'a> Posting<'a> {
 }
 
 impl Line {
+    /// Returns the exact redeliveries. They get an audit entry, but no place on the line.
+    fn add_reports(&mut self, reports: impl ExactSizeIterator<Item = Report>, mut kin: Kin, overflow: &mut Arrivals) -> Vec<Report> {
+        let (mut repeats, known) = (Vec::new(), self.reports.len());
+        self.reports.reserve_exact(reports.len().min(MAX_REPORTS_ON_LINE));
+        for mut report in reports {
+            let is_same_text = |slot: &Slot| self.at(*slot).claim.fingerprint == report.claim.fingerprint;
+            let is_full = self.reports.len() >= MAX_REPORTS_ON_LINE;
+            let original = match kin.find(self, &report.claim, None).rfind(is_same_text) {
+                Some(slot) if slot as usize >= known => Some(slot),
+                None if !is_full => None,
+                _ => self.original_of(&report, &mut kin),
+            };
+            if let Some(original) = original {
+                report.standing.verdict = Verdict::Redelivered;
+                report.standing.against = Some(original);
+                repeats.push(report);
+            } else if is_full {
+                let mut claim = report.claim;
+                claim.rare_mut().fault = Some(invalid("its line already holds 10,000 reports, which is the limit"));
+                overflow.push(report.record.index, LineId { stray: claim.fingerprint | 1, ..self.id.clone() }, claim);
+            } else {
+                kin.add(self.reports.len() as Slot, &report.claim);
+                self.reports.push(report);
+            }
+        }
+        repeats
+    }
+
     /// Like `clone_from`, which a derived `Clone` would not spare the allocation.
     pub(super) fn copy_from(&mut self, other: &Self) {
         self.id.clone_from(&other.id);

@@ -57,10 +57,15 @@ impl Submission {
         let (content_type, options) = ("application/json".into(), BatchOptions::default());
         Self { body: body.into(), content_type, gzipped: false, options, minimal: true, idempotency_key: None }
     }
+
+    /// Whether the answer lists a record of this status.
+    pub(super) fn lists(&self, status: Status) -> bool {
+        !self.minimal || status == Status::DeadLettered
+    }
 }
 
 /// What differs between the streams. A value is one batch's records, normalized and ready to decide.
-pub trait StreamBatch: Sized + Send + 'static {
+pub trait StreamBatch: FromIterator<Self::Read> + Send + 'static {
     const STREAM: Stream;
     type Read;
 
@@ -70,14 +75,12 @@ pub trait StreamBatch: Sized + Send + 'static {
     /// The source that the record names, and its entity or plant.
     fn origin(read: &Self::Read) -> (&str, &str);
 
-    fn gather(records: Vec<Self::Read>) -> Self;
-
     /// Runs under the lock, for a confined caller. Whether it would replace a record that is out of its reach.
     fn replaces_foreign(&self, _: &mut Turn<'_>, _: &Caller) -> impl Future<Output = Result<bool>> + Send {
         async { Ok(false) }
     }
 
-    /// Fills in the draft and `info.counts`, and gives each record's result in order. It may only read from the
+    /// Fills in the draft and `info.counts`, and gives the listed results in order. It may only read from the
     /// database, since it can run while the batch before it is being stored.
     /// In a dry run nothing may be left in the turn's caches.
     fn decide(
@@ -86,7 +89,7 @@ pub trait StreamBatch: Sized + Send + 'static {
         draft: &mut Draft,
         info: &mut BatchInfo,
         lines: &[u64],
-        dry_run: bool,
+        submission: &Submission,
     ) -> impl Future<Output = Result<Vec<RecordResult>>> + Send;
 }
 
@@ -158,10 +161,8 @@ async fn write<S: StreamBatch>(app: &App, caller: &Caller, submission: &Submissi
     }
 
     let mut draft = turn.draft(&caller.sub);
-    let mut results = batch.decide(&mut turn, &mut draft, &mut info, &lines, dry_run).await?;
-    let dead = |result: &RecordResult| result.resolve_status == Status::DeadLettered;
+    let results = batch.decide(&mut turn, &mut draft, &mut info, &lines, submission).await?;
     let reasons: Vec<_> = results.iter().filter_map(|result| result.failure_reason).collect();
-    results.retain(|result| !submission.minimal || dead(result));
     let answer = BatchAnswer { batch_id: Some(draft.act).filter(|_| !dry_run), counts: info.counts, results };
     let render = || compute(answer.results.len(), || serde_json::to_vec(&answer).expect("answers always serialize"));
     if dry_run {
@@ -170,7 +171,7 @@ async fn write<S: StreamBatch>(app: &App, caller: &Caller, submission: &Submissi
     }
 
     turn.append_raw(draft.act, raw_pages);
-    compute(draft.entries.len(), || turn.append(&mut draft, Action::Batch(info)));
+    compute(draft.entries.len(), || turn.append(&mut { draft }, Action::Batch(info)));
     let rendered = key.map(|_| render());
     if let Some((key, rendered)) = key.zip(rendered.as_ref()) {
         // The key's first use may have been in the group that was still being stored.
@@ -205,8 +206,16 @@ fn prepare<S: StreamBatch>(
         batch.lines.extend((first..).take(batch.records.len()));
     }
     batch.layout.decimal_marks = options.decimal_marks.unwrap_or_default();
-    let records = batch.read(shape, feed, S::normalizer(policy, arrival));
-    records.iter().map(S::origin).try_for_each(|(source, entity)| caller.require_may_post(source, entity))?;
+    let (mut normalize, mut permission) = (S::normalizer(policy, arrival), Ok(()));
+    let records = batch.read(shape, feed, |record, raw| {
+        let read = normalize(record, raw);
+        if permission.is_ok() {
+            let (source, entity) = S::origin(&read);
+            permission = caller.require_may_post(source, entity);
+        }
+        read
+    });
+    permission?;
 
     let raw = RawRecords::pack(&batch.records, &batch.lines);
     let info = BatchInfo {
@@ -215,7 +224,7 @@ fn prepare<S: StreamBatch>(
         feed: options.feed.clone(),
         upload: options.upload.clone(),
         layout: batch.layout,
-        records: records.len() as u32,
+        records: batch.records.len() as u32,
         records_sha256: raw.sha256,
         counts: Default::default(),
     };
@@ -224,7 +233,7 @@ fn prepare<S: StreamBatch>(
         digest::digest(&digest::SHA256, request.to_string().as_bytes()).as_ref().to_vec()
     });
     Ok(Prepared {
-        batch: S::gather(records),
+        batch: records,
         info,
         lines: batch.lines,
         raw_pages: raw.pages,

@@ -1,6 +1,8 @@
 //! The inventory stream's part of ingest.
 
-use super::{Result, access::Caller, batches::RecordResult, compute, ingest::StreamBatch, writer::Turn};
+use itertools::Itertools;
+
+use super::{Result, access::Caller, batches::RecordResult, compute, ingest::{StreamBatch, Submission}, writer::Turn};
 use crate::{
     audit::{BatchInfo, Draft, Stream},
     intake::Record,
@@ -9,7 +11,7 @@ use crate::{
     time::Instant,
 };
 
-pub struct InventoryBatch(Arrivals);
+pub type InventoryBatch = Arrivals;
 
 impl StreamBatch for InventoryBatch {
     const STREAM: Stream = Stream::Inventory;
@@ -23,18 +25,15 @@ impl StreamBatch for InventoryBatch {
         (&claim.node, &claim.entity)
     }
 
-    fn gather(records: Vec<Self::Read>) -> Self {
-        Self((0..).zip(records).collect())
-    }
-
     async fn replaces_foreign(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<bool> {
-        let replaces = |(_, claim): &&(u32, Claim)| claim.action != Action::Report;
-        let replacing: Vec<_> = self.0.0.iter().filter(|(_, claims)| claims.iter().any(|it| replaces(&it))).collect();
-        let lines = turn.lines(replacing.iter().map(|(line, _)| *line).collect()).await?;
-        let found = replacing.iter().zip(&lines).any(|((_, claims), line)| {
+        let replacing = |number| self.claims_on(number).filter(|claim| claim.action != Action::Report).collect_vec();
+        let touched = self.lines().into_iter().enumerate().map(|(number, line)| (line, replacing(number)));
+        let (ids, claims): (Vec<_>, Vec<_>) = touched.filter(|(_, claims)| !claims.is_empty()).unzip();
+        let lines = turn.lines(ids).await?;
+        let found = claims.iter().zip(&lines).any(|(claims, line)| {
             let stored = line.reports.iter().map(|report| &report.claim);
             let mut foreign = stored.filter(|old| old.action != Action::Cancel && !caller.sees(&old.entity));
-            foreign.any(|old| claims.iter().filter(replaces).any(|(_, new)| new.shares_event_id(old)))
+            foreign.any(|old| claims.iter().any(|new| new.shares_event_id(old)))
         });
         turn.keep_lines(lines);
         Ok(found)
@@ -46,20 +45,21 @@ impl StreamBatch for InventoryBatch {
         draft: &mut Draft,
         info: &mut BatchInfo,
         line_numbers: &[u64],
-        dry_run: bool,
+        submission: &Submission,
     ) -> Result<Vec<RecordResult>> {
-        let (mut arrivals, rulebook, records) = (self.0, turn.rulebook.clone(), info.records as usize);
-        while !arrivals.0.is_empty() {
+        let (mut arrivals, rulebook, records) = (self, turn.rulebook.clone(), info.records as usize);
+        while !arrivals.is_empty() {
             let mut lines = turn.lines(arrivals.lines()).await?;
             compute(records, || {
                 let mut posting = Posting::new(draft, &rulebook.policy, &rulebook.history);
                 arrivals = posting.receive(info, std::mem::take(&mut arrivals), &mut lines);
-                if !dry_run {
+                if !submission.options.dry_run {
                     turn.keep_lines(lines);
                 }
             });
         }
         draft.close_inventory_batch(info, line_numbers);
-        Ok(draft.entries[..records].iter().filter_map(|entry| RecordResult::of(entry, draft.act)).collect())
+        let listed = draft.entries[..records].iter().filter(|entry| entry.resolve_status.is_some_and(|it| submission.lists(it)));
+        Ok(listed.filter_map(|entry| RecordResult::of(entry, draft.act)).collect())
     }
 }

@@ -256,7 +256,7 @@ impl Turn<'_> {
         let act = sealed.act.clone();
         self.group.head = sealed.head;
         self.group.records += act.batch().map_or(0, |batch| batch.records as usize).max(act.entries as usize);
-        self.group.appendix.tallies.merge(sealed.tallies.drain());
+        self.group.appendix.tallies.absorb(std::mem::take(&mut sealed.tallies));
         self.group.appendix.acts.push(sealed);
         act
     }
@@ -281,7 +281,7 @@ impl Turn<'_> {
     /// Returns once the acts are durable.
     pub async fn commit(self) -> Result<()> {
         let Self { app: App { writer, .. }, mut desk, mut link, mut group, manner, .. } = self;
-        if manner == Manner::Own || group.records >= SHARED_RECORDS || writer.waiting.load(Ordering::SeqCst) == 0 {
+        if manner == Manner::Own || group.records >= SHARED_RECORDS || writer.waiting.load(Ordering::SeqCst) <= *KNOB {
             let appendix = desk.gather(&writer.pen, &mut link, &mut group).await?;
             let stroke = desk.close(&writer.pen, &mut link, group, &appendix).await?;
             // An own turn can change what the caches do not hold, so nobody may run ahead of it.
@@ -303,3 +303,4 @@ impl Turn<'_> {
         Ok(())
     }
 }
+static KNOB: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::env::var("KNOB").map_or(0, |it| it.parse().unwrap()));

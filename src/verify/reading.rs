@@ -145,7 +145,7 @@ fn normalize(batch: &BatchInfo, pages: &[RawPage], Rulebook { policy, history }:
     match batch.stream {
         Stream::Inventory => {
             let claims = texts.iter().map(|raw| inventory::normalize(reader.read(raw), raw, policy, batch.arrived_at));
-            Records::Inventory((0..).zip(claims).collect())
+            Records::Inventory(claims.collect())
         }
         Stream::Telemetry => {
             let mut normalizer = telemetry::Normalizer::new(policy, batch.arrived_at);

@@ -142,7 +142,7 @@ impl<'s> Replay<'s> {
         line_numbers: &[u64],
         rulebook: &Rulebook,
     ) -> anyhow::Result<()> {
-        while !arrivals.0.is_empty() {
+        while !arrivals.is_empty() {
             let mut lines = self.take(arrivals.lines())?;
             arrivals = Posting::new(draft, &rulebook.policy, &rulebook.history).receive(batch, arrivals, &mut lines);
             self.keep(lines);

@@ -97,7 +97,7 @@ impl Books {
         let bytes = serde_json::to_vec(records).unwrap();
         let body = Body::decode(&bytes, "application/json", false).unwrap();
         let mut batch = body.split(&INVENTORY, None, 1).unwrap();
-        let claims = batch.read(&INVENTORY, None, |record, raw| normalize(record, raw, &self.policy, now()));
+        let mut arrivals: Arrivals = batch.read(&INVENTORY, None, |record, raw| normalize(record, raw, &self.policy, now()));
         let mut info = BatchInfo {
             arrived_at: now(),
             upload: upload.map(String::from),
@@ -106,8 +106,7 @@ impl Books {
             ..BatchInfo::default()
         };
         let mut draft = self.draft();
-        let mut arrivals: Arrivals = (0..).zip(claims).collect();
-        while !arrivals.0.is_empty() {
+        while !arrivals.is_empty() {
             let mut lines = self.load(arrivals.lines());
             arrivals = Posting::new(&mut draft, &self.policy, &self.history).receive(&info, arrivals, &mut lines);
             self.keep(lines);
@@ -180,7 +179,7 @@ impl Books {
         self.feed.append(&mut draft.changes);
         self.disputes.extend(sealed.disputes.into_iter().map(|dispute| (dispute.id, dispute)));
         self.facts.append(&mut sealed.facts);
-        self.tallies.merge(sealed.tallies.drain());
+        self.tallies.absorb(std::mem::take(&mut sealed.tallies));
         self.check_soundness();
     }
 

@@ -5,14 +5,14 @@ use crate::{
     intake::Record,
     policy::Policy,
     service::{
-        Result, access::Caller, batches::RecordResult, ingest::StreamBatch, records::recall_each, rulings::Refused,
+        Result, access::Caller, batches::RecordResult, ingest::{StreamBatch, Submission}, records::recall_each, rulings::Refused,
         writer::Turn,
     },
     telemetry::{Arrivals, Device, Filed, Incoming, MEASURED_FROM, Normalizer, Outcome, Posting, Timelines, reread},
     time::Instant,
 };
 
-pub struct TelemetryBatch(Arrivals);
+pub type TelemetryBatch = Arrivals;
 
 impl StreamBatch for TelemetryBatch {
     const STREAM: Stream = Stream::Telemetry;
@@ -27,26 +27,23 @@ impl StreamBatch for TelemetryBatch {
         (&device.plant, &device.plant)
     }
 
-    fn gather(records: Vec<Self::Read>) -> Self {
-        Self(records.into_iter().collect())
-    }
-
     async fn decide(
         self,
         turn: &mut Turn<'_>,
         draft: &mut Draft,
         info: &mut BatchInfo,
         lines: &[u64],
-        dry_run: bool,
+        submission: &Submission,
     ) -> Result<Vec<RecordResult>> {
         let (rulebook, mut scratch) = (turn.rulebook.clone(), Timelines::default());
-        let (timelines, mut stored) = turn.readings(dry_run.then_some(&mut scratch)).await?;
+        let (timelines, mut stored) = turn.readings(submission.options.dry_run.then_some(&mut scratch)).await?;
         let outcomes =
-            Posting::new(draft, &rulebook.policy, timelines, &mut stored).receive(info, self.0, lines).await?;
-        let mut results: Vec<_> = outcomes.iter().map(result_of).collect();
+            Posting::new(draft, &rulebook.policy, timelines, &mut stored).receive(info, self, lines).await?;
+        let mut results: Vec<_> = outcomes.iter().filter(|it| submission.lists(it.status)).map(result_of).collect();
         for held in draft.entries.iter().filter_map(|entry| RecordResult::of(entry, draft.act)) {
-            let index = held.index as usize;
-            results[index] = held;
+            if let Ok(at) = results.binary_search_by_key(&held.index, |result| result.index) {
+                results[at] = held;
+            }
         }
         Ok(results)
     }

@@ -89,7 +89,7 @@ impl Bench {
         let mut batch = body.split(&TELEMETRY, None, 1).unwrap();
         let arrived_at = at("2027-01-01T00:00:00Z");
         let mut normalizer = Normalizer::new(&self.policy, arrived_at);
-        let arrivals = batch.read(&TELEMETRY, None, |record, raw| normalizer.read(record, raw));
+        let arrivals: Vec<_> = batch.read(&TELEMETRY, None, |record, raw| normalizer.read(record, raw));
         let lines: Vec<_> = upload.iter().flat_map(|(_, first)| first + 1..).take(arrivals.len()).collect();
         let upload = upload.map(|(upload, _)| upload.to_string());
         let mut info = BatchInfo { arrived_at, upload, records: arrivals.len() as u32, ..BatchInfo::default() };
