@@ -2,42 +2,47 @@
 
 use std::hash::Hash;
 
-use foldhash::HashMap;
+use indexmap::IndexMap;
+
+/// In the order in which they were put, so that what is used together lies together in memory. What is taken out
+/// leaves its place empty.
+type Generation<K, V> = IndexMap<K, Option<(V, usize)>, foldhash::fast::RandomState>;
 
 /// Two generations: when the young one is full, the old one is forgotten. Unlike a general cache it forgets
 /// only when told to, because until a commit it holds the only copy of what a group of batches changed.
 pub struct Cache<K, V> {
-    young: HashMap<K, (V, usize)>,
-    old: HashMap<K, (V, usize)>,
-    young_bytes: usize,
+    young: Generation<K, V>,
+    old: Generation<K, V>,
+    young_value_bytes: usize,
     max_bytes: usize,
 }
 
 impl<K: Hash + Eq, V> Cache<K, V> {
     pub fn new(max_bytes: usize) -> Self {
-        Self { young: HashMap::default(), old: HashMap::default(), young_bytes: 0, max_bytes }
+        Self { young: Generation::default(), old: Generation::default(), young_value_bytes: 0, max_bytes }
     }
 
     pub fn take(&mut self, key: &K) -> Option<V> {
-        let young = self.young.remove(key).inspect(|(_, bytes)| self.young_bytes -= bytes);
-        young.or_else(|| self.old.remove(key)).map(|(value, _)| value)
+        let take_from = |generation: &mut Generation<K, V>| generation.get_mut(key)?.take();
+        let young = take_from(&mut self.young).inspect(|(_, bytes)| self.young_value_bytes -= bytes);
+        young.or_else(|| take_from(&mut self.old)).map(|(value, _)| value)
     }
 
     /// Puts back what was taken or found missing.
     pub fn put(&mut self, key: K, value: V, bytes: usize) {
-        let bytes = bytes + size_of::<K>();
-        self.young_bytes += bytes;
-        self.young.insert(key, (value, bytes));
+        self.young_value_bytes += bytes;
+        self.young.insert(key, Some((value, bytes)));
     }
 
     /// Returns what it forgets.
     pub fn trim(&mut self) -> impl Iterator<Item = (K, V)> {
-        let is_full = self.young_bytes > self.max_bytes / 2;
+        let is_full = self.young_value_bytes + self.young.len() * size_of::<K>() > self.max_bytes / 2;
         if is_full {
             std::mem::swap(&mut self.old, &mut self.young);
-            self.young_bytes = 0;
+            self.young_value_bytes = 0;
         }
-        is_full.then(|| self.young.drain()).into_iter().flatten().map(|(key, (value, _))| (key, value))
+        let forgotten = is_full.then(|| self.young.drain(..)).into_iter().flatten();
+        forgotten.filter_map(|(key, kept)| Some((key, kept?.0)))
     }
 
     pub fn clear(&mut self) {

@@ -119,7 +119,7 @@ impl Page {
     }
 
     fn of(first: u64, items: &[impl Serialize]) -> Self {
-        let mut lines = Vec::with_capacity(items.len() * 320);
+        let mut lines = Vec::with_capacity(items.len() * 384);
         for item in items {
             serde_json::to_writer(&mut lines, item).expect("log lines always serialize");
             lines.push(b'\n');

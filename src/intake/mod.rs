@@ -21,7 +21,7 @@ pub use marks::{MarkSurvey, NumberColumns};
 pub use number::{DecimalMark, MarkEvidence, Numbers};
 pub use probe::Probe;
 pub use reader::{Reader, same_column};
-pub use record::{Field, Record, Value, currency_code};
+pub use record::{Field, Record, Value, currency_code, is_space};
 pub use rows::{Piece, QUOTE_REACH, Splitter, line_ends};
 
 pub const MAX_RECORDS: usize = 50_000;

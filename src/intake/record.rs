@@ -34,7 +34,7 @@ impl Value {
         match self {
             Self::Missing => true,
             Self::Cell(text) => text.len() <= 4 && BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(text)),
-            Self::Text(text) => text.trim().is_empty(),
+            Self::Text(text) => is_space(text),
             Self::Number(_) | Self::Json(_) => false,
         }
     }
@@ -83,7 +83,7 @@ impl<'r> Field<'r> {
             (_, Some(text)) if text.len() > MAX_ID_BYTES => {
                 Err(invalid(format!("{name} is longer than {MAX_ID_BYTES} bytes")))
             }
-            (_, Some(text)) if !text.trim_start().is_empty() => Ok(text),
+            (_, Some(text)) if !is_space(text) => Ok(text),
             _ => Err(invalid(format!("{name} is missing"))),
         }
     }
@@ -111,6 +111,11 @@ impl<'r> Field<'r> {
         }
         exact(&numbers.read(text).map_err(refuse)?.ok_or_else(|| refuse("is not a number"))?)
     }
+}
+
+/// Whether it is empty or all white space.
+pub fn is_space(text: &str) -> bool {
+    text.chars().all(char::is_whitespace)
 }
 
 /// `1.23457E+17`: many different ids end up as that one.

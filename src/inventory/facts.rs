@@ -35,7 +35,7 @@ impl Facts<'_> {
 
     pub fn encode(&self) -> Vec<u8> {
         let Self::V1 { reports, .. } = self;
-        postcard::to_io(self, Vec::with_capacity(64 + 128 * reports.len())).expect("facts always serialize")
+        postcard::to_extend(self, Vec::with_capacity(64 + 128 * reports.len())).expect("facts always serialize")
     }
 
     pub fn line(&self) -> &LineId {

@@ -27,11 +27,11 @@ pub mod signals;
 mod timeline;
 pub mod transit;
 
+pub use batch::Arrivals;
 pub use claim::{Action, Claim, LineId, Moment};
 pub use facts::{Facts, LineFacts};
 pub use line::{Line, Report, Verdict};
 pub use movement::{Change, ChangeKind, Movement, Precision};
-pub use batch::Arrivals;
 pub use normalize::{Corrections, normalize};
 pub use observe::MIN_DISPUTES;
 pub use posting::Posting;

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Action, Claim, LineId, Moment};
 use crate::{
     Name,
     failure::{Failure, Reason, invalid, quoted},
-    intake::{Field, Record, currency_code},
+    intake::{Field, Record, currency_code, is_space},
     policy::{Ambiguous, Node, Policy},
     time::{Clock, Instant, Placed, Zone, place},
 };
@@ -59,7 +58,7 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
         claim.rare_mut().currency = faults.check(read_currency(currency)).unwrap_or_default();
     }
     // Not `given`: an entity may well be called NA.
-    let own_entity = entity.value.text().is_some_and(|name| !name.trim().is_empty()).then(|| faults.name(entity.id()));
+    let own_entity = entity.value.text().is_some_and(|name| !is_space(name)).then(|| faults.name(entity.id()));
     let stamp = needs_stamp.then(|| faults.check(stamp.text())).flatten();
     let zone = zone.given().and_then(|zone| faults.check(zone.text()));
 
@@ -101,12 +100,8 @@ fn fingerprint(record: &Record, raw: &str) -> u64 {
     if record.flaw.is_some() || record.named[..2].iter().any(|id| id.is_blank()) {
         return xxh3_64_with_seed(raw.as_bytes(), 0);
     }
-    let mut bytes = SmallVec::<[u8; 256]>::new();
-    for value in &record.named {
-        bytes.extend_from_slice(value.text().unwrap_or_default().as_bytes());
-        bytes.push(0);
-    }
-    xxh3_64_with_seed(&bytes, 1)
+    let fields = record.named.iter().map(|value| value.text().unwrap_or_default());
+    fields.fold(1, |hash, text| xxh3_64_with_seed(text.as_bytes(), hash))
 }
 
 fn read_action(field: Field) -> Result<Action, Failure> {

@@ -6,8 +6,7 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::{
-    Arrivals, Change, ChangeKind, Facts, Line, LineFacts, LineId, MAX_REPORTS_ON_LINE, Movement, Report,
-    Verdict,
+    Arrivals, Change, ChangeKind, Facts, Line, LineFacts, LineId, MAX_REPORTS_ON_LINE, Movement, Report, Verdict,
     kin::Kin,
     line::{Booking, Circumstances, Slot, Standing},
 };
@@ -198,7 +197,12 @@ impl<'a> Posting<'a> {
 
 impl Line {
     /// Returns the exact redeliveries. They get an audit entry, but no place on the line.
-    fn add_reports(&mut self, reports: impl ExactSizeIterator<Item = Report>, mut kin: Kin, overflow: &mut Arrivals) -> Vec<Report> {
+    fn add_reports(
+        &mut self,
+        reports: impl ExactSizeIterator<Item = Report>,
+        mut kin: Kin,
+        overflow: &mut Arrivals,
+    ) -> Vec<Report> {
         let (mut repeats, known) = (Vec::new(), self.reports.len());
         self.reports.reserve_exact(reports.len().min(MAX_REPORTS_ON_LINE));
         for mut report in reports {

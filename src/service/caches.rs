@@ -8,8 +8,8 @@ use crate::{
 };
 
 /// Reading a short line back is cheap, and fresh memory is not. Long lines get more room, which is used only if they come.
-const SHORT_LINE_BYTES: usize = 32 << 20;
-const LONG_LINE_BYTES: usize = 192 << 20;
+const SHORT_LINE_BYTES: usize = 64 << 20;
+const LONG_LINE_BYTES: usize = 160 << 20;
 
 pub struct Caches {
     /// The head of the log that they are true for. `None` while a turn is changing them.

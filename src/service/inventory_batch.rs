@@ -2,7 +2,14 @@
 
 use itertools::Itertools;
 
-use super::{Result, access::Caller, batches::RecordResult, compute, ingest::{StreamBatch, Submission}, writer::Turn};
+use super::{
+    Result,
+    access::Caller,
+    batches::RecordResult,
+    compute,
+    ingest::{StreamBatch, Submission},
+    writer::Turn,
+};
 use crate::{
     audit::{BatchInfo, Draft, Stream},
     intake::Record,
@@ -59,7 +66,8 @@ impl StreamBatch for InventoryBatch {
             });
         }
         draft.close_inventory_batch(info, line_numbers);
-        let listed = draft.entries[..records].iter().filter(|entry| entry.resolve_status.is_some_and(|it| submission.lists(it)));
+        let listed =
+            draft.entries[..records].iter().filter(|entry| entry.resolve_status.is_some_and(|it| submission.lists(it)));
         Ok(listed.filter_map(|entry| RecordResult::of(entry, draft.act)).collect())
     }
 }

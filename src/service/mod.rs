@@ -146,5 +146,5 @@ pub fn now() -> Instant {
 
 /// Keeps long computing from stalling other requests. For little work the hand-over would cost more than it saves.
 fn compute<T>(records: usize, work: impl FnOnce() -> T) -> T {
-    if records > 500 { tokio::task::block_in_place(work) } else { work() }
+    if records > 50 { tokio::task::block_in_place(work) } else { work() }
 }

@@ -281,7 +281,9 @@ impl Turn<'_> {
     /// Returns once the acts are durable.
     pub async fn commit(self) -> Result<()> {
         let Self { app: App { writer, .. }, mut desk, mut link, mut group, manner, .. } = self;
-        if manner == Manner::Own || group.records >= SHARED_RECORDS || writer.waiting.load(Ordering::SeqCst) <= *KNOB {
+        // One turn in line does better to be decided while this one is stored.
+        let is_line_short = writer.waiting.load(Ordering::SeqCst) <= 1;
+        if manner == Manner::Own || group.records >= SHARED_RECORDS || is_line_short {
             let appendix = desk.gather(&writer.pen, &mut link, &mut group).await?;
             let stroke = desk.close(&writer.pen, &mut link, group, &appendix).await?;
             // An own turn can change what the caches do not hold, so nobody may run ahead of it.
@@ -303,4 +305,3 @@ impl Turn<'_> {
         Ok(())
     }
 }
-static KNOB: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::env::var("KNOB").map_or(0, |it| it.parse().unwrap()));

@@ -21,7 +21,8 @@ fn read_as(shape: &'static Shape, feed: Option<&Feed>, content_type: &str, bytes
         record.flaw.as_ref().map_or_else(|| named.chain(signals).join("|"), |flaw| format!("flaw: {}", flaw.detail))
     };
     let body = Body::decode(bytes.as_ref(), content_type, false);
-    let read = body.and_then(|body| Ok(body.split(shape, feed, 1)?.read::<_, Vec<_>>(shape, feed, |record, _| show(record))));
+    let read =
+        body.and_then(|body| Ok(body.split(shape, feed, 1)?.read::<_, Vec<_>>(shape, feed, |record, _| show(record))));
     read.unwrap_or_else(|refusal| vec![format!("refused: {refusal}")])
 }
 

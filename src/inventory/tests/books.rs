@@ -97,7 +97,8 @@ impl Books {
         let bytes = serde_json::to_vec(records).unwrap();
         let body = Body::decode(&bytes, "application/json", false).unwrap();
         let mut batch = body.split(&INVENTORY, None, 1).unwrap();
-        let mut arrivals: Arrivals = batch.read(&INVENTORY, None, |record, raw| normalize(record, raw, &self.policy, now()));
+        let mut arrivals: Arrivals =
+            batch.read(&INVENTORY, None, |record, raw| normalize(record, raw, &self.policy, now()));
         let mut info = BatchInfo {
             arrived_at: now(),
             upload: upload.map(String::from),

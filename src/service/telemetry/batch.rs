@@ -5,7 +5,12 @@ use crate::{
     intake::Record,
     policy::Policy,
     service::{
-        Result, access::Caller, batches::RecordResult, ingest::{StreamBatch, Submission}, records::recall_each, rulings::Refused,
+        Result,
+        access::Caller,
+        batches::RecordResult,
+        ingest::{StreamBatch, Submission},
+        records::recall_each,
+        rulings::Refused,
         writer::Turn,
     },
     telemetry::{Arrivals, Device, Filed, Incoming, MEASURED_FROM, Normalizer, Outcome, Posting, Timelines, reread},
@@ -37,8 +42,7 @@ impl StreamBatch for TelemetryBatch {
     ) -> Result<Vec<RecordResult>> {
         let (rulebook, mut scratch) = (turn.rulebook.clone(), Timelines::default());
         let (timelines, mut stored) = turn.readings(submission.options.dry_run.then_some(&mut scratch)).await?;
-        let outcomes =
-            Posting::new(draft, &rulebook.policy, timelines, &mut stored).receive(info, self, lines).await?;
+        let outcomes = Posting::new(draft, &rulebook.policy, timelines, &mut stored).receive(info, self, lines).await?;
         let mut results: Vec<_> = outcomes.iter().filter(|it| submission.lists(it.status)).map(result_of).collect();
         for held in draft.entries.iter().filter_map(|entry| RecordResult::of(entry, draft.act)) {
             if let Ok(at) = results.binary_search_by_key(&held.index, |result| result.index) {

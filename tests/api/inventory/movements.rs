@@ -194,3 +194,33 @@ fn the_few_movements_of_an_outranked_node_are_found_all_over_a_long_feed() {
         assert_eq!(skus(far_away), json!(["last"]), "{far_away}");
     }
 }
+
+/// An ASN's first lines share rows. Later ones, and any that has grown long, have their own.
+#[test]
+fn the_lines_of_a_large_asn_are_all_found_again() {
+    let mut app = App::with_usual_policy();
+    let receipt = |node, line: usize, minute: usize| {
+        let changes = json!({"asn_id": "BIG", "event_id": format!("{line}-{minute}"), "quantity": minute + 1});
+        at(node, &format!("10:{minute:02}:00"), &format!("SKU-{line}"), changes)
+    };
+    let reports = |node| {
+        let short = (0..50).map(move |line| receipt(node, line, 0));
+        short.chain((1..40).map(move |minute| receipt(node, 0, minute))).collect_vec()
+    };
+    for batch in reports("erp").chunks(10) {
+        assert_eq!(app.ingest(json!(batch))["counts"]["resolved"], batch.len());
+    }
+    assert_eq!(app.db.value("SELECT count(DISTINCT line_key) FROM line_facts"), (1 + 34 + 1).to_string());
+
+    app.restart();
+    assert_eq!(app.ingest(json!(reports("erp")))["counts"]["duplicate"], 89);
+    app.restart();
+    assert_eq!(app.ingest(json!(reports("memphis")))["counts"]["resolved"], 89);
+    let (reader, all) = (app.by("reader"), app.movements());
+    assert_eq!(column(&all, "winner_node"), json!(vec!["memphis"; 89]));
+    assert_eq!(sorted(reader.items(&format!("{MOVEMENTS}?asn_id=BIG&limit=7"))), sorted(all.clone()));
+    for sku in ["SKU-0", "SKU-1", "SKU-49"] {
+        check_filter(&reader, &format!("{MOVEMENTS}?sku_id={sku}"), &all, |movement| movement["sku_id"] == sku);
+    }
+    assert_eq!(app.by("auditor").items("/v1/audit?asn_id=BIG&limit=100").len(), 4 * 89);
+}
