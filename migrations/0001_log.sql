@@ -153,7 +153,7 @@ CREATE TABLE repairs (
     job       text NOT NULL
 );
 
--- Counts by day. Writers only append to the tail, which is folded into `tallies` every second and before a read.
+-- Counts by day. Writers only append to the tail, which is folded into `tallies` every few seconds and before a read.
 CREATE TABLE tally_tail (deltas bytea NOT NULL);
 ALTER TABLE tally_tail ALTER deltas SET STORAGE EXTERNAL;
 CREATE TABLE tallies (

@@ -36,6 +36,19 @@ impl Chain {
         self.0.update(lines);
     }
 
+    /// Each page is written, hashed and done with while it is still in the processor's cache.
+    fn add_pages<T>(&mut self, items: Vec<T>, page_of: impl Fn(&[T]) -> Page) -> Vec<Page> {
+        let (mut items, mut pages) = (items.into_iter(), Vec::new());
+        while items.len() > 0 {
+            let count = items.len().min(PAGE_LINES);
+            let page = page_of(&items.as_slice()[..count]);
+            self.add(page.lines.as_bytes());
+            pages.push(page);
+            items.nth(count - 1);
+        }
+        pages
+    }
+
     pub fn finish(self) -> Hash {
         self.0.finish().as_ref().try_into().expect("SHA-256 gives 32 bytes")
     }
@@ -134,7 +147,7 @@ impl Draft {
     }
 
     /// An act has at least one entry.
-    pub fn seal(&mut self, action: Action, tzdb_version: &str) -> Sealed {
+    pub fn seal(mut self, action: Action, tzdb_version: &str) -> Sealed {
         let mut head = self.head;
         head.policy_version += u32::from(matches!(action, Action::Policy(_)));
         head.seq += self.entries.len() as u64;
@@ -144,30 +157,29 @@ impl Draft {
             entries: self.entries.len() as u64,
             changes: self.changes.len() as u64,
             at: head.at,
-            actor: self.actor.clone(),
+            actor: self.actor,
             policy_version: head.policy_version,
             tzdb_version: tzdb_version.into(),
             rules_version: self.rules_version,
             action,
         };
         let header = serde_json::to_string(&act).expect("acts always serialize") + "\n";
-        let entries: Vec<_> =
-            self.entries.chunks(PAGE_LINES).map(|it| Page::of_entries(it, &act.actor, act.at)).collect();
-        let changes: Vec<_> = self.changes.chunks(PAGE_LINES).map(Page::of_changes).collect();
+        standing::count_standing(&self.changes, &mut self.tallies);
+        let superseded = self.changes.iter().filter_map(|change| Some((change.supersedes?, change.change))).collect();
         let mut chain = Chain::after(&head.hash);
         chain.add(header.as_bytes());
-        entries.iter().chain(&changes).for_each(|page| chain.add(page.lines.as_bytes()));
+        let entries = chain.add_pages(self.entries, |entries| Page::of_entries(entries, &act.actor, act.at));
+        let changes = chain.add_pages(self.changes, Page::of_changes);
         head.hash = chain.finish();
-        standing::count_standing(&self.changes, &mut self.tallies);
         Sealed {
             act,
             header,
             entries,
             changes,
-            superseded: self.changes.iter().filter_map(|change| Some((change.supersedes?, change.change))).collect(),
-            disputes: std::mem::take(&mut self.disputes),
-            facts: std::mem::take(&mut self.facts),
-            tallies: std::mem::take(&mut self.tallies),
+            superseded,
+            disputes: self.disputes,
+            facts: self.facts,
+            tallies: self.tallies,
             head,
         }
     }

@@ -22,6 +22,9 @@ use crate::{
     time::{Day, Instant},
 };
 
+const LINES_AT_ONCE: usize = 2000;
+const NEAR_ENTRIES: u64 = 100_000;
+
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -101,6 +104,8 @@ impl AuditFilter {
         scan.tag(self.failure_reason.map(Tag::Reason));
         scan.tag(self.kind.map(Tag::Kind));
         scan.tag(self.actor.as_deref().map(Tag::Actor));
+        scan.field("sku_id", self.sku_id.as_ref().filter(|sku| !sku.is_empty()));
+        scan.field("asn_id", self.asn_id.as_ref().filter(|asn| !asn.is_empty()));
         scan.field("event_type", self.event_type.as_ref());
         scan.field("resolve_status", self.resolve_status);
         scan.field("failure_reason", self.failure_reason);
@@ -145,13 +150,22 @@ impl View {
         filter.event_type = in_lower_case(filter.event_type);
         let mut seqs = self.stretch(&filter, seqs).await?;
         let (keep, mut found) = (|entry: &Entry| filter.matches(caller, entry), Vec::new());
-        if filter.sku_id.is_none() && filter.asn_id.is_none() {
-            let mut scan = filter.scan(caller, &seqs);
+        let (sku, asn) = (filter.sku_id.as_deref(), filter.asn_id.as_deref());
+        let scan_until = match sku.or(asn) {
+            None => Some(*seqs.end()),
+            // Every page of the search would read all of those lines, when their next entries are most likely near.
+            Some(_) => {
+                let keys = store::lines::keys(&mut self.link, sku, asn, i64::MIN, LINES_AT_ONCE).await?;
+                (keys.len() == LINES_AT_ONCE).then(|| seqs.start().saturating_add(NEAR_ENTRIES).min(*seqs.end()))
+            }
+        };
+        if let Some(last) = scan_until {
+            let mut scan = filter.scan(caller, &(*seqs.start()..=last));
             while found.len() < wanted && !scan.is_done() {
                 let more = scan.step(&mut self.link, wanted - found.len(), keep).await?;
                 found.extend(self.made_by(filter.actor.as_deref(), more).await?);
             }
-            return Ok(found);
+            seqs = last + 1..=*seqs.end();
         }
         while found.len() < wanted && !seqs.is_empty() {
             let places = self.places_on_lines(&filter, seqs.clone(), MAX_LIMIT).await?;
@@ -181,7 +195,6 @@ impl View {
         seqs: RangeInclusive<u64>,
         limit: usize,
     ) -> Result<Vec<EntryPlace>> {
-        const LINES_AT_ONCE: usize = 2000;
         let (sku, asn) = (filter.sku_id.as_deref(), filter.asn_id.as_deref());
         let (mut places, mut from) = (BTreeSet::new(), Some(i64::MIN));
         while let Some(first) = from {

@@ -171,7 +171,7 @@ async fn write<S: StreamBatch>(app: &App, caller: &Caller, submission: &Submissi
     }
 
     turn.append_raw(draft.act, raw_pages);
-    compute(draft.entries.len(), || turn.append(&mut { draft }, Action::Batch(info)));
+    compute(draft.entries.len(), || turn.append(draft, Action::Batch(info)));
     let rendered = key.map(|_| render());
     if let Some((key, rendered)) = key.zip(rendered.as_ref()) {
         // The key's first use may have been in the group that was still being stored.

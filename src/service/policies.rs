@@ -137,7 +137,7 @@ pub(super) async fn append(
     Policy::check(document.clone(), version, &turn.rulebook.policy.zones).map_err(Error::Invalid)?;
     let mut draft = turn.draft(actor);
     draft.add_entry(entry.unwrap_or_else(|| Entry::note(EntryKind::Policy, format!("policy version {version}"))));
-    let act = turn.append(&mut draft, Action::Policy(document.clone().into()));
+    let act = turn.append(draft, Action::Policy(document.clone().into()));
     store::policies::insert(&mut turn.link, &act, document, is_file).await?;
     Ok(version)
 }

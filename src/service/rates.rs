@@ -111,7 +111,7 @@ pub async fn load(app: &Arc<App>, caller: Caller, RateLoad { mut rates }: RateLo
         let mut turn = writer.own_turn().await?;
         let mut draft = turn.draft(&caller.sub);
         draft.add_entry(Entry::note(EntryKind::Rates, format!("{} exchange rates", rates.len())));
-        let act = turn.append(&mut draft, Action::Rates(rates.clone()));
+        let act = turn.append(draft, Action::Rates(rates.clone()));
         store::rates::insert(&mut turn.link, &act, &rates).await?;
         turn.commit().await?;
         Ok(RatesLoaded { loaded: rates.len(), seq: act.act.0 })

@@ -236,9 +236,9 @@ async fn apply(
     let stored = turn.lines(vec![&id]).await?;
     let outcome = decide_line(turn, caller, stored.clone(), ruling).await;
     match outcome {
-        Ok((mut draft, lines)) if !is_trial => {
+        Ok((draft, lines)) if !is_trial => {
             turn.keep_lines(lines);
-            turn.append(&mut draft, Action::Ruling { line: id, ruling: ruling.clone() });
+            turn.append(draft, Action::Ruling { line: id, ruling: ruling.clone() });
             Ok(())
         }
         // An earlier ruling of the selection may have changed the line, and the cache holds the only copy.

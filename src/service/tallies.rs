@@ -13,7 +13,7 @@ use crate::{
 pub async fn keep_folding(app: Arc<App>) {
     let rounds = async {
         loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            tokio::time::sleep(Duration::from_secs(3)).await;
             let round = app.bounded(async { Ok(store::tallies::fold(&mut *app.db.reader().await?).await?) });
             if let Err(error) = round.await {
                 tracing::debug!(%error, "the tallies were not folded");

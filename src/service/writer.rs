@@ -250,8 +250,8 @@ impl Turn<'_> {
         &mut self.desk.caches
     }
 
-    /// Seals the draft onto the chain. Its entries stay readable in `draft`.
-    pub fn append(&mut self, draft: &mut Draft, action: Action) -> Act {
+    /// Seals the draft onto the chain.
+    pub fn append(&mut self, draft: Draft, action: Action) -> Act {
         let mut sealed = draft.seal(action, self.rulebook.policy.zones.version());
         let act = sealed.act.clone();
         self.group.head = sealed.head;
@@ -265,7 +265,7 @@ impl Turn<'_> {
     pub fn note(&mut self, actor: &str, entry: Entry) -> Act {
         let mut draft = self.draft(actor);
         draft.add_entry(entry);
-        self.append(&mut draft, Action::Note)
+        self.append(draft, Action::Note)
     }
 
     pub fn append_raw(&mut self, batch: Id, pages: Vec<Vec<u8>>) {

@@ -29,13 +29,13 @@ fn at_once<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S
     serializer.serialize_bytes(bytes)
 }
 
-pub fn pack<'f>(lines: impl Iterator<Item = &'f LineFacts>, scratch: &mut Vec<u8>) -> Vec<u8> {
-    scratch.clear();
+pub fn pack(lines: &[&LineFacts]) -> Vec<u8> {
+    let mut members = Vec::with_capacity(lines.iter().map(|line| line.bytes.len() + 8).sum());
     for line in lines {
         let member = Member { key: line.key as u32, facts: &line.bytes };
-        postcard::to_io(&member, &mut *scratch).expect("facts always serialize");
+        postcard::to_io(&member, &mut members).expect("facts always serialize");
     }
-    lz4_flex::block::compress_prepend_size(scratch)
+    lz4_flex::block::compress_prepend_size(&members)
 }
 
 /// Calls `each` with the key and the encoded facts of every line in a row.

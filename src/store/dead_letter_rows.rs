@@ -68,6 +68,7 @@ pub(super) fn is_findable(row: &PgRow) -> Result<bool> {
     Ok(dispute.is_ok_and(|dispute| !dispute.candidates.is_empty() && stored == Finders::of(&dispute)))
 }
 
+const USUAL_ROW_BYTES: usize = 1000;
 const OR_UPDATE: &str = "
     ON CONFLICT (dlq_id) DO UPDATE SET
         revision = excluded.revision, changed_at = excluded.changed_at,
@@ -91,6 +92,6 @@ pub(super) fn rows(acts: &[Sealed], known: u64) -> [Rows<'_>; 2] {
     };
     let mut old = changed.collect::<BTreeMap<_, _>>();
     let new = old.split_off(&Id(known + 1));
-    let [new, old] = [new, old].map(|rows| Rows::new("dead_letters", rows.into_values(), |_| 0, write));
+    let [new, old] = [new, old].map(|rows| Rows::new("dead_letters", rows.into_values(), |_| USUAL_ROW_BYTES, write));
     [new, old.or_update(OR_UPDATE)]
 }

@@ -21,16 +21,15 @@ pub(super) fn rows(acts: &[Sealed]) -> [Rows<'_>; 2] {
         .map(|(act, facts)| ((if facts.is_bundled { bundle::key_for(facts.key) } else { facts.key }, act), facts))
         .collect_vec();
     filed.sort_by_key(|(place, _)| *place);
-    let mut scratch = Vec::new();
     let bundles = filed.chunk_by(|one, other| one.0 == other.0);
-    let bundles = bundles.map(|lines| (lines[0].0, bundle::pack(lines.iter().map(|(_, facts)| *facts), &mut scratch)));
+    let bundles = bundles.map(|lines| (lines[0].0, lines.iter().map(|(_, facts)| *facts).collect_vec()));
     let new_lines = all().filter_map(|(act, facts)| Some((facts.sku_key?, facts.key, act))).sorted_unstable();
     [
         Rows::new(
             "line_facts",
             bundles,
-            |(_, facts)| facts.len(),
-            |((key, act), facts), row| _ = row.put(key).put(act).put(facts),
+            |(_, lines)| lines.iter().map(|facts| facts.bytes.len()).sum(),
+            |((key, act), lines), row| _ = row.put(key).put(act).put(bundle::pack(lines)),
         ),
         Rows::new("sku_lines", new_lines, |_| 0, |(sku, line, act), row| _ = row.put(sku).put(line).put(act)),
     ]

@@ -10,10 +10,8 @@ use sqlx::{
 
 use super::{Link, Result};
 
-/// From about this many bytes on, COPY saves more than its own round trips cost.
+/// From about this many bytes on, COPY saves more than it costs to set up. Narrow rows gain nothing from it.
 const BULKY_FROM: usize = 128 << 10;
-/// What a row costs Postgres besides its bytes, in bytes that cost as much.
-const ROW_WEIGHT: usize = 400;
 /// Postgres starts on one piece while the next is encoded.
 const PIECE_BYTES: usize = 32 << 10;
 
@@ -37,7 +35,7 @@ impl<'a> Rows<'a> {
         write: impl Fn(&R, &mut Fields) + Send + Sync + 'a,
     ) -> Self {
         let rows = rows.into_iter().collect_vec();
-        let is_bulky = rows.iter().map(|row| ROW_WEIGHT + bytes(row)).sum::<usize>() >= BULKY_FROM;
+        let is_bulky = rows.iter().map(bytes).sum::<usize>() >= BULKY_FROM;
         let count = rows.len();
         Self { table, count, is_bulky, on_conflict: "", write: Box::new(move |at, fields| write(&rows[at], fields)) }
     }

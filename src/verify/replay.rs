@@ -58,6 +58,8 @@ impl<'s> Replay<'s> {
         let mut draft = Draft::new(&self.head, &act.actor, act.at);
         draft.rules_version = act.rules_version;
         let decided = self.decide(&mut draft, &act, &transcript, &rulebook, records, &lines);
+        let count = |kind| draft.changes.iter().filter(|change| change.kind == kind).count() as i64;
+        let movements = count(ChangeKind::Booked) - count(ChangeKind::Withdrawn);
         let sealed = decided.map(|action| draft.seal(action, &act.tzdb_version));
         let sealed = match (sealed.and_then(|sealed| compare(&sealed, &transcript).map(|()| sealed)), other_version) {
             (Err(Finding::Differs { seq, .. }), Some(cause)) => return Err(Finding::OtherVersion { seq, cause }),
@@ -65,8 +67,7 @@ impl<'s> Replay<'s> {
         };
         self.head = sealed.head;
         self.verified.records += lines.len() as u64;
-        let count = |kind| draft.changes.iter().filter(|change| change.kind == kind).count() as i64;
-        self.verified.movements += count(ChangeKind::Booked) - count(ChangeKind::Withdrawn);
+        self.verified.movements += movements;
         Ok(self.remember(&sealed, &transcript).context("cannot write to the temporary file; set TMPDIR")?)
     }
 

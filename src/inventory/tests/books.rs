@@ -172,12 +172,12 @@ impl Books {
             .extend(lines.into_iter().filter(|line| !line.reports.is_empty()).map(|line| (line.id.clone(), line)));
     }
 
-    fn commit(&mut self, mut draft: Draft, action: Action) {
+    fn commit(&mut self, draft: Draft, action: Action) {
+        self.entries.extend_from_slice(&draft.entries);
+        self.feed.extend_from_slice(&draft.changes);
         let mut sealed = draft.seal(action, "test");
         self.head = sealed.head;
         self.recall.add_act(sealed.act);
-        self.entries.append(&mut draft.entries);
-        self.feed.append(&mut draft.changes);
         self.disputes.extend(sealed.disputes.into_iter().map(|dispute| (dispute.id, dispute)));
         self.facts.append(&mut sealed.facts);
         self.tallies.absorb(std::mem::take(&mut sealed.tallies));

@@ -79,8 +79,8 @@ async fn step(app: &App, mut job: Job) -> Result<()> {
             step.decide((&head, sweep), turn.readings(None).await?, &rulebook.policy, id, effects).await?
         }
     };
-    if let Some((mut draft, action)) = decided {
-        turn.append(&mut draft, action);
+    if let Some((draft, action)) = decided {
+        turn.append(draft, action);
     }
     job.repair.progress = job.sweep.progress();
     if job.sweep.is_done() {

@@ -92,7 +92,7 @@ pub async fn apply_ruling(
     let (timelines, mut stored) = turn.readings(is_trial.then_some(&mut scratch)).await?;
     Posting::new(&mut draft, &rulebook.policy, timelines, &mut stored).rule(&filed, ruling, corrected).await??;
     if !is_trial {
-        turn.append(&mut draft, Action::ReadingRuling { filed, ruling: ruling.clone() });
+        turn.append(draft, Action::ReadingRuling { filed, ruling: ruling.clone() });
     }
     Ok(())
 }

@@ -182,3 +182,16 @@ fn a_seed_draws_the_same_sample_again() {
     app.ingest(json!(miscount("S1")));
     assert_eq!(draw(&format!("seed=q4&seq_to={}", sample["seq_to"])), sample);
 }
+
+#[test]
+fn an_asn_of_thousands_of_lines_is_searched_like_any_other() {
+    let app = App::with_usual_policy();
+    let asn_of = |line: usize| if line.is_multiple_of(10) { "other" } else { "count" };
+    let reports =
+        (0..2500).map(|line| at("memphis", "10:00:00", &format!("SKU-{line}"), json!({"asn_id": asn_of(line)})));
+    app.ingest(reports.collect());
+    for asn in ["count", "other"] {
+        let expected: Value = (0..2500).filter(|line| asn_of(*line) == asn).map(|line| format!("SKU-{line}")).collect();
+        assert_eq!(column(&app.by("auditor").items(&format!("/v1/audit?asn_id={asn}&limit=700")), "sku_id"), expected);
+    }
+}
