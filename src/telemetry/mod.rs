@@ -6,6 +6,7 @@
 mod arrivals;
 mod disputes;
 mod fate;
+mod forgotten;
 mod job;
 mod line;
 mod normalize;

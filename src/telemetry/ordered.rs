@@ -92,9 +92,12 @@ impl Ordered {
         }
     }
 
-    pub fn remove_before(&mut self, end: Instant) {
+    pub fn remove_before(&mut self, end: Instant, mut each: impl FnMut(&Reading)) {
         let (chunk, place) = self.seek(end, |_| false);
-        let mut free = |reading: Reading| self.bytes_outside -= bytes_outside(&reading);
+        let mut free = |reading: Reading| {
+            self.bytes_outside -= bytes_outside(&reading);
+            each(&reading);
+        };
         self.chunks.drain(..chunk).flatten().for_each(&mut free);
         self.chunks.first_mut().into_iter().flat_map(|first| first.drain(..place)).for_each(free);
     }
@@ -113,7 +116,7 @@ mod tests {
             let at = Instant(turn / 8 + rng.i64(-40..2));
             match rng.u8(..100) {
                 0 => {
-                    ordered.remove_before(at);
+                    ordered.remove_before(at, |_| ());
                     list.retain(|it: &Reading| it.at >= at);
                 }
                 1..30 if !list.is_empty() => ordered.remove(&list.remove(rng.usize(..list.len()))),
@@ -127,7 +130,7 @@ mod tests {
             assert_eq!(ordered.backward(at).collect_vec(), earlier.iter().rev().collect_vec());
             assert_eq!(ordered.onward(at, |_| false).collect_vec(), later.iter().collect_vec());
         }
-        ordered.remove_before(Instant::MAX);
+        ordered.remove_before(Instant::MAX, |_| ());
         assert_eq!(ordered.bytes(), 0);
     }
 }

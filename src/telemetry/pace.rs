@@ -4,7 +4,7 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::Reading;
-use crate::time::{Instant, SECOND};
+use crate::time::{Instant, MINUTE, SECOND};
 
 /// An instant and the counter's value at it.
 pub(super) type Tick = (Instant, Option<u64>);
@@ -84,10 +84,43 @@ impl Pace {
         self.step as f64 * interval as f64 / self.period as f64
     }
 
+    /// Whether a link is tied at this pace, or is as long as usual and counts no more than twice as much.
+    pub fn ties(self, from: Tick, to: Tick, modulus: Option<u64>, reach: i64) -> bool {
+        let is_modest = || counts_between(from, to, modulus).is_some_and(|counts| counts / 2 <= self.step);
+        self.per_stamp > 1
+            || (is_about(to.0 - from.0, self.period) && is_modest())
+            || is_tied(from, to, self.counts_in(1), modulus, reach)
+    }
+
     /// Whether the counter comes round to the same value after `interval`, and so cannot tell its two ends apart.
     pub fn is_blind_over(self, interval: i64, modulus: Option<u64>) -> bool {
         modulus.is_some_and(|modulus| (self.counts_in(interval).round() as u64).is_multiple_of(modulus))
     }
+}
+
+pub(super) fn is_about(interval: i64, period: i64) -> bool {
+    (interval - period).abs() <= period / 10 + SECOND
+}
+
+fn counts_between(from: Tick, to: Tick, modulus: Option<u64>) -> Option<u64> {
+    from.1.zip(to.1).map_or(Some(0), |(from, to)| advance(from, to, modulus))
+}
+
+/// How far the counts lie from those expected, whole laps aside.
+fn miss(counts: u64, expected: f64, modulus: Option<u64>) -> f64 {
+    let miss = (counts as f64 - expected).abs();
+    modulus.map(|modulus| modulus as f64).map_or(miss, |all| (miss % all).min(all - miss % all))
+}
+
+/// Whether no pass can hide between two readings: the counter skips nothing within `reach`, or little within a minute,
+/// or just as much as `rate`, in counts a microsecond, makes in the time.
+pub(super) fn is_tied(from: Tick, to: Tick, rate: f64, modulus: Option<u64>, reach: i64) -> bool {
+    let (interval, Some(counts)) = (to.0 - from.0, counts_between(from, to, modulus)) else { return false };
+    let expected = rate * interval as f64;
+    let burst = (rate * reach as f64).min(modulus.map_or(f64::MAX, |modulus| (modulus / 16) as f64));
+    (counts <= 1 && interval <= reach)
+        || (interval <= MINUTE && counts as f64 <= burst.max(2.0 * expected + 1.0))
+        || (rate > 0.0 && counts > 0 && miss(counts, expected, modulus) <= 0.75 + expected / 100.0)
 }
 
 /// With no known pace, only the counter's direction and a repeated stamp say anything.
@@ -109,9 +142,8 @@ pub(super) fn link(from: Tick, to: Tick, pace: Option<Pace>, modulus: Option<u64
     match (counts.filter(|counts| *counts as f64 <= most), pace) {
         (Some(counts), Some(pace)) if by_time == Link::Odd && interval > 0 => {
             let expected = pace.counts_in(interval);
-            let miss = (counts as f64 - expected).abs();
-            let miss = modulus.map(|modulus| modulus as f64).map_or(miss, |all| (miss % all).min(all - miss % all));
-            if miss <= pace.step as f64 / 2.0 + expected / 10.0 { Link::Counted } else { Link::Odd }
+            let is_counted = miss(counts, expected, modulus) <= pace.step as f64 / 2.0 + expected / 10.0;
+            if is_counted { Link::Counted } else { Link::Odd }
         }
         (Some(_), _) => by_time,
         (None, _) if new > old => Link::Jump,

@@ -145,6 +145,11 @@ impl Reading {
         self.standing == Standing::Kept
     }
 
+    /// Whether the rules, and not its stamp, put it before a change.
+    pub(super) fn is_in_first_pass(&self) -> bool {
+        self.fold.is_some_and(|fold| self.at < fold.change)
+    }
+
     pub fn held(&self) -> Option<&Held> {
         self.rare.as_ref()?.held.as_deref()
     }

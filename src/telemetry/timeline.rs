@@ -3,7 +3,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{CONTEXT, Reading, Span, ordered::Ordered};
+use super::{CONTEXT, Reading, Span, forgotten::Forgotten, ordered::Ordered};
 use crate::time::{Instant, MINUTE};
 
 /// How many stamps on one side show a device's pace.
@@ -24,6 +24,7 @@ pub struct Timeline {
     readings: Ordered,
     /// Rising, and apart from each other.
     known: SmallVec<[Span; 1]>,
+    forgotten: Option<Box<Forgotten>>,
 }
 
 impl Timeline {
@@ -35,7 +36,7 @@ impl Timeline {
 
     /// Roughly the bytes that it takes.
     pub fn weight(&self) -> usize {
-        250 + 16 * self.known.len() + self.readings.bytes()
+        250 + self.forgotten.as_ref().map_or(0, |_| 160) + 16 * self.known.len() + self.readings.bytes()
     }
 
     /// Takes in all stored readings of these spans.
@@ -46,13 +47,19 @@ impl Timeline {
             }
         }
         self.known = joined([&self.known, spans].concat(), 0).into();
+        let noted = self.forgotten.as_ref().and_then(|forgotten| forgotten.noted.clone());
+        if noted.is_some_and(|noted| self.require(noted).is_ok()) {
+            self.forgotten.iter_mut().for_each(|forgotten| forgotten.drop_notes());
+        }
     }
 
     /// Frees memory. The newest readings are the ones that redeliveries and neighbours ask for.
     pub fn forget_older_half(&mut self) {
         let middle = self.readings.middle().map(|reading| reading.at + 1);
         let Some(cut) = middle.or(self.known.last().map(|span| span.start)) else { return };
-        self.readings.remove_before(cut);
+        let forgotten = self.forgotten.get_or_insert_default();
+        self.readings.remove_before(cut, |reading| forgotten.note(reading));
+        forgotten.cover(self.known.iter().filter(|span| span.start < cut).map(|span| span.start..span.end.min(cut)));
         self.known.retain(|span| span.end > cut);
         self.known.iter_mut().for_each(|span| span.start = span.start.max(cut));
     }
@@ -67,6 +74,11 @@ impl Timeline {
 
     fn known_around(&self, at: Instant) -> Option<&Span> {
         self.known.get(self.known.partition_point(|span| span.end <= at)).filter(|span| span.contains(&at))
+    }
+
+    /// What it remembers, if this instant was at hand and no longer is.
+    pub(super) fn forgotten_at(&self, at: Instant) -> Option<&Forgotten> {
+        self.forgotten.as_deref().filter(|forgotten| forgotten.covers(at) && self.known_around(at).is_none())
     }
 
     pub(super) fn require(&self, span: Span) -> Result<(), Unknown> {

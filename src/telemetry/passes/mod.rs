@@ -7,6 +7,7 @@
 mod counter;
 mod neighbours;
 mod rows;
+mod runs;
 mod unwrap;
 
 use itertools::Itertools;
@@ -20,7 +21,7 @@ use super::{
 };
 use crate::{
     policy::Plant,
-    time::{Instant, MINUTE},
+    time::{Instant, MINUTE, SECOND},
 };
 
 /// How far an arrival may lie from its reading, either way, and still be called prompt.
@@ -112,6 +113,10 @@ pub(super) fn settle(
 }
 
 impl Hint {
+    fn proves(self, pass: Pass) -> bool {
+        matches!((self, pass), (Self::First, Pass::First) | (Self::Second, Pass::Second))
+    }
+
     fn of(reading: &Reading, fold: Fold) -> Self {
         if reading.fold.is_none() {
             return if reading.at < fold.change { Self::First } else { Self::Second };
@@ -194,9 +199,8 @@ impl Setting<'_> {
         let by_counter = counter::bounds(self, groups);
 
         let is_doubted = |cycle: usize, pass| {
-            let is_hinted =
-                matches!((self.cycles[cycle].hint, pass), (Hint::First, Pass::First) | (Hint::Second, Pass::Second));
-            !is_hinted && dealt.is_some_and(|dealt| dealt.doubts(cycle, pass, by_counter[cycle].is_some()))
+            !self.cycles[cycle].hint.proves(pass)
+                && dealt.is_some_and(|dealt| dealt.doubts(cycle, pass, by_counter[cycle].is_some()))
         };
         let is_open = |cycle: &usize| by_counter[*cycle].is_none();
         let lone = groups.iter().filter(|group| group.iter().any(is_open)).exactly_one().ok();
@@ -213,11 +217,21 @@ impl Setting<'_> {
             }
         }
         let by_pace = self.split(&open.iter().map(|at| &self.cycles[*at]).collect_vec(), &passes);
+        // Few readings show no pace that would rule out a lap, so one count a second is allowed for.
+        let is_small = |modulus: u64| modulus <= (2 * self.fold.length / SECOND) as u64;
+        let may_hide_laps = self.cycles[0].counter.and(self.plant.sequence_modulus).is_some_and(is_small);
+        let mut by_fit = vec![dealt.is_some() || may_hide_laps; passes.len()];
         for (at, (pass, is_sure)) in open.into_iter().zip(by_pace) {
+            by_fit[self.cycles[at].members.clone()].fill(true);
             let told = (pass, is_sure && !is_doubted(at, pass));
             passes[self.cycles[at].members.clone()].iter_mut().for_each(|pass| *pass = pass.or(Some(told)));
         }
-        passes.into_iter().flatten().collect()
+        let mut passes = passes.into_iter().flatten().collect_vec();
+        for cycle in &self.cycles {
+            cycle.members.clone().for_each(|at| by_fit[at] &= !cycle.hint.proves(passes[at].0));
+        }
+        runs::doubt_loose(self, &mut passes, &by_fit);
+        passes
     }
 
     /// Whether one stamp in this group can stand for two readings: there is no counter, or it is seen standing still.

@@ -35,7 +35,10 @@ pub(in crate::telemetry) fn shortcut(
     if let Some(old) = timeline.cycle(second, new.counter)?.next() {
         return repeat(timeline, plant, old, new);
     }
-    if hint != Hint::First && continues(timeline, plant, fold, new, second)? {
+    if hint != Hint::First
+        && continues(timeline, plant, fold, new, second)?
+        && !may_repeat_first_pass(timeline, plant, new)?
+    {
         return Ok(Some(Shortcut::Place { at: second, assumed: false }));
     }
     if let Some(old) = timeline.cycle(first, new.counter)?.next() {
@@ -44,6 +47,16 @@ pub(in crate::telemetry) fn shortcut(
     let is_first = matches!(hint, Hint::First | Hint::None) && continues(timeline, plant, fold, new, first)?;
     let assumed = !is_first && hint == Hint::None && stays_assumed(timeline, plant, fold, new)?;
     Ok((is_first || assumed).then_some(Shortcut::Place { at: first, assumed }))
+}
+
+/// Whether the first pass has this cycle already. A counter that wraps can truly show one value under one stamp in
+/// both passes, so there only a reading whose pass is assumed counts.
+fn may_repeat_first_pass(timeline: &Timeline, plant: &Plant, new: &Reading) -> Result<bool, Unknown> {
+    let wraps = plant.sequence_modulus.is_some();
+    if timeline.forgotten_at(new.at).is_some_and(|it| !it.may_have(new.counter) || (wraps && !it.has_assumed)) {
+        return Ok(false);
+    }
+    Ok(timeline.cycle(new.at, new.counter)?.any(|old| old.is_in_first_pass() && (old.assumed || !wraps)))
 }
 
 /// Whether it only carries on a run that has no evidence yet, and that nothing follows.
@@ -101,7 +114,8 @@ fn continues(timeline: &Timeline, plant: &Plant, fold: Fold, new: &Reading, at: 
     let Some(last) = before.first().filter(|last| at - last.at <= reach) else { return Ok(false) };
     let Some(pace) = Pace::of(before.iter().rev().map(|it| it.tick()), modulus) else { return Ok(false) };
     let fits = |neighbour: &Reading, from, to| {
-        !neighbour.assumed && neighbour.counter.is_some() && link(from, to, Some(pace), modulus) <= Link::Counted
+        let is_close = link(from, to, Some(pace), modulus) <= Link::Counted;
+        !neighbour.assumed && neighbour.counter.is_some() && is_close && pace.ties(from, to, modulus, reach)
     };
     let tick = (at, new.counter);
     if !fits(last, last.tick(), tick) || pace.is_blind_over(fold.length, modulus) {

@@ -27,7 +27,7 @@ pub struct ReadingView {
     pub arrival_ts: Option<Instant>,
     #[schema(value_type = Object, example = json!({"machine_state": "RUN", "spindle_temp_c": 61.2}))]
     pub signals: Box<RawValue>,
-    /// Its stamp lies in a repeated hour and nothing tells the pass, so it has the earlier instant.
+    /// Its stamp lies in a repeated hour and nothing settles the pass, so it has the better fit or the earlier instant.
     pub pass_assumed: bool,
     /// The counter started again.
     pub reset: bool,

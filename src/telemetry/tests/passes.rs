@@ -96,6 +96,13 @@ fn the_counter_is_followed_through_a_wrap() {
 }
 
 #[test]
+fn counters_that_contradict_each_other_are_marked_and_still_count_once() {
+    let file = "01:30#101=a 02:00#102=b 02:30#103=c 02:00#104=d 02:30#105=e 03:00#106=f";
+    let found = play(Bench::berlin(), &format!("02:10#12 02:50#11 | {file} | {file}"));
+    assert_eq!(found, "23:30=a 00:00?=b 00:00?=d 00:30?=e 00:50? 01:10? 01:30?=c 02:00=f");
+}
+
+#[test]
 fn a_corrected_pass_is_audited() {
     let mut bench = Bench::berlin();
     bench.send(&[row("02:10#12")]);
@@ -199,6 +206,34 @@ fn with_many_readings_missing_a_wrapping_counter_is_right_or_marked() {
         rng.shuffle(&mut readings);
         let (bench, _) = answer(&machine, &readings[..readings.len() / 2], usize::MAX, 1 << 30);
         assert_eq!(misplaced(&bench, &readings).1, 0, "seed {seed}: {machine:?}");
+    }
+}
+
+#[test]
+fn with_nine_readings_in_ten_missing_a_pass_is_right_or_marked() {
+    for seed in 100..300 {
+        let mut rng = Rng::with_seed(seed);
+        let machine = Machine { sends_arrival: false, ..random_machine(&mut rng) };
+        let mut readings = machine.run(seed);
+        readings.retain(|it| it.sequence_id.is_some() && rng.u8(..100) < 10);
+        for batch in [1, usize::MAX] {
+            let (bench, _) = answer(&machine, &readings, batch, 1 << 30);
+            assert_eq!(misplaced(&bench, &readings).1, 0, "seed {seed}, {batch} at a time: {machine:?}");
+        }
+    }
+}
+
+#[test]
+fn a_redelivery_is_not_taken_for_the_cycle_that_the_second_pass_has_next() {
+    // After a reboot, the counter comes to 30 at 02:30 again.
+    let machine = Machine::new(("p", "Europe/Berlin"), "d", FALL_BACK - 30 * MINUTE..FALL_BACK + 30 * MINUTE);
+    let machine = Machine { counter: Some(30), reboots: vec![FALL_BACK], sends_arrival: true, ..machine };
+    let readings = machine.run(1);
+    // The first pass is at hand, has been forgotten, or was never loaded.
+    for memory in [1 << 30, 8_000, 6_000, 0] {
+        let (mut bench, _) = answer(&machine, &readings, 10, memory);
+        assert_eq!(bench.send(&[Reading { arrival_ts: None, ..readings[0].clone() }]).duplicate, 1, "{memory}");
+        assert_eq!((bench.readings().len(), misplaced(&bench, &readings)), (60, (0, 0)), "{memory}");
     }
 }
 
