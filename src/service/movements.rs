@@ -78,7 +78,9 @@ impl View {
         filter: &MovementFilter,
     ) -> Result<(Position, Place)> {
         match paging.key::<(Position, Place)>(list)? {
-            Some((position, _)) if position.seq > self.head.seq => Err(super::changes::ahead_of_the_log()),
+            Some((Position { seq, changes }, _)) if seq > self.head.seq || changes > self.head.changes => {
+                Err(super::changes::ahead_of_the_log())
+            }
             Some(cursor) => Ok(cursor),
             None => Ok((self.position(filter.as_of_seq, filter.as_of).await?, START)),
         }

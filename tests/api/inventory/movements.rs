@@ -1,6 +1,9 @@
 use std::{thread, time::Duration};
 
-use dateline::simulation::supply_chain::Scenario;
+use dateline::{
+    service::{movements::Position, paging::cursor},
+    simulation::supply_chain::Scenario,
+};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -223,4 +226,14 @@ fn the_lines_of_a_large_asn_are_all_found_again() {
         check_filter(&reader, &format!("{MOVEMENTS}?sku_id={sku}"), &all, |movement| movement["sku_id"] == sku);
     }
     assert_eq!(app.by("auditor").items("/v1/audit?asn_id=BIG&limit=100").len(), 4 * 89);
+}
+
+#[test]
+fn a_cursor_past_the_last_change_is_refused() {
+    let app = App::with_usual_policy();
+    app.ingest(json!([at("erp", "10:00:00", "S1", json!({}))]));
+    for changes in [2, u64::MAX] {
+        let cursor = cursor("movements", &(Position { seq: 1, changes }, (0_i64, 0_u64)));
+        assert!(app.by("reader").get(&format!("{MOVEMENTS}?cursor={cursor}")).problem(409).starts_with("cursor"));
+    }
 }
