@@ -78,19 +78,29 @@ const OR_UPDATE: &str = "
         entities = excluded.entities, gap_s = excluded.gap_s, earliest = excluded.earliest, latest = excluded.latest,
         dispute = excluded.dispute, filed_at = excluded.filed_at";
 
+/// One statement may not touch a row twice, so acts that share a commit leave one version, as `OR_UPDATE` would.
+struct Version<'a> {
+    act: &'a Act,
+    dispute: &'a Dispute,
+    opened_at: Instant,
+    watermark: Option<Instant>,
+}
+
 /// The new ones, which can be copied in, and those that were among the `known` that the log had before.
 pub(super) fn rows(acts: &[Sealed], known: u64) -> [Rows<'_>; 2] {
-    // One statement may not touch a row twice, so of the acts that share a commit the last one counts.
-    let changed = acts.iter().flat_map(|sealed| sealed.disputes.iter().map(|it| (it.id, (&sealed.act, it))));
-    let write = |(act, dispute): &(&Act, &Dispute), row: &mut Fields| {
+    let mut old = BTreeMap::new();
+    for (act, dispute) in acts.iter().flat_map(|sealed| sealed.disputes.iter().map(|it| (&sealed.act, it))) {
+        let version = old.entry(dispute.id).or_insert(Version { act, dispute, opened_at: act.at, watermark: None });
+        *version = Version { act, dispute, watermark: version.watermark.or(dispute.watermark), ..*version };
+    }
+    let write = |Version { act, dispute, opened_at, watermark }: &Version, row: &mut Fields| {
         let it = Finders::of(dispute);
-        row.put(dispute.id).put(act.act).put(act.at).put(act.at).put(dispute.watermark);
+        row.put(dispute.id).put(act.act).put(opened_at).put(act.at).put(watermark);
         row.put(it.day).put(it.stream).put(it.status).put(it.failure_reason);
         row.put(it.sku_id).put(it.asn_id).put(it.device_id).put(it.source).put(it.partner);
         row.put(it.entity).put(it.entities).put(it.gap_s).put(it.earliest).put(it.latest);
         row.put(to_json(dispute)).put(it.filed_at);
     };
-    let mut old = changed.collect::<BTreeMap<_, _>>();
     let new = old.split_off(&Id(known + 1));
     let [new, old] = [new, old].map(|rows| Rows::new("dead_letters", rows.into_values(), |_| USUAL_ROW_BYTES, write));
     [new, old.or_update(OR_UPDATE)]

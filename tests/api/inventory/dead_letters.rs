@@ -1,3 +1,5 @@
+use std::{sync::Mutex, thread};
+
 use dateline::simulation::supply_chain::Scenario;
 use serde_json::{Value, json};
 
@@ -94,4 +96,25 @@ fn the_summary_names_the_node_whose_zone_is_wrong() {
         assert!(diagnosis.starts_with(finding), "{diagnosis}");
         assert!(diagnosis.ends_with(&format!("its stamps fit UTC+9, and the policy says {wrong_zone}")), "{diagnosis}");
     }
+}
+
+#[test]
+fn an_entry_that_opens_and_clears_in_one_commit_keeps_its_watermark() {
+    let app = App::with_usual_policy();
+    let skus: Vec<_> = (0..100).map(|number| format!("S{number}")).collect();
+    app.ingest(skus.iter().map(|sku| at("memphis", "12:00:00", sku, json!({}))).collect());
+    let late_and_cancelled = skus.iter().flat_map(|sku| {
+        [json!({"event_id": "a"}), json!({"event_id": "a", "action": "cancel"})]
+            .map(|it| at("erp", "10:00:00", sku, it))
+    });
+    let queue = Mutex::new(late_and_cancelled);
+    let next = || queue.lock().unwrap().next();
+    thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| std::iter::from_fn(next).for_each(|report| drop(app.ingest(json!([report])))));
+        }
+    });
+    let entries = app.by("analyst").items("/v1/dlq?status=cleared");
+    assert!(!entries.is_empty());
+    assert_eq!(column(&entries, "watermark"), json!(vec!["2025-05-05T12:00:00Z"; entries.len()]));
 }
