@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -15,10 +15,11 @@ use super::{
 };
 pub use crate::store::dead_letters::DeadLetterFilter;
 use crate::{
+    Name,
     audit::{Action, Candidate, Decision, DisputeStatus, Filing, RecordRef, Ruling, Status, Stream},
     failure::Reason,
     id::Id,
-    inventory::Corrections,
+    inventory::{Corrections, Facts, LineId},
     quantity::Quantity,
     store::{self, dead_letters::DeadLetter},
     time::{Day, Instant},
@@ -191,11 +192,13 @@ impl View {
         }
         let sides = letters.iter().flat_map(|letter| &letter.dispute.candidates).collect_vec();
         let mut candidates = self.show_candidates(caller, &sides).await?.into_iter();
+        let shared_keys = self.keys_shared_with_others(caller, &letters).await?;
 
         let shown = letters.iter().map(|DeadLetter { dispute, revision, opened_at, changed_at }| {
             let candidates = candidates.by_ref().take(dispute.candidates.len()).collect_vec();
             // The sentence, a ruling's fields and the watermark can all tell of the hidden side.
             let is_whole = candidates.iter().all(|candidate| !candidate.redacted);
+            let is_shared = |line: &LineId| shared_keys.contains(&(line.clone(), dispute.event_type.clone()));
             let ruling = rulings.remove(&(dispute.id, *revision)).filter(|_| is_whole);
             let (ruling, proposal) =
                 if dispute.status == DisputeStatus::Open { (None, ruling) } else { (ruling, None) };
@@ -220,7 +223,7 @@ impl View {
                 plant_id: text(&dispute.plant_id),
                 device_id: text(&dispute.device_id),
                 instant_key: dispute.instant_key.filter(|_| !candidates[0].redacted),
-                watermark: dispute.watermark.filter(|_| is_whole),
+                watermark: dispute.watermark.filter(|_| is_whole && !dispute.line.as_ref().is_some_and(is_shared)),
                 opened_at: *opened_at,
                 changed_at: *changed_at,
                 candidates,
@@ -229,6 +232,28 @@ impl View {
             }
         });
         Ok(shown.collect())
+    }
+
+    /// The keys of these entries' lines on which a booking outside the caller's entities may have set the watermark.
+    async fn keys_shared_with_others(
+        &mut self,
+        caller: &Caller,
+        letters: &[DeadLetter],
+    ) -> Result<HashSet<(LineId, Name)>> {
+        let mut shared = HashSet::default();
+        if caller.scope().is_none() {
+            return Ok(shared);
+        }
+        let with_watermark = letters.iter().map(|letter| &letter.dispute).filter(|it| it.watermark.is_some());
+        let keys = with_watermark.filter_map(|dispute| dispute.line.as_ref()).map(LineId::key).collect_vec();
+        let collect = store::lines::each_fact(&mut self.link, &keys, self.head.seq, |_, facts| {
+            let Facts::V1 { line, reports, .. } = facts;
+            let booked = reports.iter().filter(|(_, it)| it.standing.booking.is_some()).map(|(_, it)| &it.claim);
+            let foreign = booked.filter(|claim| !caller.sees(&claim.entity));
+            shared.extend(foreign.map(|claim| (LineId::clone(&line), claim.event_type.clone())));
+        });
+        collect.await?;
+        Ok(shared)
     }
 
     pub(super) async fn show_candidates(

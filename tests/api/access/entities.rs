@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::roles::operations;
 use crate::{
     harness::{App, Client, column, merged, usual_policy},
-    inventory::{at, ended, open_entries, rule, start_repair, text},
+    inventory::{at, ended, miscount, open_entries, rule, start_repair, text},
 };
 
 fn confined(app: &App) -> Client {
@@ -201,4 +201,15 @@ fn no_write_reaches_another_entity() {
     let repair = ended(&local, &start_repair(&local, json!({"filter": {}})));
     assert_eq!([text(&repair["day_changes"][0]["sku_id"])], ["ours"]);
     assert_eq!(theirs(), before);
+}
+
+#[test]
+fn a_watermark_does_not_tell_of_another_entitys_booking() {
+    let app = App::with_usual_policy();
+    let booking = |sku, entity| at("memphis", "09:00:00", sku, json!({"receiving_entity": entity}));
+    app.ingest(json!([booking("ours", "us"), booking("shared", "de")]));
+    app.ingest(["ours", "shared"].into_iter().flat_map(miscount).collect());
+    let booked = "2025-05-05T09:00:00Z";
+    assert_eq!(column(&open_entries(&app), "watermark"), json!([booked, booked]));
+    assert_eq!(column(&confined(&app).items("/v1/dlq"), "watermark"), json!([booked, null]));
 }
