@@ -1,7 +1,7 @@
 //! Bounds the memory of answers that their clients have yet to read.
 //!
 //! A large answer, or piece of a stream, counts until its last byte is written. When they add up, clients that have
-//! stopped reading are hung up on, and further large reads are refused.
+//! stopped reading are hung up on, streams pause between their pieces, and further large reads are refused.
 
 use std::{
     pin::Pin,
@@ -17,6 +17,7 @@ use axum::{
     response::Response,
 };
 use foldhash::HashMap;
+use futures_util::{StreamExt, stream};
 use http_body::{Frame, SizeHint};
 
 use super::{Context, server::HangUp};
@@ -25,9 +26,10 @@ use crate::service::{Error, Result};
 /// Written at a time, which shows whether the client reads. An answer up to this size does not count.
 const SLICE_BYTES: usize = 128 << 10;
 const CROWDED_BYTES: usize = 32 << 20;
-/// A write's answer and a stream under way cannot be refused. Past this, the slowest reader makes room for them.
+/// What has been made cannot wait, and a write's answer cannot be refused. Past this, the slowest reader makes room.
 const FULL_BYTES: usize = 64 << 20;
 const STALLED_AFTER: Duration = Duration::from_secs(3);
+const PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub struct Outbox(Mutex<Parcels>);
@@ -36,6 +38,8 @@ pub struct Outbox(Mutex<Parcels>);
 struct Parcels {
     by_number: HashMap<u64, Parcel>,
     last_number: u64,
+    /// Expected of the pieces that streams are making.
+    promised_bytes: usize,
 }
 
 struct Parcel {
@@ -55,13 +59,50 @@ pub async fn account(context: State<Context>, request: Request, next: Next) -> R
         return Err(Error::Busy);
     }
     let (parts, body) = response.into_parts();
-    let mut accounted = Accounted { body, outbox, hang_up, unsent: Bytes::new(), number: 0 };
+    Ok(Response::from_parts(parts, accounted(body, outbox, hang_up).await?))
+}
+
+async fn accounted(body: Body, outbox: Arc<Outbox>, hang_up: HangUp) -> Result<Body> {
+    let mut accounted = Accounted { body: Body::empty(), outbox, hang_up, unsent: Bytes::new(), number: 0 };
     // A whole answer counts from now on, since it may yet wait for its entry in the audit.
-    if accounted.body.size_hint().exact().is_some() {
-        let whole = to_bytes(std::mem::take(&mut accounted.body), usize::MAX).await.map_err(anyhow::Error::from)?;
-        accounted.hold(whole);
+    if body.size_hint().exact().is_some() {
+        accounted.hold(to_bytes(body, usize::MAX).await.map_err(anyhow::Error::from)?);
+    } else {
+        accounted.body = paced(body, accounted.outbox.clone());
     }
-    Ok(Response::from_parts(parts, Body::new(accounted)))
+    Ok(Body::new(accounted))
+}
+
+/// Makes each piece after the first only when there is room for one like the last.
+fn paced(body: Body, outbox: Arc<Outbox>) -> Body {
+    Body::from_stream(stream::unfold((body.into_data_stream(), outbox, 0), async |(mut pieces, outbox, bytes)| {
+        let promise = Promise::wait_for(&outbox, bytes).await;
+        let piece = pieces.next().await?;
+        drop(promise);
+        let bytes = piece.as_ref().map_or(0, Bytes::len);
+        Some((piece, (pieces, outbox, bytes)))
+    }))
+}
+
+/// Room for a piece that is being made.
+struct Promise<'o> {
+    outbox: &'o Outbox,
+    bytes: usize,
+}
+
+impl<'o> Promise<'o> {
+    async fn wait_for(outbox: &'o Outbox, bytes: usize) -> Self {
+        while bytes > 0 && !outbox.parcels().promise(bytes) {
+            tokio::time::sleep(PAUSE).await;
+        }
+        Self { outbox, bytes }
+    }
+}
+
+impl Drop for Promise<'_> {
+    fn drop(&mut self) {
+        self.outbox.parcels().promised_bytes -= self.bytes;
+    }
 }
 
 impl Outbox {
@@ -71,9 +112,20 @@ impl Outbox {
 }
 
 impl Parcels {
+    fn bytes(&self) -> usize {
+        self.by_number.values().map(|parcel| parcel.bytes).sum()
+    }
+
+    fn promise(&mut self, bytes: usize) -> bool {
+        let has_room =
+            self.make_room(CROWDED_BYTES, STALLED_AFTER) && self.bytes() + self.promised_bytes <= CROWDED_BYTES;
+        self.promised_bytes += if has_room { bytes } else { 0 };
+        has_room
+    }
+
     /// Hangs up on those who have read nothing for `patience`, the longest first, until at most `limit` bytes wait.
     fn make_room(&mut self, limit: usize, patience: Duration) -> bool {
-        while self.by_number.values().map(|parcel| parcel.bytes).sum::<usize>() > limit {
+        while self.bytes() > limit {
             let slowest = self.by_number.iter().min_by_key(|(_, parcel)| parcel.moved_at);
             let Some((&number, parcel)) = slowest.filter(|(_, it)| it.moved_at.elapsed() >= patience) else {
                 return false;
@@ -155,5 +207,42 @@ impl HttpBody for Accounted {
     fn size_hint(&self) -> SizeHint {
         let rest = self.body.size_hint().exact();
         rest.map_or_else(SizeHint::new, |rest| SizeHint::with_exact(rest + self.unsent.len() as u64))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::join_all;
+    use tokio::task::yield_now;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn streams_that_are_read_take_turns_and_never_fill_the_outbox() {
+        const PIECE_BYTES: usize = 4 << 20;
+        let (outbox, piece) = (&Arc::<Outbox>::default(), Bytes::from(vec![0; PIECE_BYTES]));
+        let mut streams = Vec::new();
+        for _ in 0..2 * FULL_BYTES / PIECE_BYTES {
+            let pieces = stream::iter(vec![piece.clone(); 3]).then(async |piece| {
+                yield_now().await;
+                anyhow::Ok(piece)
+            });
+            let body = accounted(Body::from_stream(pieces), outbox.clone(), HangUp::default()).await.unwrap();
+            let mut slices = body.into_data_stream();
+            // They start one after another, and are all under way at once.
+            slices.by_ref().take(PIECE_BYTES / SLICE_BYTES).count().await;
+            streams.push(slices);
+        }
+        let read = streams.into_iter().map(async |mut slices| {
+            let mut bytes = 0;
+            while let Some(slice) = slices.next().await {
+                assert!(outbox.parcels().bytes() <= CROWDED_BYTES + PIECE_BYTES);
+                bytes += slice.unwrap().len();
+                yield_now().await;
+            }
+            bytes
+        });
+        assert!(join_all(read).await.iter().all(|bytes| *bytes == 2 * PIECE_BYTES));
+        assert_eq!(outbox.parcels().promised_bytes, 0);
     }
 }
