@@ -101,6 +101,16 @@ pub struct Counts {
     pub dead_lettered: u64,
 }
 
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, more: Self) {
+        self.received += more.received;
+        self.resolved += more.resolved;
+        self.collapsed += more.collapsed;
+        self.duplicate += more.duplicate;
+        self.dead_lettered += more.dead_lettered;
+    }
+}
+
 impl FromIterator<Status> for Counts {
     fn from_iter<I: IntoIterator<Item = Status>>(statuses: I) -> Self {
         statuses.into_iter().fold(Self::default(), |mut counts, status| {

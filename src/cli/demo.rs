@@ -75,19 +75,15 @@ async fn send<S: StreamBatch>(
     name: &str,
     batches: impl Iterator<Item = Vec<u8>>,
 ) -> anyhow::Result<()> {
-    let mut all = Vec::new();
+    let mut counts = Counts::default();
     for batch in batches {
         let answer = ingest::ingest::<S>(app, Caller::local("simulation"), Submission::json(batch)).await?;
-        all.push(serde_json::from_slice::<BatchAnswer>(&answer)?.counts);
+        counts += serde_json::from_slice::<BatchAnswer>(&answer)?.counts;
     }
-    let sum = |count: fn(&Counts) -> u64| all.iter().map(count).sum::<u64>();
+    let Counts { received, resolved, collapsed, duplicate, dead_lettered } = counts;
     println!(
-        "{:>7} {name}: {} resolved, {} collapsed, {} duplicate, {} dead-lettered on arrival",
-        sum(|it| it.received),
-        sum(|it| it.resolved),
-        sum(|it| it.collapsed),
-        sum(|it| it.duplicate),
-        sum(|it| it.dead_lettered),
+        "{received:>7} {name}: {resolved} resolved, {collapsed} collapsed, {duplicate} duplicate, \
+         {dead_lettered} dead-lettered on arrival"
     );
     Ok(())
 }

@@ -49,11 +49,7 @@ impl Summary {
 
     pub fn add(&mut self, batch: &Batch, answer: BatchAnswer) {
         self.batches += 1;
-        self.counts.received += answer.counts.received;
-        self.counts.resolved += answer.counts.resolved;
-        self.counts.collapsed += answer.counts.collapsed;
-        self.counts.duplicate += answer.counts.duplicate;
-        self.counts.dead_lettered += answer.counts.dead_lettered;
+        self.counts += answer.counts;
         for outcome in answer.results {
             let Some(reason) = outcome.failure_reason else { continue };
             let held = self.failure_reasons.entry(reason).or_default();
