@@ -150,7 +150,11 @@ fn the_owner_of_the_database_cannot_change_it_unseen() {
         ),
         ("INSERT INTO superseded SELECT max(last), max(last) FROM change_pages", "still stands"),
         ("DELETE FROM line_facts WHERE act = 6", "entry 6 differs: the log is intact"),
-        ("UPDATE line_facts SET line_key = line_key + 1 WHERE act = 6", "entry 6 differs: the log is intact"),
+        (
+            "INSERT INTO line_facts SELECT line_key + 1, act, facts FROM line_facts WHERE act = 6;
+             DELETE FROM line_facts WHERE act = 6 AND line_key % 2 = 0",
+            "entry 6 differs: the log is intact",
+        ),
         (r"UPDATE line_facts SET facts = '\x01' WHERE act = 6", "entry 6 differs: the log is intact"),
         ("DELETE FROM sku_lines WHERE act = 2", "entry 2 differs: the log is intact"),
         ("UPDATE change_pages SET tags = '{}' WHERE act = 2", "entry 2 differs: the log is intact"),
