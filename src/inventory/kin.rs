@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::{HashMap, fast::FixedState};
+use foldhash::{HashMap, HashSet, fast::FixedState};
 use itertools::Either;
 use smallvec::SmallVec;
 
@@ -40,12 +40,15 @@ pub(super) struct Kin(Option<HashMap<u64, SmallVec<[Slot; 4]>>>);
 
 impl Kin {
     /// Knows the reports that are present, as far as they matter to these newcomers.
-    pub fn of<'c>(line: &Line, newcomers: impl ExactSizeIterator<Item = &'c Claim>) -> Self {
+    pub fn of<'c>(line: &Line, newcomers: impl ExactSizeIterator<Item = &'c Claim> + Clone) -> Self {
         if newcomers.len() < WORTH_IT_FROM {
             return Self::default();
         }
-        let mut kin = Self(Some(newcomers.flat_map(marks).map(|mark| (mark, SmallVec::new())).collect()));
-        for (slot, report) in line.slots().filter(|(_, report)| report.verdict() != Verdict::Absent) {
+        let mut kin = Self(Some(newcomers.clone().flat_map(marks).map(|mark| (mark, SmallVec::new())).collect()));
+        // Every mark holds one of these two, which are far cheaper to compare.
+        let (texts, ids): (HashSet<_>, HashSet<_>) = newcomers.map(|it| (it.fingerprint, it.event_id.as_str())).unzip();
+        let may_matter = |claim: &Claim| texts.contains(&claim.fingerprint) || ids.contains(claim.event_id.as_str());
+        for (slot, report) in line.slots().filter(|(_, it)| it.verdict() != Verdict::Absent && may_matter(&it.claim)) {
             kin.add(slot, &report.claim);
         }
         kin

@@ -28,8 +28,8 @@ impl<'l> Timeline<'l> {
         fits: impl Fn(usize) -> bool,
     ) -> Option<usize> {
         let (claim, instant) = (seen.claim(), seen.moment.instant);
-        let mut first = self.leads.partition_point(|(at, ..)| *at < instant - self.reach);
-        let end = self.leads.partition_point(|(at, ..)| *at <= instant + self.reach);
+        let mut first = self.count_before(instant - self.reach);
+        let end = self.count_before(instant + self.reach + 1);
         if !claim.event_id.is_empty() {
             let (node, taken) = &mut self.taken;
             if *node != claim.node || !(taken.start..=taken.end).contains(&first) {
@@ -44,8 +44,16 @@ impl<'l> Timeline<'l> {
         of_kind.map(|lead| lead.2 as usize).find(|group| fits(*group))
     }
 
+    /// A node's reports come in order of time, so that is usually all of them.
+    fn count_before(&self, instant: Instant) -> usize {
+        match self.leads.last() {
+            Some((last, ..)) if *last >= instant => self.leads.partition_point(|(at, ..)| *at < instant),
+            _ => self.leads.len(),
+        }
+    }
+
     pub fn add(&mut self, (lead, kind): (&Seen, u32), group: usize) {
-        let place = self.leads.partition_point(|(at, ..)| *at <= lead.moment.instant);
+        let place = self.count_before(lead.moment.instant + 1);
         self.leads.insert(place, (lead.moment.instant, kind, group as u32));
         let (node, taken) = &mut self.taken;
         if *node == lead.claim().node && (taken.start..=taken.end).contains(&place) {
