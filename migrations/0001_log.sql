@@ -126,7 +126,9 @@ CREATE TABLE dead_letters (
     -- Among its records' instants.
     earliest       timestamptz,
     latest         timestamptz,
-    dispute        text NOT NULL
+    dispute        text NOT NULL,
+    -- Where an unreadable reading is filed, so that a readable resend can clear it.
+    filed_at       timestamptz
 );
 -- These have few values, which a B-tree stores once each. So it is small enough to serve any of them, read whole.
 CREATE INDEX ON dead_letters (status, failure_reason, stream, entity, source, partner);
@@ -136,6 +138,7 @@ CREATE INDEX ON dead_letters (dlq_id) WHERE entities IS NOT NULL;
 CREATE INDEX ON dead_letters (sku_id) WHERE sku_id IS NOT NULL;
 CREATE INDEX ON dead_letters (asn_id) WHERE asn_id IS NOT NULL;
 CREATE INDEX ON dead_letters (device_id) WHERE device_id IS NOT NULL;
+CREATE INDEX ON dead_letters (filed_at) WHERE status = 'open' AND filed_at IS NOT NULL;
 
 -- Rulings that wait for a second person.
 CREATE TABLE proposals (

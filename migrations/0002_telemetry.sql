@@ -37,10 +37,6 @@ DO $$ BEGIN
 EXCEPTION WHEN feature_not_supported THEN NULL;
 END $$;
 
--- Where the reading of an unreadable record is filed, so that a readable resend can clear it.
-ALTER TABLE dead_letters ADD filed_at timestamptz;
-CREATE INDEX ON dead_letters (filed_at) WHERE status = 'open' AND filed_at IS NOT NULL;
-
 -- Called once for each device, so that each call is one index scan and, on Citus, goes to one shard.
 CREATE FUNCTION last_segment_at(key bigint) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$ BEGIN
     RETURN (SELECT last_at FROM telemetry_segments WHERE device_key = key ORDER BY last_at DESC LIMIT 1);
