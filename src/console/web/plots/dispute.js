@@ -143,7 +143,7 @@ export function disputePlot(entry, policy) {
     },
     { name: "Local midnight", tone: "slate", mark: "line" },
     entry.stream === "inventory" && {
-      name: entry.watermark ? `Watermark, ${instant(entry.watermark)} UTC` : "No watermark yet",
+      name: entry.watermark ? `Watermark, ${instant(entry.watermark)} UTC` : "No watermark to show",
       tone: "violet",
       mark: "dashed",
     },
