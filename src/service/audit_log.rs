@@ -151,11 +151,11 @@ impl View {
         let mut seqs = self.stretch(&filter, seqs).await?;
         let (keep, mut found) = (|entry: &Entry| filter.matches(caller, entry), Vec::new());
         let (sku, asn) = (filter.sku_id.as_deref(), filter.asn_id.as_deref());
+        let keys = store::lines::keys(&mut self.link, sku, asn, i64::MIN, LINES_AT_ONCE).await?;
         let scan_until = match sku.or(asn) {
             None => Some(*seqs.end()),
             // Every page of the search would read all of those lines, when their next entries are most likely near.
             Some(_) => {
-                let keys = store::lines::keys(&mut self.link, sku, asn, i64::MIN, LINES_AT_ONCE).await?;
                 (keys.len() == LINES_AT_ONCE).then(|| seqs.start().saturating_add(NEAR_ENTRIES).min(*seqs.end()))
             }
         };
@@ -168,7 +168,7 @@ impl View {
             seqs = last + 1..=*seqs.end();
         }
         while found.len() < wanted && !seqs.is_empty() {
-            let places = self.places_on_lines(&filter, seqs.clone(), MAX_LIMIT).await?;
+            let places = self.places_on_lines(&filter, keys.clone(), seqs.clone(), MAX_LIMIT).await?;
             seqs = places.get(MAX_LIMIT - 1).map_or(*seqs.end(), |(seq, _)| *seq) + 1..=*seqs.end();
             for places in places.chunks(wanted.max(8)) {
                 if found.len() < wanted {
@@ -189,17 +189,17 @@ impl View {
     }
 
     /// The first `limit` entries among `seqs` that lines of the filter's SKU or ASN have, with their acts.
+    /// `keys` are those of the first `LINES_AT_ONCE` such lines.
     async fn places_on_lines(
         &mut self,
         filter: &AuditFilter,
+        mut keys: Vec<i64>,
         seqs: RangeInclusive<u64>,
         limit: usize,
     ) -> Result<Vec<EntryPlace>> {
         let (sku, asn) = (filter.sku_id.as_deref(), filter.asn_id.as_deref());
-        let (mut places, mut from) = (BTreeSet::new(), Some(i64::MIN));
-        while let Some(first) = from {
-            let keys = store::lines::keys(&mut self.link, sku, asn, first, LINES_AT_ONCE).await?;
-            from = keys.get(LINES_AT_ONCE - 1).and_then(|last| last.checked_add(1));
+        let mut places = BTreeSet::new();
+        loop {
             let collect = store::lines::each_fact(&mut self.link, &keys, *seqs.end(), |act, facts| {
                 for seq in
                     facts.entries().iter().map(|place| act.0 + u64::from(*place)).filter(|seq| seqs.contains(seq))
@@ -210,6 +210,8 @@ impl View {
                 }
             });
             collect.await?;
+            let Some(next) = keys.get(LINES_AT_ONCE - 1).and_then(|last| last.checked_add(1)) else { break };
+            keys = store::lines::keys(&mut self.link, sku, asn, next, LINES_AT_ONCE).await?;
         }
         Ok(places.into_iter().collect_vec())
     }
