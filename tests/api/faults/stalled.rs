@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::harness::{App, Server, eventually, report, token};
 
-/// A request that has been answered as far as its status.
+/// A request that has been answered as far as its status, with the rest waiting.
 fn ask(server: &Server, request: &str, headers: &str, body: &str) -> (String, TcpStream) {
     let mut socket = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
     let (token, length) = (token("ingest auditor", json!({})), body.len());
@@ -20,7 +20,13 @@ fn ask(server: &Server, request: &str, headers: &str, body: &str) -> (String, Tc
     socket.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
     let mut line = [0; "HTTP/1.1 200".len()];
     socket.read_exact(&mut line).unwrap();
-    (String::from_utf8_lossy(&line[9..]).into(), socket)
+    let status = String::from_utf8_lossy(&line[9..]).into_owned();
+    // A stream's status comes before its large piece is made, and until then nothing waits for this client.
+    if status == "200" {
+        let mut start = [0; 16 << 10];
+        eventually("the answer to start", || (socket.peek(&mut start).unwrap() == start.len()).then_some(()));
+    }
+    (status, socket)
 }
 
 /// What still arrives, whether the connection then ends in order or is reset.
