@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use dateline::{
-    Name,
+    model::Name,
     simulation::plants::{self, FALL_BACK, Machine, PLANTS, Reading},
     time::{Instant, SECOND},
 };

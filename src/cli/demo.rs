@@ -7,15 +7,14 @@ use super::{
     settings::Settings,
 };
 use crate::{
-    audit::Counts,
+    log::Counts,
     policy::Document,
     service::{
-        App, InventoryBatch, TelemetryBatch,
+        App,
         access::{Caller, Role},
-        batches::BatchAnswer,
-        ingest::{self, StreamBatch, Submission},
-        policies,
-        summary::{self, SummaryFilter},
+        admin::policies,
+        ingest::{InventoryBatch, StreamBatch, TelemetryBatch, ingest_json},
+        triage::summary::{self, SummaryFilter},
     },
     simulation::{
         plants,
@@ -77,8 +76,7 @@ async fn send<S: StreamBatch>(
 ) -> anyhow::Result<()> {
     let mut counts = Counts::default();
     for batch in batches {
-        let answer = ingest::ingest::<S>(app, Caller::local("simulation"), Submission::json(batch)).await?;
-        counts += serde_json::from_slice::<BatchAnswer>(&answer)?.counts;
+        counts += ingest_json::<S>(app, Caller::local("simulation"), batch).await?.counts;
     }
     let Counts { received, resolved, collapsed, duplicate, dead_lettered } = counts;
     println!(

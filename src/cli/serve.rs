@@ -17,9 +17,10 @@ use tracing_subscriber::EnvFilter;
 
 use super::settings::Settings;
 use crate::{
+    console,
     http::{self, oidc::OidcSettings},
     policy::{Document, Policy},
-    service::{self, App, policies},
+    service::{self, App, admin::policies},
     store::{connect::Database, private::PrivatePostgres},
     time::ZoneRules,
 };
@@ -114,7 +115,7 @@ pub fn serve(
         tracing::info!(%address, tzdb, version = env!("CARGO_PKG_VERSION"), "started");
         println!("listening on http://{address}");
 
-        let server = tokio::spawn(http::server::run(listener, http::router(app.clone(), tokens), app.stopping.clone()));
+        let server = tokio::spawn(http::server::run(listener, http::router(app.clone(), tokens, console::routes()), app.stopping.clone()));
         told_to_stop.await;
         tracing::info!("stopping");
         app.stopping.cancel();

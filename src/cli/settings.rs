@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use crate::{audit::SigningKey, http::tokens::Tokens, secrets, time::ZoneRules};
+use crate::{http::tokens::Tokens, log::SigningKey, store::secrets, time::ZoneRules};
 
 const JWT_SECRET_FILE: &str = "jwt-secret";
 

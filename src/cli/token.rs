@@ -2,7 +2,7 @@ use std::{process::ExitCode, time::Duration};
 
 use super::settings::Settings;
 use crate::{
-    Name,
+    model::Name,
     service::access::{Caller, Role},
 };
 
@@ -30,7 +30,12 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     if roles.contains(&Role::Ingest) && sources.is_empty() {
         eprintln!("note: without --source, this token may post for no node or plant");
     }
-    let caller = Caller { sub, roles, sources, entities: Some(entities).filter(|entities| !entities.is_empty()) };
+    let caller = Caller {
+        sub,
+        roles,
+        sources,
+        entities: crate::model::Scope::of(Some(entities).filter(|entities| !entities.is_empty())),
+    };
     println!("{}", settings.tokens()?.mint(&caller, Duration::from_hours(hours.into()))?);
     Ok(ExitCode::SUCCESS)
 }

@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::settings::Settings;
 use crate::{
-    audit::Checkpoint,
+    log::Checkpoint,
     time::ZoneRules,
     verify::{Finding, Verified, Verifier},
 };

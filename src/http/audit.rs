@@ -18,18 +18,19 @@ use super::{
     lists::{Listing, is_paging},
 };
 use crate::{
-    audit::{Checkpoint, EntryKind},
+    log::{Checkpoint, EntryKind},
     service::{
         Result,
-        audit_entries::AuditEntry,
-        audit_log::{self, AuditFilter},
-        audit_reads,
-        completeness::{self, Completeness},
-        explain::{self, Explanation, Subject},
-        export,
+        audit::{
+            completeness::{self, Completeness},
+            entries::AuditEntry,
+            explain::{self, Explanation, Subject},
+            export, reads,
+            sample::{self, Sample, SampleRequest},
+            search::{self, AuditFilter},
+        },
         filters::Period,
         paging::{NoFilter, Page, Paging},
-        sample::{self, Sample, SampleRequest},
     },
 };
 
@@ -58,11 +59,11 @@ pub async fn record_reads(context: State<Context>, request: Request, next: Next)
     let asked = &asked.trim_end_matches('?')[..asked.trim_end_matches('?').floor_char_boundary(1000)];
     match response.status().as_u16() {
         200 if uri.path() != EXPORT => {
-            audit_reads::record(&context.app, caller.as_ref(), EntryKind::Read, asked.into()).await?
+            reads::record(&context.app, caller.as_ref(), EntryKind::Read, asked.into()).await?
         }
         status @ (401 | 403) => {
             let refusal = format!("{asked} was refused with {status}");
-            if let Err(error) = audit_reads::record(&context.app, caller.as_ref(), EntryKind::Refusal, refusal).await {
+            if let Err(error) = reads::record(&context.app, caller.as_ref(), EntryKind::Refusal, refusal).await {
                 tracing::warn!(%error, "a refusal was not recorded");
             }
         }
@@ -79,7 +80,7 @@ pub async fn record_reads(context: State<Context>, request: Request, next: Next)
     responses((status = 200, description = "Entries", body = Page<AuditEntry>)),
 )]
 async fn search_audit(Allowed(caller): Allowed<AUDITOR>, listing: Listing<AuditFilter>) -> Result<Response> {
-    listing.answer(caller, audit_log::list).await
+    listing.answer(caller, search::list).await
 }
 
 /// Get a signed checkpoint
@@ -89,7 +90,7 @@ async fn search_audit(Allowed(caller): Allowed<AUDITOR>, listing: Listing<AuditF
     responses((status = 200, description = "The signed head", body = Checkpoint)),
 )]
 async fn get_checkpoint(context: State<Context>, _: Allowed<AUDITOR>, _: Params<NoFilter>) -> Result<Json<Checkpoint>> {
-    audit_log::checkpoint(&context.app).await.map(Json)
+    search::checkpoint(&context.app).await.map(Json)
 }
 
 /// Explain a movement, a line or a dead letter

@@ -15,10 +15,12 @@ use super::{
     extract::{Params, PathId, parse_query},
 };
 use crate::service::{
-    Error, InventoryBatch, Result,
+    Error, Result,
     access::Caller,
-    batches::{self, BatchAnswer},
-    ingest::{self, BatchOptions, StreamBatch, Submission},
+    ingest::{
+        self, BatchOptions, InventoryBatch, StreamBatch, Submission,
+        answers::{self, BatchAnswer},
+    },
     paging::NoFilter,
 };
 
@@ -87,9 +89,9 @@ pub async fn receive<S: StreamBatch>(context: &Context, caller: Caller, request:
         let options: BatchOptions = parse_query(parts.uri.query().unwrap_or_default())?;
         is_trial = options.dry_run;
         let mut submission = describe(&parts.headers, options)?;
-        submission.body = context.room.admit(body, submission.gzipped).await?;
+        submission.body = context.body_budget.admit(body, submission.gzipped).await?;
         let minimal = submission.minimal.then_some([("preference-applied", "return=minimal")]);
-        let answer = ingest::ingest::<S>(&context.app, caller.clone(), submission).await?;
+        let answer = ingest::ingest::<S>(&context.app, caller.clone(), submission).await?.into_json();
         Ok((minimal, [(header::CONTENT_TYPE, "application/json")], answer).into_response())
     };
     let answer = answer.await;
@@ -140,5 +142,5 @@ async fn get_batch(
     PathId(id): PathId,
     _: Params<NoFilter>,
 ) -> Result<Json<BatchAnswer>> {
-    batches::look_up(&context.app, &caller, id).await.map(Json)
+    answers::look_up(&context.app, &caller, id).await.map(Json)
 }

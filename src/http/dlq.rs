@@ -11,10 +11,12 @@ use super::{
 };
 use crate::service::{
     Result,
-    dead_letters::{self, DeadLetterFilter, DeadLetterView},
     paging::{NoFilter, Page, Paging},
-    rulings::{self, Approval, RulingCounts, RulingRequest, SelectionRequest},
-    summary::{self, Summary, SummaryFilter},
+    triage::{
+        dead_letters::{self, DeadLetterFilter, DeadLetterView},
+        rulings::{self, Approval, RulingCounts, RulingRequest, SelectionRequest},
+        summary::{self, Summary, SummaryFilter},
+    },
 };
 
 pub type Triage = Allowed<{ ANALYST | AUDITOR }>;

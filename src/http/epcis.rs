@@ -18,11 +18,14 @@ use super::{
     extract::{Params, parse_query},
 };
 use crate::{
-    intake::{MAX_BATCH_BYTES, MAX_RECORDS, Stream},
+    intake::{MAX_BATCH_BYTES, MAX_RECORDS},
+    model::Stream,
     service::{
         Error, Result,
-        epcis::{self, CaptureJob, CaptureOptions, ErrorBehaviour, VALIDATION_EXCEPTION},
-        ingest,
+        ingest::{
+            self,
+            epcis::{self, CaptureJob, CaptureOptions, ErrorBehaviour, VALIDATION_EXCEPTION},
+        },
         paging::NoFilter,
     },
 };
@@ -87,7 +90,7 @@ async fn capture_events(
         let options: CaptureOptions = parse_query(parts.uri.query().unwrap_or_default())?;
         let behaviour = error_behaviour(&parts.headers)?;
         let mut submission = describe(&parts.headers, Default::default())?;
-        submission.body = context.room.admit(body, submission.gzipped).await?;
+        submission.body = context.body_budget.admit(body, submission.gzipped).await?;
         epcis::capture(&context.app, &caller, &options, behaviour, submission).await
     };
     match job.await {

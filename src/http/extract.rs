@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::Context;
 use crate::{
-    id::Id,
+    model::Id,
     service::{Error, Result},
 };
 
@@ -49,7 +49,7 @@ impl<T: DeserializeOwned> FromRequest<Context> for JsonBody<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, context: &Context) -> Result<Self> {
-        let bytes = context.room.admit_document(request.into_body()).await?;
+        let bytes = context.body_budget.admit_document(request.into_body()).await?;
         let json: serde_json::Value = serde_json::from_slice(&bytes)
             .map_err(|error| Error::Malformed(format!("the body is not JSON: {error}")))?;
         if !json.is_object() || holds_nul(&json) {

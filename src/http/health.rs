@@ -14,7 +14,7 @@ use super::{
     Context, Routes,
     auth::{Allowed, READERS},
 };
-use crate::service::{Error, Result, metrics};
+use crate::service::{Error, Result, admin::metrics};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(is_alive)).routes(routes!(is_ready)).routes(routes!(get_metrics))
@@ -22,8 +22,8 @@ pub fn routes() -> Routes {
 
 /// Ends the requests that are under way when the database goes. Later ones are refused when they ask for it.
 pub async fn give_up_with_the_database(context: State<Context>, request: Request, next: Next) -> Result<Response> {
-    let (pulse, answer) = (&context.app.pulse, next.run(request));
-    if pulse.is_away() { Ok(answer.await) } else { pulse.guard(answer).await }
+    let (health, answer) = (&context.app.health, next.run(request));
+    if health.is_away() { Ok(answer.await) } else { health.guard(answer).await }
 }
 
 /// Whether the process runs

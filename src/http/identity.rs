@@ -10,7 +10,7 @@ use super::{
     auth::{ADMIN, Allowed, INGEST, READERS},
     extract::Params,
 };
-use crate::{Name, service::paging::NoFilter};
+use crate::{model::Name, service::paging::NoFilter};
 
 #[derive(Serialize, ToSchema)]
 struct Identity {
@@ -37,5 +37,5 @@ pub fn routes() -> Routes {
 )]
 async fn get_identity(Allowed(caller): Allowed<{ INGEST | READERS | ADMIN }>, _: Params<NoFilter>) -> Json<Identity> {
     let roles = caller.roles.iter().map(ToString::to_string).collect();
-    Json(Identity { sub: caller.sub, roles, sources: caller.sources, entities: caller.entities })
+    Json(Identity { sub: caller.sub, roles, sources: caller.sources, entities: caller.entities.names().map(Vec::from) })
 }

@@ -16,16 +16,18 @@ use super::{
 };
 use crate::service::{
     Result,
-    changes::{self, ChangeFilter, FeedChange},
     filters::Period,
-    lines::{self, LineQuery, LineView},
-    movements::{self, MovementFilter},
-    outcomes::{self, DayOutcome},
+    ledger::{
+        changes::{self, ChangeFilter, FeedChange},
+        lines::{self, LineQuery, LineView},
+        movements::{self, MovementFilter},
+        outcomes::{self, DayOutcome},
+        rates::PricedMovement,
+        totals::{self, Total, TotalsFilter},
+        transit::{self, TransitFilter, TransitView},
+    },
     paging::{Page, Paging},
-    rates::PricedMovement,
-    signals::{self, Signals},
-    totals::{self, Total, TotalsFilter},
-    transit::{self, TransitFilter, TransitView},
+    triage::signals::{self, Signals},
 };
 
 pub fn routes() -> Routes {

@@ -17,7 +17,7 @@ use crate::{
     intake::Probe,
     service::{
         Result,
-        layouts::{self, LayoutOptions},
+        ingest::layouts::{self, LayoutOptions},
     },
 };
 
@@ -46,5 +46,7 @@ async fn find_layout(
     body: Body,
 ) -> Result<Json<Probe>> {
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    layouts::probe(&context.app, &options, content_type, &context.room.admit_document(body).await?).await.map(Json)
+    layouts::probe(&context.app, &options, content_type, &context.body_budget.admit_document(body).await?)
+        .await
+        .map(Json)
 }

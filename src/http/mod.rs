@@ -1,8 +1,10 @@
 //! Routes, tokens, errors and paging. No rules and no SQL.
 
+mod answer_budget;
 mod audit;
 pub mod auth;
 mod batches;
+mod body_budget;
 mod dlq;
 mod docs;
 mod epcis;
@@ -15,11 +17,9 @@ mod lists;
 mod observe;
 pub mod oidc;
 mod openapi;
-mod outbox;
 mod policy;
 pub mod problem;
 mod repairs;
-mod room;
 pub mod server;
 mod telemetry;
 pub mod tokens;
@@ -47,8 +47,8 @@ use problem::Problem;
 pub struct Context {
     pub app: Arc<App>,
     pub tokens: Arc<tokens::Tokens>,
-    pub room: Arc<room::Room>,
-    pub outbox: Arc<outbox::Outbox>,
+    pub body_budget: Arc<body_budget::BodyBudget>,
+    pub answer_budget: Arc<answer_budget::AnswerBudget>,
 }
 
 type Routes = OpenApiRouter<Context>;
@@ -72,13 +72,14 @@ fn api() -> Routes {
     .fold(Routes::new(), Routes::merge)
 }
 
-pub fn router(app: Arc<App>, tokens: tokens::Tokens) -> Router {
-    let context = Context { app, tokens: tokens.into(), room: Arc::default(), outbox: Arc::default() };
+/// `pages` are served beside the API, behind the same middleware.
+pub fn router(app: Arc<App>, tokens: tokens::Tokens, pages: Router<Context>) -> Router {
+    let context = Context { app, tokens: tokens.into(), body_budget: Arc::default(), answer_budget: Arc::default() };
     let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
     Router::from(api())
-        .route_layer(middleware::from_fn_with_state(context.clone(), outbox::account))
+        .route_layer(middleware::from_fn_with_state(context.clone(), answer_budget::account))
         .merge(docs::routes())
-        .merge(crate::console::routes())
+        .merge(pages)
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such path; /docs lists them"))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method")

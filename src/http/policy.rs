@@ -15,14 +15,16 @@ use super::{
     lists::Listing,
 };
 use crate::{
-    audit::FxRate,
+    log::FxRate,
     policy::Document,
     service::{
         Error, Result,
-        closing::{self, Closing, ClosingRequest},
+        admin::policies::{self, PolicyVersion, Versioned},
+        ledger::{
+            closing::{self, Closing, ClosingRequest},
+            rates::{self, RateFilter, RateLoad, RatesLoaded},
+        },
         paging::{NoFilter, Page, Paging},
-        policies::{self, PolicyVersion, Versioned},
-        rates::{self, RateFilter, RateLoad, RatesLoaded},
     },
 };
 
@@ -73,7 +75,7 @@ async fn put_policy(
     let is_toml =
         request.headers().get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/toml"));
     let document = if is_toml {
-        let bytes = context.room.admit_document(request.into_body()).await?;
+        let bytes = context.body_budget.admit_document(request.into_body()).await?;
         let text = str::from_utf8(&bytes).or(Err(Error::Malformed("the body is not UTF-8".into())))?;
         Document::from_toml(text).map_err(Error::Invalid)?
     } else {

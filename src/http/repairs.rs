@@ -18,7 +18,7 @@ use super::{
 use crate::service::{
     Result,
     paging::{NoFilter, Page, Paging},
-    repairs::{self, Preview, Repair, RepairRequest},
+    triage::repairs::{self, Preview, Repair, RepairRequest},
 };
 
 pub fn routes() -> Routes {

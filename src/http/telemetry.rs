@@ -15,9 +15,9 @@ use super::{
 };
 use crate::{
     service::{
-        Result, TelemetryBatch,
-        batches::BatchAnswer,
-        ingest::BatchOptions,
+        Result,
+        ingest::TelemetryBatch,
+        ingest::{BatchOptions, answers::BatchAnswer},
         paging::{Page, Paging},
         telemetry::reads::{self, DeviceFilter, DeviceView, ReadingFilter, SeriesFilter},
     },

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::oidc::{Oidc, OidcSettings};
 use crate::{
-    Name,
-    intake::MAX_ID_BYTES,
+    model::{MAX_ID_BYTES, Name},
     service::{Error, Result, access::Caller},
 };
 
@@ -58,7 +57,7 @@ impl Tokens {
             sub,
             roles: roles.iter().map(ToString::to_string).collect(),
             sources,
-            entities
+            entities: entities.names().map(Vec::from)
         });
         claims["aud"] = AUDIENCE.into();
         claims["exp"] = (jsonwebtoken::get_current_timestamp() + lifetime.as_secs()).into();
@@ -94,7 +93,8 @@ impl Claims {
                 "the token's sub, sources and entities take 1 to 256 bytes of text each".into(),
             ));
         }
-        let entities = entities.filter(|entities| !entities.iter().any(|entity| entity == "*"));
+        let entities =
+            crate::model::Scope::of(entities.filter(|entities| !entities.iter().any(|entity| entity == "*")));
         Ok(Caller { sub, roles: roles.iter().filter_map(|role| role.parse().ok()).collect(), sources, entities })
     }
 }

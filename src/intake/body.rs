@@ -8,10 +8,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    MAX_BATCH_BYTES, MAX_NAME_BYTES, MAX_RECORDS, MarkEvidence, MarkSurvey, Reader, Record, Shape, Splitter,
-    find_header, json_file, line_ends,
+    MAX_BATCH_BYTES, MAX_NAME_BYTES, MAX_RECORDS, MarkEvidence, MarkSurvey, Reader, Record, Splitter, find_header,
+    json_file, line_ends,
 };
-use crate::{failure::quoted, policy::Feed};
+use crate::{
+    model::{Shape, quoted},
+    policy::Feed,
+};
 
 /// Why a batch is refused whole.
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -3,11 +3,14 @@
 use itertools::Itertools;
 
 use super::{
-    CsvLayout, MAX_ID_BYTES, MAX_RECORD_BYTES, Refusal, Shape, Splitter,
+    CsvLayout, MAX_RECORD_BYTES, Refusal, Splitter,
     rows::{Cells, first_row},
     same_column,
 };
-use crate::{failure::quoted, policy::Feed};
+use crate::{
+    model::{MAX_ID_BYTES, Shape, quoted},
+    policy::Feed,
+};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const MAX_TITLE_LINES: usize = 100;

@@ -8,8 +8,8 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{MAX_RECORDS, Refusal, Shape};
-use crate::Name;
+use super::{MAX_RECORDS, Refusal};
+use crate::model::{Name, Shape};
 
 pub(super) fn split_array<'t>(text: &'t str, shape: &Shape) -> Result<Vec<&'t str>, Refusal> {
     let mut records = Vec::new();

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{CsvLayout, MAX_RECORD_BYTES, MarkEvidence, json_file, rows::Cells, same_column};
-use crate::Name;
+use crate::model::Name;
 
 /// The columns, or JSON keys, whose values can show a file's decimal mark.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

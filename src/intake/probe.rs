@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Body, CsvLayout, Format, Layout, NumberColumns, Reader, Refusal, Stream, csv_file::search_header};
-use crate::policy::Feed;
+use super::{Body, CsvLayout, Format, Layout, NumberColumns, Reader, Refusal, csv_file::search_header};
+use crate::{model::Stream, policy::Feed};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = FileLayout)]

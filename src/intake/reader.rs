@@ -3,13 +3,12 @@
 use smallvec::SmallVec;
 
 use super::{
-    Layout, MAX_DEPTH, MAX_ID_BYTES, MAX_RECORD_BYTES, NumberColumns, Numbers, Record, Shape, Value, json_file,
+    Layout, MAX_DEPTH, MAX_RECORD_BYTES, NumberColumns, Numbers, Record, Value, json_file,
     number::has_two_readings,
     rows::{Cells, has_stray_quote},
 };
 use crate::{
-    Name,
-    failure::quoted,
+    model::{MAX_ID_BYTES, Name, Shape, quoted},
     policy::{Constant, Feed},
 };
 

@@ -1,11 +1,7 @@
 //! One record's fields, named but not yet given meaning.
 
-use super::{MAX_ID_BYTES, Numbers, Shape};
-use crate::{
-    Name,
-    failure::{Failure, invalid, quoted},
-    quantity::Quantity,
-};
+use super::Numbers;
+use crate::model::{Failure, MAX_ID_BYTES, Name, Quantity, Shape, invalid, quoted};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Value {
@@ -122,10 +118,4 @@ pub fn is_space(text: &str) -> bool {
 fn is_rounded_by_spreadsheet(text: &str) -> bool {
     matches!(text.as_bytes(), [b'1'..=b'9', digits @ .., b'E' | b'e', b'+', b'1'..=b'9', b'0'..=b'9']
         if digits.iter().all(|byte| byte.is_ascii_digit() || b".,".contains(byte)))
-}
-
-/// Three letters, in upper case.
-pub fn currency_code(text: &str) -> Option<Name> {
-    let text = text.trim();
-    (text.len() == 3 && text.bytes().all(|byte| byte.is_ascii_alphabetic())).then(|| text.to_ascii_uppercase().into())
 }

@@ -3,15 +3,11 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::{
-    Action, Line, Moment, Report, Verdict,
-    kin::{Concern, Kin},
-    line::{Ruled, Slot},
-};
-use crate::{failure::Reason, policy::LineSettings};
+use super::{Action, Concern, Line, Moment, Report, ReportIndex, Ruled, Slot, Verdict};
+use crate::{model::Reason, policy::LineSettings};
 
 /// The reports that stay out because of a closed period, each with the booking that it would disturb.
-pub(super) type HeldBack = HashMap<Slot, Option<Slot>>;
+pub type HeldBack = HashMap<Slot, Option<Slot>>;
 
 /// How far a report got. A resend that gets further takes its place.
 #[derive(PartialEq, PartialOrd)]
@@ -23,7 +19,7 @@ enum Admission {
 
 /// What a node's earlier report means to the next one with its event id, weakest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Grip {
+enum Precedence {
     Waiting,
     Report,
     Correction,
@@ -36,7 +32,7 @@ impl Report {
         match () {
             () if self.ruled().is_some() || self.verdict() == Verdict::Moved => Admission::Admitted,
             () if self.claim.fault().is_some() => Admission::Refused,
-            () if self.claim.rare().second_pass.is_some() && !self.is_in_a_movement() => Admission::InRepeatedHour,
+            () if self.claim.extras().second_pass.is_some() && !self.is_in_a_movement() => Admission::InRepeatedHour,
             () => Admission::Admitted,
         }
     }
@@ -57,7 +53,7 @@ impl Report {
             return [self, new].iter().all(|cancel| cancel.claim.moment.is_none() && cancel.claim.fault().is_none());
         };
         let is_same = |one: Moment, other: Moment| one.instant == other.instant && one.is_date() == other.is_date();
-        match (self.claim.rare().second_pass, new.claim.rare().second_pass) {
+        match (self.claim.extras().second_pass, new.claim.extras().second_pass) {
             (None, None) | (Some(_), Some(_)) => is_same(old, first),
             // Without an event id, a plain stamp and a repeated one may be two events an hour apart.
             _ if !self.claim.shares_event_id(&new.claim) => false,
@@ -72,66 +68,66 @@ impl Report {
     }
 
     /// How firmly it holds its event id against a newcomer, if at all.
-    fn grip(&self) -> Option<Grip> {
+    fn precedence(&self) -> Option<Precedence> {
         match self.verdict() {
-            Verdict::Cancels => Some(Grip::Cancel),
-            Verdict::ClosedPeriod if self.claim.action == Action::Report => Some(Grip::Waiting),
+            Verdict::Cancels => Some(Precedence::Cancel),
+            Verdict::ClosedPeriod if self.claim.action == Action::Report => Some(Precedence::Waiting),
             _ if self.set_aside || self.claim.fault().is_some() => None,
-            _ if self.ruled() == Some(Ruled::Books) => Some(Grip::Ruling),
-            _ if self.claim.action == Action::Correct => Some(Grip::Correction),
-            _ => Some(Grip::Report),
+            _ if self.ruled() == Some(Ruled::Books) => Some(Precedence::Ruling),
+            _ if self.claim.action == Action::Correct => Some(Precedence::Correction),
+            _ => Some(Precedence::Report),
         }
     }
 }
 
 impl Line {
     /// The stored report that makes `new` a redelivery.
-    pub(super) fn original_of(&self, new: &Report, kin: &mut Kin) -> Option<Slot> {
-        kin.find(self, &new.claim, None).find(|slot| {
+    pub fn original_of(&self, new: &Report, index: &mut ReportIndex) -> Option<Slot> {
+        index.find(self, &new.claim, None).find(|slot| {
             let old = self.at(*slot);
             old.is_repeated_by(new) && old.verdict() != Verdict::Absent && old.admission() >= new.admission()
         })
     }
 
     /// Takes in the absent reports of one batch and decides the line.
-    pub(super) fn arrive(&mut self, batch: &[Slot], settings: &LineSettings) {
+    pub fn arrive(&mut self, batch: &[Slot], settings: &LineSettings) {
         self.mark_late(batch, settings);
         self.admit_all(batch, &HeldBack::default());
         self.decide(settings);
     }
 
-    pub(super) fn admit_all(&mut self, batch: &[Slot], held: &HeldBack) {
-        let mut kin = Kin::of(self, batch.iter().map(|slot| &self.at(*slot).claim));
+    pub fn admit_all(&mut self, batch: &[Slot], held: &HeldBack) {
+        let mut index = ReportIndex::of(self, batch.iter().map(|slot| &self.at(*slot).claim));
         for &slot in batch {
             match held.get(&slot) {
                 Some(rival) => self.set_aside(slot, Verdict::ClosedPeriod, *rival),
-                None => self.admit(slot, &mut kin),
+                None => self.admit(slot, &mut index),
             }
-            kin.add(slot, &self.at(slot).claim);
+            index.add(slot, &self.at(slot).claim);
         }
     }
 
-    pub(super) fn admit(&mut self, slot: Slot, kin: &mut Kin) {
-        if let Some(original) = self.original_of(self.at(slot), kin) {
+    pub fn admit(&mut self, slot: Slot, index: &mut ReportIndex) {
+        if let Some(original) = self.original_of(self.at(slot), index) {
             return self.set_aside(slot, Verdict::Redelivered, Some(original));
         }
         let admission = self.at(slot).admission();
         self.at_mut(slot).set_aside = false;
         let mut firmest = None;
-        for old in self.kin_of(slot, kin, Concern::Holders) {
+        for old in self.related_to(slot, index, Concern::Holders) {
             let earlier = self.at(old);
             let is_resent = earlier.admission() < admission && earlier.claim.action == self.at(slot).claim.action;
             if is_resent && !earlier.set_aside {
                 self.set_aside(old, Verdict::Redelivered, Some(slot));
             } else {
-                firmest = firmest.max(earlier.grip().map(|grip| (grip, old)));
+                firmest = firmest.max(earlier.precedence().map(|precedence| (precedence, old)));
             }
         }
-        let (grip, standing) = firmest.unzip();
+        let (precedence, standing) = firmest.unzip();
         let new = self.at(slot);
         let is_outdated = match new.claim.action {
             Action::Report => standing.is_some_and(|old| self.at(old).claim.action != Action::Report),
-            Action::Correct | Action::Cancel => grip == Some(Grip::Cancel),
+            Action::Correct | Action::Cancel => precedence == Some(Precedence::Cancel),
         };
         if is_outdated && new.is_legible() {
             return self.set_aside(slot, Verdict::Replaced, standing);
@@ -141,17 +137,17 @@ impl Line {
             Admission::InRepeatedHour => self.judge(slot, Verdict::RepeatedHour, None),
             Admission::Admitted => self.judge(slot, Verdict::Joined, None),
         }
-        match (self.at(slot).claim.action, grip) {
+        match (self.at(slot).claim.action, precedence) {
             (Action::Report, None) => {}
             (Action::Report, Some(_)) => self.set_aside(slot, Verdict::ReusedId, standing),
-            (_, Some(Grip::Ruling)) => self.set_aside(slot, Verdict::ContradictsRuling, standing),
-            _ => self.replace_earlier(slot, kin),
+            (_, Some(Precedence::Ruling)) => self.set_aside(slot, Verdict::ContradictsRuling, standing),
+            _ => self.replace_earlier(slot, index),
         }
     }
 
     /// Lets a correction or a cancel take the place of all that its node said before under that id.
-    pub(super) fn replace_earlier(&mut self, slot: Slot, kin: &mut Kin) {
-        for old in self.kin_of(slot, kin, Concern::Replaceable) {
+    pub fn replace_earlier(&mut self, slot: Slot, index: &mut ReportIndex) {
+        for old in self.related_to(slot, index, Concern::Replaceable) {
             let earlier = self.at(old);
             // A correction to a punctual report is not late, whenever it comes.
             let punctual = !earlier.set_aside && earlier.claim.fault().is_none() && !earlier.late;
@@ -166,14 +162,14 @@ impl Line {
     }
 
     /// The other present reports with this one's event id or its very text, and held ones that it spells anew.
-    fn kin_of(&self, slot: Slot, kin: &mut Kin, concern: Concern) -> SmallVec<[Slot; 4]> {
+    fn related_to(&self, slot: Slot, index: &mut ReportIndex, concern: Concern) -> SmallVec<[Slot; 4]> {
         let new = self.at(slot);
-        let is_kin = |old: &Report| {
+        let is_related = |old: &Report| {
             old.claim.shares_event_id(&new.claim)
                 || old.claim.fingerprint == new.claim.fingerprint
                 || (old.claim.fault().is_some() && old.is_repeated_by(new))
         };
-        let others = kin.find(self, &new.claim, Some(concern)).filter(|other| *other != slot);
-        others.filter(|other| is_kin(self.at(*other)) && self.at(*other).verdict() != Verdict::Absent).collect()
+        let others = index.find(self, &new.claim, Some(concern)).filter(|other| *other != slot);
+        others.filter(|other| is_related(self.at(*other)) && self.at(*other).verdict() != Verdict::Absent).collect()
     }
 }

@@ -3,7 +3,8 @@
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
-use super::{Claim, LineId};
+use super::Claim;
+use crate::model::LineId;
 
 /// Lines are in order of first appearance. Claims are large, so they stay where they were put until a line takes them.
 #[derive(Default)]
@@ -28,11 +29,11 @@ impl Arrivals {
     }
 
     /// The same, with their places in the batch.
-    pub(super) fn take(&mut self, number: usize) -> impl ExactSizeIterator<Item = (u32, Claim)> {
+    pub fn take(&mut self, number: usize) -> impl ExactSizeIterator<Item = (u32, Claim)> {
         self.lines[number].iter().map(|at| self.claims[*at as usize].take().expect("a line's claims are taken once"))
     }
 
-    pub(super) fn push(&mut self, index: u32, line: LineId, claim: Claim) {
+    pub fn push(&mut self, index: u32, line: LineId, claim: Claim) {
         self.lines.entry(line).or_default().push(self.claims.len() as u32);
         self.claims.push(Some((index, claim)));
     }

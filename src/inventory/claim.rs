@@ -1,48 +1,11 @@
 //! What one report says, once its stamp is an instant and its node has a rank.
 
-use std::ops::RangeInclusive;
-
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
-
 use crate::{
-    Name,
-    failure::Failure,
-    quantity::Quantity,
+    model::{Failure, Name, Quantity},
     time::{Day, Instant},
 };
 
-/// A SKU on a shipping notice. An id that could not be read is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct LineId {
-    pub sku: Name,
-    pub asn: Name,
-    /// Not 0 for a record that can join no line. It waits on one of its own, named by its fingerprint.
-    pub stray: u64,
-}
-
-impl LineId {
-    pub fn new(sku: &str, asn: &str) -> Self {
-        Self { sku: sku.into(), asn: asn.into(), stray: 0 }
-    }
-
-    /// Finds candidates only. The ASN leads, so that lines which arrive together sit together in the index.
-    pub fn key(&self) -> i64 {
-        let asn = if self.asn.is_empty() { self.stray } else { xxh3_64(self.asn.as_bytes()) };
-        (asn & !0xffff_ffff | (xxh3_64(self.sku.as_bytes()) ^ self.stray) & 0xffff_ffff) as i64
-    }
-
-    /// The keys of every line of the same ASN.
-    pub fn keys_beside(key: i64) -> RangeInclusive<i64> {
-        key & !0xffff_ffff..=key | 0xffff_ffff
-    }
-
-    pub fn sku_key(sku: &str) -> i64 {
-        xxh3_64(sku.as_bytes()) as i64
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Moment {
     pub instant: Instant,
     pub fiscal_day: Day,
@@ -67,7 +30,7 @@ impl Moment {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Action {
     #[default]
     Report,
@@ -76,7 +39,7 @@ pub enum Action {
 }
 
 /// Text that is missing or could not be read is empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claim {
     pub node: Name,
     pub event_type: Name,
@@ -90,14 +53,13 @@ pub struct Claim {
     /// In a repeated hour, the first pass.
     pub moment: Option<Moment>,
     /// Of the named fields as they were sent, so that a redelivery is known under any later policy.
-    #[serde(with = "postcard::fixint::le")]
     pub fingerprint: u64,
-    pub rare: Option<Box<Rare>>,
+    pub extras: Option<Box<Extras>>,
 }
 
 /// What most reports lack, kept apart so that they stay small.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Rare {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Extras {
     pub uom: Name,
     pub amount: Option<Quantity>,
     pub currency: Name,
@@ -105,20 +67,20 @@ pub struct Rare {
     pub fault: Option<Failure>,
 }
 
-static NOTHING_RARE: Rare =
-    Rare { uom: Name::const_new(""), amount: None, currency: Name::const_new(""), second_pass: None, fault: None };
+static NO_EXTRAS: Extras =
+    Extras { uom: Name::const_new(""), amount: None, currency: Name::const_new(""), second_pass: None, fault: None };
 
 impl Claim {
-    pub fn rare(&self) -> &Rare {
-        self.rare.as_deref().unwrap_or(&NOTHING_RARE)
+    pub fn extras(&self) -> &Extras {
+        self.extras.as_deref().unwrap_or(&NO_EXTRAS)
     }
 
-    pub fn rare_mut(&mut self) -> &mut Rare {
-        self.rare.get_or_insert_default()
+    pub fn extras_mut(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
     }
 
     pub fn fault(&self) -> Option<&Failure> {
-        self.rare().fault.as_ref()
+        self.extras().fault.as_ref()
     }
 
     /// Whether both carry one node's id for one event.
@@ -131,7 +93,7 @@ impl Claim {
 
     /// Whether the two can be one movement without a dispute. What one leaves unsaid contradicts nothing.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        let (unit, other_unit) = (&self.rare().uom, &other.rare().uom);
+        let (unit, other_unit) = (&self.extras().uom, &other.extras().uom);
         self.quantity == other.quantity
             && (unit.is_empty() || other_unit.is_empty() || unit.eq_ignore_ascii_case(other_unit))
             && (!self.names_entity || !other.names_entity || self.entity == other.entity)
@@ -139,10 +101,10 @@ impl Claim {
 
     /// Whether every named field but the stamp means the same.
     pub fn says_the_same(&self, other: &Self) -> bool {
-        let (rare, other_rare) = (self.rare(), other.rare());
+        let (extras, other_rare) = (self.extras(), other.extras());
         (&self.node, &self.event_type, &self.event_id) == (&other.node, &other.event_type, &other.event_id)
             && (&self.entity, self.action, self.quantity) == (&other.entity, other.action, other.quantity)
-            && (rare.amount, &rare.currency) == (other_rare.amount, &other_rare.currency)
-            && rare.uom.eq_ignore_ascii_case(&other_rare.uom)
+            && (extras.amount, &extras.currency) == (other_rare.amount, &other_rare.currency)
+            && extras.uom.eq_ignore_ascii_case(&other_rare.uom)
     }
 }

@@ -8,13 +8,18 @@ use std::cmp::{Ordering, Reverse};
 use foldhash::HashSet;
 use itertools::{EitherOrBoth, Itertools};
 
-use super::{Line, Movement, Report, Verdict, arrival::HeldBack, decide::rank, excerpt::Excerpts, line::Slot};
-use crate::policy::{LineSettings, Policy};
+use super::{Line, Report, Slot, Verdict, arrival::HeldBack, decide::rank, excerpt::Excerpts};
+use crate::{
+    model::{Name, Quantity},
+    policy::{LineSettings, Policy},
+    time::{Day, Instant},
+};
 
 /// A run of up to this many reports is tried one by one.
 const FEW: usize = 16;
 
-type Bookings = Vec<(Slot, Movement)>;
+/// Each winner, with all that the ledger shows of it.
+type Bookings = Vec<(Slot, ([Name; 5], [Option<Quantity>; 2], (Instant, Instant, Day, bool)))>;
 
 struct Guard<'a> {
     settings: &'a LineSettings,
@@ -25,9 +30,9 @@ struct Guard<'a> {
 
 impl Line {
     /// Like `arrive`, but holds back each report that would disturb a closed period.
-    pub(super) fn arrive_guarded(&mut self, batch: &[Slot], settings: &LineSettings, policy: &Policy) {
+    pub fn arrive_guarded(&mut self, batch: &[Slot], settings: &LineSettings, policy: &Policy) {
         let is_closed = |report: &Report| {
-            let mut moments = report.claim.moment.iter().chain(&report.claim.rare().second_pass);
+            let mut moments = report.claim.moment.iter().chain(&report.claim.extras().second_pass);
             moments.any(|moment| policy.is_closed(&report.claim.entity, moment.fiscal_day))
         };
         if !policy.has_closed_days() || !self.reports.iter().any(is_closed) {
@@ -38,11 +43,20 @@ impl Line {
         Guard { settings, policy, frozen, held: HeldBack::default() }.let_in(self, batch);
     }
 
-    pub(super) fn closed_bookings(&self, policy: &Policy, settings: &LineSettings) -> Bookings {
+    pub fn closed_bookings(&self, policy: &Policy, settings: &LineSettings) -> Bookings {
         let winners = self.slots().filter(|(_, report)| report.verdict() == Verdict::Won);
         let closed =
             winners.filter(|(_, won)| won.fiscal_day().is_some_and(|day| policy.is_closed(&won.claim.entity, day)));
-        closed.map(|(slot, won)| (slot, Movement::of(&self.id, won, Default::default(), settings.tolerance))).collect()
+        let shown = |won: &Report| {
+            let (claim, extras, at) = (&won.claim, won.claim.extras(), won.moment().unwrap_or_default());
+            let names = [&claim.event_type, &claim.entity, &claim.node, &extras.uom, &extras.currency].map(Name::clone);
+            (
+                names,
+                [claim.quantity, extras.amount],
+                (at.instant, at.instant.floor(settings.tolerance), at.fiscal_day, at.is_date()),
+            )
+        };
+        closed.map(|(slot, won)| (slot, shown(won))).collect()
     }
 
     /// The same for any order of the batch, except that reports with one event id keep theirs, as rule 1 needs.

@@ -6,35 +6,34 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::{
-    Line, Moment, Report, Verdict,
+    Line, Moment, Report, Standing, Verdict,
     grouping::{self, Grouped, Seen},
     holds,
-    line::Standing,
 };
 use crate::policy::{LineSettings, TieBreak};
 
 /// Trust, then the tie break, then the node. The rest only makes the order total.
-pub(super) fn rank(one: &Report, other: &Report, tie_break: TieBreak) -> Ordering {
+pub fn rank(one: &Report, other: &Report, tie_break: TieBreak) -> Ordering {
     let when = |report: &Report| {
         let micros = report.moment().map_or(0, |moment| moment.instant.0);
         (Reverse(report.claim.trust), if tie_break == TieBreak::Earliest { micros } else { -micros })
     };
     let (a, b) = (&one.claim, &other.claim);
     when(one).cmp(&when(other)).then_with(|| {
-        (&a.node, &a.event_id, a.quantity, &a.entity, &a.rare().uom, a.rare().amount, a.fingerprint).cmp(&(
+        (&a.node, &a.event_id, a.quantity, &a.entity, &a.extras().uom, a.extras().amount, a.fingerprint).cmp(&(
             &b.node,
             &b.event_id,
             b.quantity,
             &b.entity,
-            &b.rare().uom,
-            b.rare().amount,
+            &b.extras().uom,
+            b.extras().amount,
             b.fingerprint,
         ))
     })
 }
 
 impl Line {
-    pub(super) fn decide(&mut self, settings: &LineSettings) {
+    pub fn decide(&mut self, settings: &LineSettings) {
         self.settle_repeated_hours(settings.tolerance);
         for (slot, standing, late) in self.verdicts(settings) {
             let report = &mut self.reports[slot];
@@ -46,16 +45,16 @@ impl Line {
     /// Rule 2: a pass is settled when it alone is near another node's unambiguous report of the key.
     fn settle_repeated_hours(&mut self, tolerance: i64) {
         let in_play = |report: &Report| !report.set_aside && report.claim.fault().is_none();
-        let is_open = |report: &Report| report.claim.rare().second_pass.is_some() && in_play(report);
+        let is_open = |report: &Report| report.claim.extras().second_pass.is_some() && in_play(report);
         if !self.reports.iter().any(is_open) {
             return;
         }
-        let plain = self.slots().filter(|(_, it)| in_play(it) && it.claim.rare().second_pass.is_none());
+        let plain = self.slots().filter(|(_, it)| in_play(it) && it.claim.extras().second_pass.is_none());
         let timed = plain.filter_map(|(slot, it)| Some((it.claim.moment.filter(|at| !at.is_date())?.instant, slot)));
         let witnesses = timed.sorted_unstable().collect_vec();
         for slot in 0..self.reports.len() {
             let claim = &self.reports[slot].claim;
-            let Some(second) = claim.rare().second_pass.filter(|_| in_play(&self.reports[slot])) else { continue };
+            let Some(second) = claim.extras().second_pass.filter(|_| in_play(&self.reports[slot])) else { continue };
             // A ruling was made on the pass as it then stood.
             if self.reports[slot].ruled().is_some() && self.reports[slot].is_in_a_movement() {
                 continue;

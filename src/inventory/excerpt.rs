@@ -5,13 +5,10 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::{
-    Line, Report, Verdict,
-    line::{Ruled, Slot},
-};
+use super::{Line, Report, Ruled, Slot, Verdict};
 use crate::time::Instant;
 
-pub(super) struct Excerpts<'l> {
+pub struct Excerpts<'l> {
     line: &'l Line,
     trial: &'l Line,
     known: Vec<bool>,

@@ -5,16 +5,12 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use smallvec::SmallVec;
 
-use super::{
-    Claim, Moment, Report, Verdict,
-    line::{Ruled, Slot},
-    timeline::Timeline,
-};
+use super::{Claim, Moment, Report, Ruled, Slot, Verdict, timeline::Timeline};
 use crate::time::DAY;
 
 /// A report that has a place in time.
 #[derive(Clone, Copy)]
-pub(super) struct Seen<'l> {
+pub struct Seen<'l> {
     pub slot: Slot,
     pub report: &'l Report,
     pub moment: Moment,
@@ -35,14 +31,14 @@ impl<'l> Seen<'l> {
     }
 }
 
-pub(super) struct Movement<'l> {
+pub struct Movement<'l> {
     pub lead: Seen<'l>,
     pub reports: SmallVec<[&'l Report; 3]>,
     /// Why none of it is booked, and because of which report.
     pub hold: Option<(Verdict, Option<Slot>)>,
 }
 
-pub(super) struct Member<'l> {
+pub struct Member<'l> {
     pub seen: Seen<'l>,
     pub movement: usize,
     /// Its verdict if the movement is booked.
@@ -50,7 +46,7 @@ pub(super) struct Member<'l> {
 }
 
 #[derive(Default)]
-pub(super) struct Grouped<'l> {
+pub struct Grouped<'l> {
     /// Key by key, in rank order.
     pub movements: SmallVec<[Movement<'l>; 4]>,
     pub members: SmallVec<[Member<'l>; 8]>,
@@ -73,7 +69,7 @@ impl Side<'_> {
             let said = |it: &Claim| (it.quantity, it.names_entity);
             old.ruled().is_none()
                 && said(&old.claim) == said(new)
-                && (&old.claim.entity, &old.claim.rare().uom) == (&new.entity, &new.rare().uom)
+                && (&old.claim.entity, &old.claim.extras().uom) == (&new.entity, &new.extras().uom)
         };
         // One that a person overruled must not keep later reports from agreeing with the winner.
         let is_overruled = |old: &Report| old.ruled() == Some(Ruled::Joins(self.lead.slot));
@@ -88,7 +84,7 @@ fn kind_of(claim: &Claim) -> u32 {
 }
 
 /// `key` holds the reports of one key, in rank order.
-pub(super) fn group<'l>(key: &[Seen<'l>], tolerance: i64, grouped: &mut Grouped<'l>) {
+pub fn group<'l>(key: &[Seen<'l>], tolerance: i64, grouped: &mut Grouped<'l>) {
     let reach = if key.iter().any(|seen| seen.moment.is_date()) { 2 * DAY } else { tolerance };
     let first_member = grouped.members.len();
     let mut nodes_with_ids: SmallVec<[&str; 4]> = SmallVec::new();

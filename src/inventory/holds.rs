@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use smallvec::SmallVec;
 
 use super::{
-    Verdict,
+    Slot, Verdict,
     decide::rank,
     grouping::{Grouped, Movement, Seen},
-    line::Slot,
 };
 use crate::{
     policy::LineSettings,
@@ -16,7 +15,7 @@ use crate::{
 };
 
 /// Rules 6 and 5, for the key whose movements start at `first`.
-pub(super) fn hold_within_key(grouped: &mut Grouped, first: usize, settings: &LineSettings) {
+pub fn hold_within_key(grouped: &mut Grouped, first: usize, settings: &LineSettings) {
     let movements = &mut grouped.movements[first..];
     let is_late = |movement: &Movement| !movement.lead.is_pinned() && movement.reports.iter().all(|report| report.late);
     if movements.iter().any(is_late) {
@@ -86,7 +85,7 @@ fn hold_probable_duplicates(movements: &mut [Movement], settings: &LineSettings)
 }
 
 /// Rule 7, among the movements that would otherwise be booked.
-pub(super) fn hold_day_skew(movements: &mut [Movement], settings: &LineSettings) {
+pub fn hold_day_skew(movements: &mut [Movement], settings: &LineSettings) {
     let bookable = |event_type: &str| -> SmallVec<[(usize, Seen); 4]> {
         let open = movements.iter().enumerate().filter(|(_, movement)| movement.hold.is_none());
         open.filter(|(_, it)| it.lead.claim().event_type == event_type).map(|(index, it)| (index, it.lead)).collect()

@@ -7,22 +7,22 @@ use std::{
 
 use smallvec::SmallVec;
 
-use super::{Line, Moment, Report, Verdict, line::Slot};
+use super::{Line, Moment, Report, Slot, Verdict};
 use crate::{policy::LineSettings, time::DAY};
 
 impl Report {
     fn last_moment(&self) -> Option<Moment> {
-        self.claim.rare().second_pass.or(self.claim.moment)
+        self.claim.extras().second_pass.or(self.claim.moment)
     }
 
     /// Whether it lies before the watermark that the policy had when it arrived.
-    pub(super) fn is_below_floor(&self, tolerance: i64) -> bool {
+    pub fn is_below_floor(&self, tolerance: i64) -> bool {
         self.circumstances().floor.zip(self.last_moment()).is_some_and(|(floor, moment)| {
             floor - if moment.is_date() { moment.instant + DAY - 1 } else { moment.instant } > tolerance
         })
     }
 
-    pub(super) fn lies_before(&self, mark: Moment, tolerance: i64) -> bool {
+    pub fn lies_before(&self, mark: Moment, tolerance: i64) -> bool {
         self.last_moment().is_some_and(|moment| match moment.is_date() {
             true => moment.fiscal_day < mark.fiscal_day,
             false => mark.instant - moment.instant > tolerance,
@@ -31,7 +31,7 @@ impl Report {
 }
 
 impl Line {
-    pub(super) fn mark_late(&mut self, batch: &[Slot], settings: &LineSettings) {
+    pub fn mark_late(&mut self, batch: &[Slot], settings: &LineSettings) {
         for (slot, late) in batch.iter().zip(self.lateness(batch, settings)) {
             self.at_mut(*slot).late = late;
         }
@@ -76,7 +76,7 @@ impl Line {
     }
 
     /// For each event type, the latest moment of the reports that count, and the lead of its movement.
-    pub(super) fn latest_by_key(&self, counts: impl Fn(&Report) -> bool) -> BTreeMap<&str, (Moment, Slot)> {
+    pub fn latest_by_key(&self, counts: impl Fn(&Report) -> bool) -> BTreeMap<&str, (Moment, Slot)> {
         let mut latest = BTreeMap::new();
         for (report, moment) in self.reports.iter().filter(|it| counts(it)).filter_map(|it| Some((it, it.moment()?))) {
             let mark = (moment, report.standing.lead);

@@ -1,12 +1,8 @@
 //! A line: its reports, what people ruled on them, and where each stands.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Claim, Corrections, LineId, Moment};
+use super::{Claim, Moment};
 use crate::{
-    audit::{RecordRef, Status},
-    failure::Reason,
-    id::Id,
+    model::{Corrections, Id, LineId, Reason, RecordRef, Status},
     time::{Day, Instant},
 };
 
@@ -23,7 +19,7 @@ pub struct Line {
     pub is_bundled: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
     pub record: RecordRef,
     pub arrival_day: Day,
@@ -37,7 +33,7 @@ pub struct Report {
 }
 
 /// What only some reports have behind them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Circumstances {
     /// Names the file that the report's batch was cut from.
     pub upload: Option<u64>,
@@ -52,14 +48,14 @@ pub struct Circumstances {
     pub rulings: Vec<(Id, Ruled)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ruled {
     Books,
     Joins(Slot),
     Discarded,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Standing {
     pub verdict: Verdict,
     /// The highest-ranked report of its movement; itself if it is in none.
@@ -71,7 +67,7 @@ pub struct Standing {
     pub dispute: Option<Id>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Booking {
     pub movement: Id,
     /// The change that last booked or amended it.
@@ -79,9 +75,7 @@ pub struct Booking {
 }
 
 /// The rule that gave a report its status.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr, strum::EnumString,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     /// While a repair replays the line, the report has yet to arrive.
@@ -178,12 +172,12 @@ impl Report {
 
     /// Its place in time, in the pass that was settled.
     pub fn moment(&self) -> Option<Moment> {
-        if self.standing.in_second_pass { self.claim.rare().second_pass } else { self.claim.moment }
+        if self.standing.in_second_pass { self.claim.extras().second_pass } else { self.claim.moment }
     }
 
     /// Its moment, unless the repeated hour leaves two.
     pub fn known_moment(&self) -> Option<Moment> {
-        let unsettled = self.claim.rare().second_pass.is_some() && !self.is_in_a_movement();
+        let unsettled = self.claim.extras().second_pass.is_some() && !self.is_in_a_movement();
         self.moment().filter(|_| !unsettled)
     }
 
@@ -200,7 +194,7 @@ impl Report {
         self.circumstances.as_deref().unwrap_or(&UNREMARKABLE)
     }
 
-    pub(super) fn circumstances_mut(&mut self) -> &mut Circumstances {
+    pub fn circumstances_mut(&mut self) -> &mut Circumstances {
         self.circumstances.get_or_insert_default()
     }
 
@@ -209,7 +203,7 @@ impl Report {
     }
 
     /// Reports of one upload are never late for each other.
-    pub(super) fn upload(&self) -> u64 {
+    pub fn upload(&self) -> u64 {
         self.circumstances().upload.unwrap_or(self.record.batch.0)
     }
 }
@@ -223,7 +217,7 @@ impl Line {
         &self.reports[slot as usize]
     }
 
-    pub(super) fn at_mut(&mut self, slot: Slot) -> &mut Report {
+    pub fn at_mut(&mut self, slot: Slot) -> &mut Report {
         &mut self.reports[slot as usize]
     }
 
@@ -238,12 +232,12 @@ impl Line {
     }
 
     /// Gives a verdict outside any movement.
-    pub(super) fn judge(&mut self, slot: Slot, verdict: Verdict, against: Option<Slot>) {
+    pub fn judge(&mut self, slot: Slot, verdict: Verdict, against: Option<Slot>) {
         let standing = &mut self.at_mut(slot).standing;
         *standing = Standing { verdict, lead: slot, against, in_second_pass: false, ..*standing };
     }
 
-    pub(super) fn set_aside(&mut self, slot: Slot, verdict: Verdict, against: Option<Slot>) {
+    pub fn set_aside(&mut self, slot: Slot, verdict: Verdict, against: Option<Slot>) {
         self.judge(slot, verdict, against);
         self.at_mut(slot).set_aside = true;
     }
@@ -256,7 +250,7 @@ impl Line {
     /// Roughly the memory that it takes.
     pub fn weight(&self) -> usize {
         let boxes = |report: &Report| {
-            160 * usize::from(report.claim.rare.is_some()) + 96 * usize::from(report.circumstances.is_some())
+            160 * usize::from(report.claim.extras.is_some()) + 96 * usize::from(report.circumstances.is_some())
         };
         size_of::<Self>()
             + self.reports.capacity() * size_of::<Report>()

@@ -1,20 +1,14 @@
 //! A record and a policy give a claim. Rule 2's admission is here, but for the repeated hour.
 
-use std::collections::BTreeMap;
-
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Action, Claim, LineId, Moment};
+use super::{Action, Claim, Moment};
 use crate::{
-    Name,
-    failure::{Failure, Reason, invalid, quoted},
-    intake::{Field, Record, currency_code, is_space},
+    intake::{Field, Record, is_space},
+    model::{Failure, LineId, Name, Reason, currency_code, invalid, quoted},
     policy::{Ambiguous, Node, Policy},
     time::{Clock, Instant, Placed, Zone, place},
 };
-
-/// A person's values for named fields, by field name.
-pub type Corrections = BTreeMap<String, String>;
 
 /// Keeps the first thing that is wrong, while the other fields are still read for the person who has to look.
 struct Faults(Option<Failure>);
@@ -49,13 +43,13 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
     let (needs_quantity, needs_stamp) = (needed(quantity), needed(stamp));
     claim.quantity = needs_quantity.then(|| faults.check(quantity.quantity(&record.numbers))).flatten();
     if let Some(uom) = uom.given() {
-        claim.rare_mut().uom = faults.name(uom.text().map(str::trim));
+        claim.extras_mut().uom = faults.name(uom.text().map(str::trim));
     }
     if let Some(amount) = amount.given() {
-        claim.rare_mut().amount = faults.check(amount.quantity(&record.numbers));
+        claim.extras_mut().amount = faults.check(amount.quantity(&record.numbers));
     }
     if let Some(currency) = currency.given() {
-        claim.rare_mut().currency = faults.check(read_currency(currency)).unwrap_or_default();
+        claim.extras_mut().currency = faults.check(read_currency(currency)).unwrap_or_default();
     }
     // Not `given`: an entity may well be called NA.
     let own_entity = entity.value.text().is_some_and(|name| !is_space(name)).then(|| faults.name(entity.id()));
@@ -75,7 +69,7 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
         if let Some((first, second)) = faults.check(moments) {
             claim.moment = Some(first);
             if second.is_some() {
-                claim.rare_mut().second_pass = second;
+                claim.extras_mut().second_pass = second;
             }
         }
     }
@@ -86,7 +80,7 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
         line.stray = claim.fingerprint | 1;
     }
     if faults.0.is_some() {
-        claim.rare_mut().fault = faults.0;
+        claim.extras_mut().fault = faults.0;
     }
     (line, claim)
 }

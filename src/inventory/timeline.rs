@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::grouping::Seen;
 use crate::time::Instant;
 
-pub(super) struct Timeline<'l> {
+pub struct Timeline<'l> {
     /// Each with its group's kind and index.
     leads: SmallVec<[(Instant, u32, u32); 8]>,
     reach: i64,

@@ -7,9 +7,7 @@ use serde_json::Value;
 
 use super::document::*;
 use crate::{
-    Name,
-    failure::quoted,
-    intake::{self, MAX_ID_BYTES},
+    model::{INVENTORY, MAX_ID_BYTES, Name, TELEMETRY, currency_code, quoted},
     time::{Clock, DAY, DateOrder, Day, SECOND, Zone, ZoneRules, check_format},
 };
 
@@ -186,7 +184,7 @@ fn check_node(node: &NodeSection, document: &Document, zones: &ZoneRules) -> Che
 }
 
 fn check_entity(entity: &EntitySection, zones: &ZoneRules) -> Checked<Entity> {
-    let currency = entity.currency.as_deref().map(|code| intake::currency_code(code).ok_or(()));
+    let currency = entity.currency.as_deref().map(|code| currency_code(code).ok_or(()));
     Ok(Entity {
         zone: check_zone("fiscal_zone", &entity.fiscal_zone, zones)?,
         closed_through: entity.closed_through,
@@ -230,7 +228,7 @@ fn time_of_day(text: &str, field: &str) -> Checked<i64> {
 fn check_feed(feed: &Feed) -> Checked<()> {
     let columns = feed.columns.keys().map(|field| ("columns", field));
     for (part, field) in columns.chain(feed.constants.keys().map(|field| ("constants", field))) {
-        let fields = || intake::INVENTORY.fields.iter().chain(intake::TELEMETRY.fields);
+        let fields = || INVENTORY.fields.iter().chain(TELEMETRY.fields);
         let cause = format!("no such field; the fields are {}", fields().join(", "));
         require(fields().any(|known| known == field), &format!("{part}.{field}"), &cause)?;
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    intake::DecimalMark,
+    model::DecimalMark,
     time::{DateOrder, Day, Instant},
 };
 

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Document, Feed, TieBreak};
 use crate::{
-    Name,
+    model::Name,
     time::{Day, SECOND},
 };
 

@@ -4,9 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Result};
 use crate::{
-    Name,
-    audit::{Entry, Tag},
-    failure::quoted,
+    log::{Entry, Tag},
+    model::{Name, Scope, quoted},
 };
 
 #[derive(
@@ -37,14 +36,18 @@ pub struct Caller {
     pub roles: Vec<Role>,
     /// The nodes and plants that it may post for. `*` is all.
     pub sources: Vec<Name>,
-    /// `None` reaches every entity and plant.
-    pub entities: Option<Vec<Name>>,
+    pub entities: Scope,
 }
 
 impl Caller {
     /// The service itself, when it loads a policy file or the demo's data.
     pub fn local(sub: &str) -> Self {
-        Self { sub: sub.into(), roles: vec![Role::Ingest, Role::Admin], sources: vec!["*".into()], entities: None }
+        Self {
+            sub: sub.into(),
+            roles: vec![Role::Ingest, Role::Admin],
+            sources: vec!["*".into()],
+            entities: Scope::ALL,
+        }
     }
 
     pub fn has(&self, role: Role) -> bool {
@@ -52,12 +55,11 @@ impl Caller {
     }
 
     pub fn scope(&self) -> Option<&[Name]> {
-        self.entities.as_deref()
+        self.entities.names()
     }
 
-    /// What has no known entity is outside every confined token's reach.
     pub fn sees(&self, entity: &str) -> bool {
-        self.scope().is_none_or(|entities| entities.iter().any(|name| name == entity))
+        self.entities.sees(entity)
     }
 
     /// The winner of a dispute can be of another entity than the entry's record.
@@ -70,7 +72,7 @@ impl Caller {
     }
 
     pub fn require_unconfined(&self, action: &str) -> Result<()> {
-        match self.entities {
+        match self.scope() {
             None => Ok(()),
             Some(_) => Err(Error::Forbidden(format!("{action} needs a token without an entities claim"))),
         }

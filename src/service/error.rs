@@ -1,4 +1,4 @@
-use crate::{audit::Objection, intake::Refusal, store};
+use crate::{intake::Refusal, model::Objection, store, writer};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -31,7 +31,7 @@ pub enum Error {
     #[error("another write got in between; try again, which is always safe")]
     Overtaken,
     #[error(transparent)]
-    Internal(#[from] anyhow::Error),
+    Internal(anyhow::Error),
 }
 
 impl Error {
@@ -66,6 +66,23 @@ impl From<store::Error> for Error {
     }
 }
 
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        error.downcast::<store::Error>().map_or_else(Self::Internal, Self::from)
+    }
+}
+
+impl From<writer::Error> for Error {
+    fn from(error: writer::Error) -> Self {
+        match error {
+            writer::Error::Overtaken => Self::Overtaken,
+            writer::Error::Unavailable(cause) => Self::Unavailable(cause.into()),
+            writer::Error::Refused(objection) => objection.into(),
+            writer::Error::Failed(error) => error.into(),
+        }
+    }
+}
+
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self::Internal(anyhow::Error::from(error).context("a stored line is damaged"))
@@ -86,6 +103,7 @@ impl From<Objection> for Error {
     fn from(objection: Objection) -> Self {
         match objection {
             Objection::Invalid(cause) => Self::Invalid(cause),
+            Objection::OutOfReach => Self::Forbidden(objection.to_string()),
             other => Self::Conflict(other.to_string()),
         }
     }

@@ -5,13 +5,13 @@ use std::{collections::VecDeque, ops::RangeInclusive, sync::LazyLock};
 use memchr::memmem::Finder;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Result, compute};
+use super::Result;
 use crate::{
-    audit::{PAGE_LINES, Tag},
-    id::Id,
+    log::Tag,
+    model::{Id, PAGE_LINES},
     store::{
-        self, Link,
-        pages::{PageFilter, Shelf, StoredPage},
+        self, Conn, compute,
+        pages::{PageFilter, PageTable, StoredPage},
     },
     time::Day,
 };
@@ -21,7 +21,7 @@ const LINES_AT_ONCE: usize = 64 * PAGE_LINES;
 const MOST_PAGES_AT_ONCE: usize = 512;
 
 pub struct Scan {
-    shelf: Shelf,
+    table: PageTable,
     pub filter: PageFilter,
     /// Text that a line must hold, which is far cheaper to test than to parse the line.
     needles: Vec<String>,
@@ -35,9 +35,9 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub fn new(shelf: Shelf, next: u64, last: u64) -> Self {
+    pub fn new(table: PageTable, next: u64, last: u64) -> Self {
         let (filter, needles, pages) = Default::default();
-        Self { shelf, filter, needles, next, last, pages, fetched_to: 0, pages_at_once: 2 }
+        Self { table, filter, needles, next, last, pages, fetched_to: 0, pages_at_once: 2 }
     }
 
     pub fn tag(&mut self, tag: Option<Tag>) {
@@ -74,7 +74,7 @@ impl Scan {
     /// The next lines that `keep` likes, each with its act: at most `wanted`, and perhaps none before the end.
     pub async fn step<T: DeserializeOwned>(
         &mut self,
-        link: &mut Link,
+        conn: &mut Conn,
         wanted: usize,
         keep: impl Fn(&T) -> bool + Send,
     ) -> Result<Vec<(Id, T)>> {
@@ -83,7 +83,7 @@ impl Scan {
             return Ok(found);
         }
         if self.pages.is_empty() {
-            self.fetch(link, wanted).await?;
+            self.fetch(conn, wanted).await?;
         }
         compute(self.lines_in_hand().min(wanted), || {
             while let Some(page) = self.pages.front() {
@@ -109,9 +109,9 @@ impl Scan {
             && self.filter.days.as_ref().is_none_or(|days| fiscal_day(line).is_some_and(|day| days.contains(&day)))
     }
 
-    async fn fetch(&mut self, link: &mut Link, wanted: usize) -> Result<()> {
+    async fn fetch(&mut self, conn: &mut Conn, wanted: usize) -> Result<()> {
         let limit = self.pages_at_once.max(wanted.min(LINES_AT_ONCE).div_ceil(PAGE_LINES));
-        self.pages = store::pages::find(link, self.shelf, self.rest(), &self.filter, limit).await?.into();
+        self.pages = store::pages::find(conn, self.table, self.rest(), &self.filter, limit).await?.into();
         self.fetched_to = self.pages.get(limit - 1).map_or(self.last, |page| page.last);
         let fitting = LINES_AT_ONCE * self.pages.len() / self.lines_in_hand().max(1);
         self.pages_at_once = (limit * 2).min(fitting).clamp(2, MOST_PAGES_AT_ONCE);
@@ -125,13 +125,13 @@ impl Scan {
     /// The next `wanted` lines that `keep` likes, or all that are left.
     pub async fn take<T: DeserializeOwned>(
         &mut self,
-        link: &mut Link,
+        conn: &mut Conn,
         wanted: usize,
         keep: impl Fn(&T) -> bool + Send + Sync,
     ) -> Result<Vec<(Id, T)>> {
         let mut found = Vec::new();
         while found.len() < wanted && !self.is_done() {
-            found.extend(self.step(link, wanted - found.len(), &keep).await?);
+            found.extend(self.step(conn, wanted - found.len(), &keep).await?);
         }
         Ok(found)
     }

@@ -2,10 +2,10 @@
 
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
-use super::{App, Result, View, access::Caller, dead_letters::DeadLetterFilter, filters::days};
+use super::{App, Result, View, access::Caller, filters::days, triage::dead_letters::DeadLetterFilter};
 use crate::{
-    Name,
-    audit::{Counter, Filing, Metric, Sum, TallyKey},
+    log::{Counter, DisputeKey, Metric, Sum, TallyKey},
+    model::Name,
     store,
     time::Day,
 };
@@ -27,7 +27,7 @@ impl View {
     /// One fold brings the counts up to this view's head.
     async fn fold(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.has_folded, true) {
-            store::tallies::fold(&mut self.link).await?;
+            store::tallies::fold(&mut self.conn).await?;
         }
         Ok(())
     }
@@ -39,13 +39,13 @@ impl View {
         days: RangeInclusive<Day>,
     ) -> Result<Vec<(TallyKey, Sum)>> {
         self.fold().await?;
-        Ok(store::tallies::read(&mut self.link, metrics, days, entities).await?)
+        Ok(store::tallies::read(&mut self.conn, metrics, days, entities).await?)
     }
 
     /// The last day on which anything is booked or in dispute.
     pub(super) async fn last_day(&mut self, caller: &Caller) -> Result<Option<Day>> {
         self.fold().await?;
-        Ok(store::tallies::last_day(&mut self.link, caller.scope()).await?)
+        Ok(store::tallies::last_day(&mut self.conn, caller.scope()).await?)
     }
 
     /// How many dead letters the caller would find with this filter, by all that they are filed under.
@@ -54,7 +54,7 @@ impl View {
         &mut self,
         caller: &Caller,
         filter: &DeadLetterFilter,
-    ) -> Result<Vec<(Filing, i64)>> {
+    ) -> Result<Vec<(DisputeKey, i64)>> {
         let period = days(filter.day_from, filter.day_to);
         let only = filter.entity.as_deref().filter(|entity| caller.sees(entity)).map(|entity| [entity.into()]);
         let tallies = match only.as_ref().map(<[Name; 1]>::as_slice).or(caller.scope()) {
@@ -67,12 +67,12 @@ impl View {
             }
         };
         let counts = tallies.into_iter().filter_map(|(TallyKey { day, entity, counter }, sum)| {
-            let filing = match counter {
-                Counter::DeadLetters(heading) | Counter::AllDeadLetters(heading) => Filing { day, entity, heading },
-                Counter::SharedDeadLetters(heading, sides) => Filing::seen(heading, &sides, |it| caller.sees(it))?,
+            let key = match counter {
+                Counter::DeadLetters(heading) | Counter::AllDeadLetters(heading) => DisputeKey { day, entity, heading },
+                Counter::SharedDeadLetters(heading, sides) => DisputeKey::seen(heading, &sides, |it| caller.sees(it))?,
                 _ => return None,
             };
-            filter.admits(&filing).then_some((filing, sum.count))
+            filter.admits(&key).then_some((key, sum.count))
         });
         Ok(counts.collect())
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Name,
+    model::Name,
     time::{DAY, HOUR, Instant, MINUTE, SECOND, ZoneRules},
 };
 

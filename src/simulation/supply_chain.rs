@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Name,
+    model::Name,
     time::{DAY, Day, HOUR, Instant, MINUTE, Resolution, SECOND, Zone, ZoneRules},
 };
 

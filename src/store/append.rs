@@ -2,22 +2,22 @@
 
 use sqlx::{Postgres, QueryBuilder, postgres::types::PgRange};
 
-use super::{Link, Result, dead_letter_rows, lines, pages::Shelf, rows::Rows, telemetry::TailRow};
+use super::{Conn, Result, dead_letter_rows, lines, pages::PageTable, rows::Rows, telemetry::TailRow};
 use crate::{
-    audit::{Head, Page, Sealed, Tallies},
-    id::Id,
+    log::{Head, Page, Sealed, Tallies},
+    model::Id,
 };
 
 /// What one commit appends.
 #[derive(Default)]
-pub struct Appendix {
+pub struct CommitRows {
     pub acts: Vec<Sealed>,
     pub raw_pages: Vec<(Id, i32, Vec<u8>)>,
     pub tallies: Tallies,
     pub readings: Vec<TailRow>,
 }
 
-/// An appendix made ready for Postgres, which needs no lock. For a small batch the round trips are most of the cost,
+/// A commit's rows made ready for Postgres, which needs no lock. For a small batch the round trips are most of the cost,
 /// so all that is not bulky is one query.
 pub struct Statement<'a> {
     bulky: Vec<Rows<'a>>,
@@ -25,8 +25,8 @@ pub struct Statement<'a> {
 }
 
 impl<'a> Statement<'a> {
-    pub fn new(appendix: &'a Appendix, follows: &Head) -> Self {
-        let Some(Sealed { head, act: last, .. }) = appendix.acts.last() else {
+    pub fn new(commit_rows: &'a CommitRows, follows: &Head) -> Self {
+        let Some(Sealed { head, act: last, .. }) = commit_rows.acts.last() else {
             return Self { bulky: Vec::new(), query: None };
         };
         // The head comes first, for its lock. If it is not the expected one, the NULL undoes the whole query.
@@ -36,7 +36,7 @@ impl<'a> Statement<'a> {
         values.push_bind(head.seq as i64).push_bind(head.changes as i64).push_bind(head.disputes as i64);
         values.push_bind(head.policy_version as i32).push_bind(head.at);
         sql.push(") RETURNING seq)");
-        let (bulky, slight): (Vec<_>, Vec<_>) = appendix.tables(last.act, follows).partition(|rows| rows.is_bulky);
+        let (bulky, slight): (Vec<_>, Vec<_>) = commit_rows.tables(last.act, follows).partition(|rows| rows.is_bulky);
         slight.iter().for_each(|rows| rows.insert_in(&mut sql));
         sql.push(" SELECT seq FROM moved");
         Self { bulky, query: Some(sql) }
@@ -48,19 +48,19 @@ impl<'a> Statement<'a> {
     }
 
     /// False if the log has moved on from the head that it follows.
-    pub async fn execute(self, link: &mut Link) -> Result<bool> {
+    pub async fn execute(self, conn: &mut Conn) -> Result<bool> {
         for rows in &self.bulky {
-            rows.copy(link).await?;
+            rows.copy(conn).await?;
         }
         let Some(mut query) = self.query else { return Ok(true) };
-        match query.build().execute(link).await {
+        match query.build().execute(conn).await {
             Err(super::Error::Database(refusal)) if refusal.table() == Some("head") => Ok(false),
             outcome => outcome.map(|_| true),
         }
     }
 }
 
-impl Appendix {
+impl CommitRows {
     fn tables(&self, last_act: Id, follows: &Head) -> impl Iterator<Item = Rows<'_>> + use<'_> {
         let acts = Rows::new(
             "acts",
@@ -89,15 +89,16 @@ impl Appendix {
             move |(part, tail), row| _ = row.put(last_act).put(part).put_list(&tail.devices).put(&tail.lines),
         );
         let tallies = Rows::new("tally_tail", self.tallies.encode(), |_| 0, |deltas, row| _ = row.put(deltas));
-        let pages = [self.pages(Shelf::Entries, |it| &it.entries), self.pages(Shelf::Changes, |it| &it.changes)];
+        let pages =
+            [self.pages(PageTable::Entries, |it| &it.entries), self.pages(PageTable::Changes, |it| &it.changes)];
         let others = [acts, superseded, raw_pages, readings, tallies];
         let dead_letters = dead_letter_rows::rows(&self.acts, follows.disputes);
         others.into_iter().chain(dead_letters).chain(pages).chain(lines::rows(&self.acts))
     }
 
-    fn pages(&self, shelf: Shelf, of: fn(&Sealed) -> &[Page]) -> Rows<'_> {
+    fn pages(&self, table: PageTable, of: fn(&Sealed) -> &[Page]) -> Rows<'_> {
         Rows::new(
-            shelf.table(),
+            table.table(),
             self.acts.iter().flat_map(|sealed| of(sealed).iter().map(|page| (sealed.act.act, page))),
             |(_, page)| page.lines.len(),
             |(act, page), row| {

@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Result, damaged};
-use crate::inventory::{LineFacts, LineId};
+use crate::{log::LineFacts, model::LineId};
 
 pub const MAX_LINES: usize = 16;
 

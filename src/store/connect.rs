@@ -9,14 +9,17 @@ use sqlx::{
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 
-use super::{Link, Result};
+use super::{Conn, Result};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(4);
+/// A database that takes longer to answer a trivial query is taken to be away.
+pub const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 const PING_WITHIN: Duration = Duration::from_secs(1);
 
 /// They clear away the session of a replica that has vanished.
 const WRITER_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '120s'; SET lock_timeout = '60s'";
 
+#[derive(Clone)]
 pub struct Database {
     options: PgConnectOptions,
     role: Arc<str>,
@@ -41,23 +44,23 @@ impl Database {
     }
 
     /// For an auditor, who may only be allowed to read.
-    pub async fn open_as_is(url: &str) -> anyhow::Result<Link> {
+    pub async fn open_as_is(url: &str) -> anyhow::Result<Conn> {
         Ok(options(url)?.application_name("dateline verify").connect().await?)
     }
 
     fn open(options: PgConnectOptions, role: Arc<str>) -> Self {
         let reader_role = role.clone();
         let pool =
-            PgPoolOptions::new().max_connections(8).acquire_timeout(CONNECT_WITHIN).after_connect(move |link, _| {
+            PgPoolOptions::new().max_connections(8).acquire_timeout(CONNECT_WITHIN).after_connect(move |conn, _| {
                 let role = reader_role.clone();
                 // Filters differ too much in what they select for one plan to serve them all.
-                Box::pin(async move { prepare(link, &role, "force_custom_plan").await })
+                Box::pin(async move { prepare(conn, &role, "force_custom_plan").await })
             });
         // The pool's own pings would wait for ever on a connection that has gone silent, and so use it up.
         let pool = pool
             .test_before_acquire(false)
-            .before_acquire(|link, _| Box::pin(is_alive(link)))
-            .after_release(|link, _| Box::pin(is_alive(link)));
+            .before_acquire(|conn, _| Box::pin(is_alive(conn)))
+            .after_release(|conn, _| Box::pin(is_alive(conn)));
         Self { readers: pool.connect_lazy_with(options.clone()), options, role }
     }
 
@@ -66,18 +69,18 @@ impl Database {
     }
 
     /// The writer keeps one connection to itself, so that reads can never starve it.
-    pub async fn writer(&self) -> Result<Link> {
-        let mut link = self.owner().await?;
+    pub async fn writer(&self) -> Result<Conn> {
+        let mut conn = self.owner().await?;
         within(CONNECT_WITHIN, async {
-            prepare(&mut link, &self.role, "force_generic_plan").await?;
-            sqlx::raw_sql(WRITER_SETTINGS).execute(&mut link).await
+            prepare(&mut conn, &self.role, "force_generic_plan").await?;
+            sqlx::raw_sql(WRITER_SETTINGS).execute(&mut conn).await
         })
         .await?;
-        Ok(link)
+        Ok(conn)
     }
 
     /// A connection as the user of the URL, not as the working role.
-    pub async fn owner(&self) -> Result<Link> {
+    pub async fn owner(&self) -> Result<Conn> {
         within(CONNECT_WITHIN, self.options.connect()).await
     }
 
@@ -91,7 +94,7 @@ impl Database {
 }
 
 /// Sets up the working role and names it.
-pub(super) async fn grant(owner: &mut Link) -> anyhow::Result<String> {
+pub(super) async fn grant(owner: &mut Conn) -> anyhow::Result<String> {
     sqlx::raw_sql(include_str!("grants.sql")).execute(&mut *owner).await.context("cannot set up the working role")?;
     Ok(sqlx::query_scalar("SELECT current_setting('dateline.role')").fetch_one(owner).await?)
 }
@@ -100,8 +103,8 @@ async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Re
     tokio::time::timeout(limit, work).await.map_err(std::io::Error::from)?
 }
 
-async fn is_alive(link: &mut Link) -> Result<bool> {
-    within(PING_WITHIN, link.ping()).await.map(|()| true)
+async fn is_alive(conn: &mut Conn) -> Result<bool> {
+    within(PING_WITHIN, conn.ping()).await.map(|()| true)
 }
 
 fn options(url: &str) -> anyhow::Result<PgConnectOptions> {
@@ -109,9 +112,9 @@ fn options(url: &str) -> anyhow::Result<PgConnectOptions> {
     Ok(options.application_name("dateline").disable_statement_logging())
 }
 
-async fn check_server(link: &mut Link) -> anyhow::Result<()> {
+async fn check_server(conn: &mut Conn) -> anyhow::Result<()> {
     let settings = "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding')";
-    let (major, encoding): (i32, String) = sqlx::query_as(settings).fetch_one(link).await?;
+    let (major, encoding): (i32, String) = sqlx::query_as(settings).fetch_one(conn).await?;
     anyhow::ensure!(major >= 15, "the database runs Postgres {major}; 15 or later is needed");
     anyhow::ensure!(encoding == "UTF8", "the database's encoding is {encoding}; create it with ENCODING 'UTF8'");
     Ok(())
@@ -120,12 +123,12 @@ async fn check_server(link: &mut Link) -> anyhow::Result<()> {
 /// 200 means durable, so a server that is set not to wait for its commits is asked to.
 /// Until a table is analyzed, the planner takes a look-up of a few hundred keys for a read of all of it.
 /// Citus can plan only with the values at hand, so it is left to choose.
-async fn prepare(link: &mut Link, role: &str, plans: &str) -> Result<()> {
+async fn prepare(conn: &mut Conn, role: &str, plans: &str) -> Result<()> {
     let settings = "
         SELECT set_config('role', $1, false), set_config('jit', 'off', false),
                set_config('enable_seqscan', 'off', false), set_config('max_parallel_workers_per_gather', '0', false),
                set_config('plan_cache_mode', CASE WHEN to_regnamespace('citus') IS NULL THEN $2 ELSE 'auto' END, false),
                set_config('default_transaction_isolation', 'read committed', false),
                set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)";
-    sqlx::query(settings).bind(role).bind(plans).execute(link).await.map(drop)
+    sqlx::query(settings).bind(role).bind(plans).execute(conn).await.map(drop)
 }

@@ -12,8 +12,8 @@ use super::{
     types::given,
 };
 use crate::{
-    audit::{Act, Dispute, Sealed},
-    id::Id,
+    log::{Act, Dispute, Sealed},
+    model::Id,
     time::{Day, Instant},
 };
 

@@ -7,16 +7,14 @@ use sqlx::{Encode, Postgres, QueryBuilder, Row, Type, postgres::PgRow};
 use utoipa::IntoParams;
 
 use super::{
-    Link, Result, from_json,
+    Conn, Result, from_json,
     seek::{INDEXED, Seek, UNINDEXED},
     to_json,
     types::column,
 };
 use crate::{
-    Name,
-    audit::{Dispute, DisputeStatus, Filing, Head, Pair, Ruling, Stream},
-    failure::Reason,
-    id::Id,
+    log::{Dispute, DisputeKey, DisputeStatus, Head, Pair, Ruling},
+    model::{Id, Name, Reason, Stream},
     time::{Day, HOUR, Instant},
 };
 
@@ -57,7 +55,7 @@ pub struct DeadLetterFilter {
 
 impl DeadLetterFilter {
     /// The same test as the query's, of all that an entry is filed under.
-    pub fn admits(&self, Filing { day, entity, heading }: &Filing) -> bool {
+    pub fn admits(&self, DisputeKey { day, entity, heading }: &DisputeKey) -> bool {
         let is_either = |node: &String| heading.source == node || heading.partner == node;
         let has_nodes = match (&self.node, &self.partner) {
             (Some(one), Some(other)) => {
@@ -87,23 +85,23 @@ fn dead_letter(row: PgRow) -> Result<DeadLetter> {
 const FIRST_WINDOW: u64 = 256;
 const SELECT: &str = "SELECT dispute, watermark, revision, opened_at, changed_at FROM dead_letters";
 
-pub async fn by_ids(link: &mut Link, ids: &[Id]) -> Result<Vec<DeadLetter>> {
+pub async fn by_ids(conn: &mut Conn, ids: &[Id]) -> Result<Vec<DeadLetter>> {
     let mut query = QueryBuilder::<Postgres>::new(SELECT);
     query.push(" WHERE dlq_id = ANY(").push_bind(ids).push(") ORDER BY dlq_id");
-    query.build().fetch_all(link).await?.into_iter().map(dead_letter).collect()
+    query.build().fetch_all(conn).await?.into_iter().map(dead_letter).collect()
 }
 
 /// The first `limit` entries among `ids` that pass the filter and have a side in one of `entities`.
 /// With `entities`, an entry of several is not held to the filter's nodes, entity and days: it may be seen otherwise.
 pub async fn list(
-    link: &mut Link,
+    conn: &mut Conn,
     filter: &DeadLetterFilter,
     entities: Option<&[Name]>,
     ids: RangeInclusive<u64>,
     limit: usize,
 ) -> Result<Vec<DeadLetter>> {
     let seek = Seek { select: SELECT, key: "dlq_id", keys: ids, window: FIRST_WINDOW, limit };
-    let rows = seek.rows(link, |query| {
+    let rows = seek.rows(conn, |query| {
         compare(query, "sku_id =", filter.sku_id.as_deref());
         compare(query, "asn_id =", filter.asn_id.as_deref());
         compare(query, "device_id =", filter.device_id.as_deref());
@@ -164,14 +162,14 @@ fn wholly_within(query: &mut QueryBuilder<Postgres>, entities: Option<&[Name]>) 
 
 /// An open entry in which the pair's second lies `gap_s` after its first.
 pub async fn example(
-    link: &mut Link,
+    conn: &mut Conn,
     Pair(first, second): &Pair,
     gap_s: i32,
     entities: Option<&[Name]>,
     head: &Head,
 ) -> Result<Option<DeadLetter>> {
     let seek = Seek { select: SELECT, key: "dlq_id", keys: 1..=head.disputes, window: FIRST_WINDOW, limit: 1 };
-    let rows = seek.rows(link, |query| {
+    let rows = seek.rows(conn, |query| {
         query.push(" AND status = 'open' AND (source, partner, gap_s) IN (");
         let sides = [(first, second, -gap_s), (second, first, gap_s)];
         for ((source, partner, gap_s), close) in sides.into_iter().zip(["), ", "))"]) {
@@ -184,7 +182,7 @@ pub async fn example(
 }
 
 /// Counts, by pair and day, the disputes between nodes whose earliest or latest record is within an hour of `at`.
-pub async fn count_around(link: &mut Link, at: Instant, entities: Option<&[Name]>) -> Result<Vec<(Pair, Day, i64)>> {
+pub async fn count_around(conn: &mut Conn, at: Instant, entities: Option<&[Name]>) -> Result<Vec<(Pair, Day, i64)>> {
     let mut query = QueryBuilder::new("SELECT source, partner, day, count(*) FROM dead_letters WHERE day BETWEEN ");
     query.push_bind(at.utc_day() - 1).push(" AND ").push_bind(at.utc_day() + 1);
     query.push(" AND status <> 'cleared' AND source <> partner AND (false");
@@ -193,7 +191,7 @@ pub async fn count_around(link: &mut Link, at: Instant, entities: Option<&[Name]
     }
     wholly_within(query.push(")"), entities);
     let rows: Vec<(String, String, Day, i64)> =
-        query.push(" GROUP BY 1, 2, 3").build_query_as().fetch_all(link).await?;
+        query.push(" GROUP BY 1, 2, 3").build_query_as().fetch_all(conn).await?;
     Ok(rows.into_iter().map(|(one, other, day, count)| (Pair::of(&one.into(), &other.into()), day, count)).collect())
 }
 
@@ -205,15 +203,15 @@ pub struct Proposal {
     pub ruling: Ruling,
 }
 
-pub async fn propose(link: &mut Link, proposal: &Proposal) -> Result<()> {
+pub async fn propose(conn: &mut Conn, proposal: &Proposal) -> Result<()> {
     let query = "INSERT INTO proposals VALUES ($1, $2, $3, $4) ON CONFLICT (dlq_id)
                  DO UPDATE SET proposal = excluded.proposal, revision = excluded.revision, ruling = excluded.ruling";
     let query = sqlx::query(query).bind(proposal.ruling.dlq_id).bind(proposal.id).bind(proposal.revision);
-    query.bind(to_json(&proposal.ruling)).execute(link).await.map(drop)
+    query.bind(to_json(&proposal.ruling)).execute(conn).await.map(drop)
 }
 
-pub async fn proposals(link: &mut Link, dlq_ids: &[Id]) -> Result<Vec<Proposal>> {
+pub async fn proposals(conn: &mut Conn, dlq_ids: &[Id]) -> Result<Vec<Proposal>> {
     let query = sqlx::query_as("SELECT proposal, revision, ruling FROM proposals WHERE dlq_id = ANY($1)");
-    let rows: Vec<(Id, Id, String)> = query.bind(dlq_ids).fetch_all(link).await?;
+    let rows: Vec<(Id, Id, String)> = query.bind(dlq_ids).fetch_all(conn).await?;
     rows.into_iter().map(|(id, revision, ruling)| Ok(Proposal { id, revision, ruling: from_json(&ruling)? })).collect()
 }

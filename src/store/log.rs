@@ -2,10 +2,10 @@
 
 use sqlx::{Row, postgres::PgRow};
 
-use super::{Link, Result, damaged, from_json, types::column};
+use super::{Conn, Result, damaged, from_json, types::column};
 use crate::{
-    audit::{Act, Hash, Head},
-    id::Id,
+    log::{Act, Hash, Head},
+    model::Id,
     time::Instant,
 };
 
@@ -21,22 +21,22 @@ fn head_from(row: &PgRow) -> Result<Head> {
 }
 
 /// Everything up to this head is committed and visible.
-pub async fn head(link: &mut Link) -> Result<Head> {
-    head_from(&sqlx::query("SELECT *, settled(seq) FROM head").fetch_one(link).await?)
+pub async fn head(conn: &mut Conn) -> Result<Head> {
+    head_from(&sqlx::query("SELECT *, settled(seq) FROM head").fetch_one(conn).await?)
 }
 
 /// Begins a transaction as the one writer.
-pub async fn begin(link: &mut Link) -> Result<Head> {
-    let rows = sqlx::raw_sql("BEGIN; SELECT *, settled(seq) FROM head FOR UPDATE").fetch_all(link).await?;
+pub async fn begin(conn: &mut Conn) -> Result<Head> {
+    let rows = sqlx::raw_sql("BEGIN; SELECT *, settled(seq) FROM head FOR UPDATE").fetch_all(conn).await?;
     head_from(rows.first().ok_or(sqlx::Error::RowNotFound)?)
 }
 
-pub async fn commit(link: &mut Link) -> Result<()> {
-    sqlx::raw_sql("COMMIT").execute(link).await.map(drop)
+pub async fn commit(conn: &mut Conn) -> Result<()> {
+    sqlx::raw_sql("COMMIT").execute(conn).await.map(drop)
 }
 
-pub async fn rollback(link: &mut Link) -> Result<()> {
-    sqlx::raw_sql("ROLLBACK").execute(link).await.map(drop)
+pub async fn rollback(conn: &mut Conn) -> Result<()> {
+    sqlx::raw_sql("ROLLBACK").execute(conn).await.map(drop)
 }
 
 /// An act's row, with its header as it is hashed.
@@ -52,38 +52,38 @@ pub struct StoredAct {
     pub header: String,
 }
 
-pub async fn acts(link: &mut Link, numbers: &[Id]) -> Result<Vec<Act>> {
+pub async fn acts(conn: &mut Conn, numbers: &[Id]) -> Result<Vec<Act>> {
     let headers =
-        sqlx::query_scalar("SELECT header FROM acts WHERE act = ANY($1)").bind(numbers).fetch_all(link).await?;
+        sqlx::query_scalar("SELECT header FROM acts WHERE act = ANY($1)").bind(numbers).fetch_all(conn).await?;
     headers.iter().map(|header: &String| from_json(header)).collect()
 }
 
-pub async fn acts_from(link: &mut Link, first: u64, last: u64, limit: i64) -> Result<Vec<StoredAct>> {
+pub async fn acts_from(conn: &mut Conn, first: u64, last: u64, limit: i64) -> Result<Vec<StoredAct>> {
     let query = "SELECT * FROM acts WHERE act BETWEEN $1 AND $2 ORDER BY act LIMIT $3";
-    sqlx::query_as(query).bind(first as i64).bind(last as i64).bind(limit).fetch_all(link).await
+    sqlx::query_as(query).bind(first as i64).bind(last as i64).bind(limit).fetch_all(conn).await
 }
 
 /// The act that holds this entry, or the last act if there is no such entry yet.
-pub async fn act_holding(link: &mut Link, seq: u64) -> Result<Option<StoredAct>> {
+pub async fn act_holding(conn: &mut Conn, seq: u64) -> Result<Option<StoredAct>> {
     let seq = i64::try_from(seq).map_err(damaged)?;
-    sqlx::query_as("SELECT * FROM acts WHERE act <= $1 ORDER BY act DESC LIMIT 1").bind(seq).fetch_optional(link).await
+    sqlx::query_as("SELECT * FROM acts WHERE act <= $1 ORDER BY act DESC LIMIT 1").bind(seq).fetch_optional(conn).await
 }
 
-pub async fn last_act_until(link: &mut Link, instant: Instant) -> Result<Option<StoredAct>> {
+pub async fn last_act_until(conn: &mut Conn, instant: Instant) -> Result<Option<StoredAct>> {
     let query = "SELECT * FROM acts WHERE at <= $1 ORDER BY at DESC, act DESC LIMIT 1";
-    sqlx::query_as(query).bind(instant).fetch_optional(link).await
+    sqlx::query_as(query).bind(instant).fetch_optional(conn).await
 }
 
 /// The compressed pages with these batches and page numbers.
-pub async fn raw_pages(link: &mut Link, wanted: &[(Id, i32)]) -> Result<Vec<(Id, i32, Vec<u8>)>> {
+pub async fn raw_pages(conn: &mut Conn, wanted: &[(Id, i32)]) -> Result<Vec<(Id, i32, Vec<u8>)>> {
     let query = "SELECT batch, page, records FROM raw_pages
                  WHERE batch = ANY($1) AND (batch, page) IN (SELECT unnest($1), unnest($2::int4[]))";
-    sqlx::query_as(query).bind(column(wanted, |it| it.0)).bind(column(wanted, |it| it.1)).fetch_all(link).await
+    sqlx::query_as(query).bind(column(wanted, |it| it.0)).bind(column(wanted, |it| it.1)).fetch_all(conn).await
 }
 
 /// The compressed pages from this batch and page number on, until they pass `bytes`.
 pub async fn raw_pages_from(
-    link: &mut Link,
+    conn: &mut Conn,
     from: (Id, i32),
     last: Id,
     bytes: usize,
@@ -95,16 +95,16 @@ pub async fn raw_pages_from(
             ) AS next
         ) AS summed
         WHERE before < $4 ORDER BY batch, page";
-    sqlx::query_as(query).bind(from.0).bind(from.1).bind(last).bind(bytes as i64).fetch_all(link).await
+    sqlx::query_as(query).bind(from.0).bind(from.1).bind(last).bind(bytes as i64).fetch_all(conn).await
 }
 
 /// Each of these entries with the act that holds it.
-pub async fn places(link: &mut Link, seqs: &[u64]) -> Result<Vec<(u64, Id)>> {
+pub async fn places(conn: &mut Conn, seqs: &[u64]) -> Result<Vec<(u64, Id)>> {
     let query = "SELECT seq, (SELECT max(act) FROM acts WHERE act <= seq) FROM unnest($1::int8[]) AS seq";
-    let rows: Vec<(i64, Id)> = sqlx::query_as(query).bind(column(seqs, |seq| *seq as i64)).fetch_all(link).await?;
+    let rows: Vec<(i64, Id)> = sqlx::query_as(query).bind(column(seqs, |seq| *seq as i64)).fetch_all(conn).await?;
     Ok(rows.into_iter().map(|(seq, act)| (seq as u64, act)).collect())
 }
 
-pub async fn hashes(link: &mut Link, acts: &[Id]) -> Result<Vec<(Id, Hash)>> {
-    sqlx::query_as("SELECT act, hash FROM acts WHERE act = ANY($1)").bind(acts).fetch_all(link).await
+pub async fn hashes(conn: &mut Conn, acts: &[Id]) -> Result<Vec<(Id, Hash)>> {
+    sqlx::query_as("SELECT act, hash FROM acts WHERE act = ANY($1)").bind(acts).fetch_all(conn).await
 }

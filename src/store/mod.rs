@@ -6,6 +6,7 @@ pub mod citus;
 pub mod connect;
 mod dead_letter_rows;
 pub mod dead_letters;
+pub mod derived;
 pub mod epcis;
 pub mod idempotency;
 pub mod lines;
@@ -15,16 +16,17 @@ pub mod policies;
 pub mod private;
 pub mod probe;
 pub mod rates;
+mod records;
 pub mod repairs;
 mod rows;
+pub mod secrets;
 mod seek;
-pub mod served;
 pub mod tallies;
 pub mod telemetry;
 pub mod transcripts;
 mod types;
 
-pub use sqlx::{Error, PgConnection as Link, Result};
+pub use sqlx::{Error, PgConnection as Conn, Result};
 
 /// A stored value that this release cannot read.
 fn damaged(error: impl std::fmt::Display) -> Error {
@@ -37,4 +39,9 @@ fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
 
 fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("stored values always serialize")
+}
+
+/// Keeps long computing from stalling other requests. For little work the hand-over would cost more than it saves.
+pub fn compute<T>(records: usize, work: impl FnOnce() -> T) -> T {
+    if records > 50 { tokio::task::block_in_place(work) } else { work() }
 }

@@ -4,20 +4,20 @@ use std::ops::RangeInclusive;
 
 use sqlx::{FromRow, QueryBuilder, postgres::types::PgRange};
 
-use super::{Link, Result, seek::Seek};
+use super::{Conn, Result, seek::Seek};
 use crate::{
-    audit::{PAGE_LINES, Page},
-    id::Id,
+    log::Page,
+    model::{Id, PAGE_LINES},
     time::{Day, Instant},
 };
 
 #[derive(Clone, Copy)]
-pub enum Shelf {
+pub enum PageTable {
     Entries,
     Changes,
 }
 
-impl Shelf {
+impl PageTable {
     pub(super) fn table(self) -> &'static str {
         match self {
             Self::Entries => "audit_pages",
@@ -57,8 +57,8 @@ impl StoredPage {
 
 /// The first `limit` pages that hold any of the lines numbered `lines` and pass the filter.
 pub async fn find(
-    link: &mut Link,
-    shelf: Shelf,
+    conn: &mut Conn,
+    table: PageTable,
     lines: RangeInclusive<u64>,
     filter: &PageFilter,
     limit: usize,
@@ -69,9 +69,9 @@ pub async fn find(
     if ranges.clone().any(|(_, range)| range.is_empty()) {
         return Ok(Vec::new());
     }
-    let (select, keys) = (&shelf.select(), lines.start().saturating_sub(PAGE_LINES as u64 - 1)..=*lines.end());
+    let (select, keys) = (&table.select(), lines.start().saturating_sub(PAGE_LINES as u64 - 1)..=*lines.end());
     let seek = Seek { select, key: "first", keys, window: 64 * PAGE_LINES as u64, limit };
-    let rows = seek.rows(link, |query| {
+    let rows = seek.rows(conn, |query| {
         query.push(" AND last >= ").push_bind(*lines.start() as i64);
         if !filter.all_tags.is_empty() {
             query.push(" AND tags @> ").push_bind(&filter.all_tags);
@@ -89,33 +89,33 @@ pub async fn find(
     rows.await?.iter().map(StoredPage::from_row).collect()
 }
 
-pub async fn starting_at(link: &mut Link, shelf: Shelf, firsts: &[i64]) -> Result<Vec<StoredPage>> {
-    let mut query = QueryBuilder::new(shelf.select());
+pub async fn starting_at(conn: &mut Conn, table: PageTable, firsts: &[i64]) -> Result<Vec<StoredPage>> {
+    let mut query = QueryBuilder::new(table.select());
     query.push(" WHERE first = ANY(").push_bind(firsts).push(") ORDER BY first");
-    query.build_query_as().fetch_all(link).await
+    query.build_query_as().fetch_all(conn).await
 }
 
 /// Those of `changes` that a change up to `until` has outdated, in order.
-pub async fn superseded(link: &mut Link, changes: &[i64], until: u64) -> Result<Vec<i64>> {
+pub async fn superseded(conn: &mut Conn, changes: &[i64], until: u64) -> Result<Vec<i64>> {
     if changes.is_empty() {
         return Ok(Vec::new());
     }
     let query = "SELECT change FROM superseded WHERE change = ANY($1) AND by_change <= $2 ORDER BY change";
-    sqlx::query_scalar(query).bind(changes).bind(until as i64).fetch_all(link).await
+    sqlx::query_scalar(query).bind(changes).bind(until as i64).fetch_all(conn).await
 }
 
 /// The stretches, each `width` changes long, in which a change after `since` has outdated one.
-pub async fn outdated_since(link: &mut Link, since: u64, width: u64) -> Result<Vec<u64>> {
+pub async fn outdated_since(conn: &mut Conn, since: u64, width: u64) -> Result<Vec<u64>> {
     let query = sqlx::query_scalar("SELECT DISTINCT change / $2 FROM superseded WHERE by_change > $1");
-    let stretches: Vec<i64> = query.bind(since as i64).bind(width as i64).fetch_all(link).await?;
+    let stretches: Vec<i64> = query.bind(since as i64).bind(width as i64).fetch_all(conn).await?;
     Ok(stretches.into_iter().map(|stretch| stretch as u64).collect())
 }
 
 /// The end of the last page of entries, among those that start by `until`, that has this tag. 0 if none has.
-pub async fn last_entry_tagged(link: &mut Link, tag: i32, until: u64) -> Result<u64> {
+pub async fn last_entry_tagged(conn: &mut Conn, tag: i32, until: u64) -> Result<u64> {
     // Walks back from the end: through the index on tags, every such page would be sorted.
     let query = "SELECT last FROM audit_pages WHERE coalesce(tags @> ARRAY[$1], false) AND first <= $2
                  ORDER BY first DESC LIMIT 1";
-    let last: Option<i64> = sqlx::query_scalar(query).bind(tag).bind(until as i64).fetch_optional(link).await?;
+    let last: Option<i64> = sqlx::query_scalar(query).bind(tag).bind(until as i64).fetch_optional(conn).await?;
     Ok(last.unwrap_or(0) as u64)
 }

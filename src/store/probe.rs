@@ -1,6 +1,6 @@
 //! The question that tells whether the database answers. It also frees the locks of a replica that has frozen.
 
-use super::{Link, Result};
+use super::{Conn, Result};
 
 /// Postgres's own timeouts miss a session whose client stops halfway through sending or reading a message.
 const END_STUCK_SESSIONS: &str = "
@@ -10,6 +10,6 @@ const END_STUCK_SESSIONS: &str = "
       AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE wait_event_type = 'Lock')";
 
 /// Ends the service's sessions that make others wait while they wait for their own client, and counts them.
-pub async fn end_stuck_sessions(link: &mut Link) -> Result<i64> {
-    sqlx::query_scalar(END_STUCK_SESSIONS).fetch_one(link).await
+pub async fn end_stuck_sessions(conn: &mut Conn) -> Result<i64> {
+    sqlx::query_scalar(END_STUCK_SESSIONS).fetch_one(conn).await
 }

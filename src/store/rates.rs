@@ -2,14 +2,14 @@
 
 use bigdecimal::BigDecimal;
 
-use super::{Link, Result, damaged, types::column};
+use super::{Conn, Result, damaged, types::column};
 use crate::{
-    audit::{Act, FxRate},
-    quantity::{Quantity, plain},
+    log::{Act, FxRate},
+    model::{Quantity, plain},
     time::Instant,
 };
 
-pub async fn insert(link: &mut Link, act: &Act, rates: &[FxRate]) -> Result<()> {
+pub async fn insert(conn: &mut Conn, act: &Act, rates: &[FxRate]) -> Result<()> {
     let query = "INSERT INTO fx_rates SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::timestamptz[]), $4, $5, unnest($6::numeric[])";
     sqlx::query(query)
         .bind(column(rates, |rate| rate.from.as_str()))
@@ -18,7 +18,7 @@ pub async fn insert(link: &mut Link, act: &Act, rates: &[FxRate]) -> Result<()> 
         .bind(act.act)
         .bind(act.policy_version as i32)
         .bind(column(rates, |rate| rate.rate.wide()))
-        .execute(link)
+        .execute(conn)
         .await
         .map(drop)
 }
@@ -29,7 +29,7 @@ fn rate((from, to, valid_from, rate): (String, String, Instant, BigDecimal)) -> 
 }
 
 pub async fn list(
-    link: &mut Link,
+    conn: &mut Conn,
     (from, to): (Option<&str>, Option<&str>),
     after: &(String, String, Instant),
     limit: usize,
@@ -40,7 +40,7 @@ pub async fn list(
           AND (from_currency, to_currency, valid_from) > ($3, $4, $5)
         ORDER BY 1, 2, 3, act DESC LIMIT $6";
     let query = sqlx::query_as(query).bind(from).bind(to).bind(&after.0).bind(&after.1).bind(after.2);
-    query.bind(limit as i64).fetch_all(link).await?.into_iter().map(rate).collect()
+    query.bind(limit as i64).fetch_all(conn).await?.into_iter().map(rate).collect()
 }
 
 pub struct RateQuestion<'a> {
@@ -52,7 +52,7 @@ pub struct RateQuestion<'a> {
 }
 
 /// For each question, the rate in force among those loaded up to entry `until`.
-pub async fn in_force(link: &mut Link, questions: &[RateQuestion<'_>], until: u64) -> Result<Vec<Option<FxRate>>> {
+pub async fn in_force(conn: &mut Conn, questions: &[RateQuestion<'_>], until: u64) -> Result<Vec<Option<FxRate>>> {
     let mut answers = vec![None; questions.len()];
     if questions.is_empty() {
         return Ok(answers);
@@ -70,7 +70,7 @@ pub async fn in_force(link: &mut Link, questions: &[RateQuestion<'_>], until: u6
         .bind(column(questions, |it| it.at))
         .bind(column(questions, |it| it.closed_by.map(|version| version as i32)))
         .bind(until as i64)
-        .fetch_all(link)
+        .fetch_all(conn)
         .await?;
     for (place, from, to, valid_from, value) in rows {
         answers[place as usize - 1] = Some(rate((from, to, valid_from, value))?);

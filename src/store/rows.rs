@@ -8,7 +8,7 @@ use sqlx::{
     postgres::{PgArgumentBuffer, PgHasArrayType, PgTypeInfo},
 };
 
-use super::{Link, Result};
+use super::{Conn, Result};
 
 /// From about this many bytes on, COPY saves more than it costs to set up. Narrow rows gain nothing from it.
 const BULKY_FROM: usize = 128 << 10;
@@ -65,19 +65,19 @@ impl<'a> Rows<'a> {
         sql.push(self.on_conflict).push(")");
     }
 
-    pub async fn copy(&self, link: &mut Link) -> Result<()> {
-        copy(link, self.table, 0..self.count, &self.write).await
+    pub async fn copy(&self, conn: &mut Conn) -> Result<()> {
+        copy(conn, self.table, 0..self.count, &self.write).await
     }
 }
 
 /// Takes each row only when its turn has come.
 pub async fn copy<R>(
-    link: &mut Link,
+    conn: &mut Conn,
     table: &str,
     rows: impl Iterator<Item = R>,
     write: impl Fn(R, &mut Fields),
 ) -> Result<()> {
-    let mut copy = link.copy_in_raw(&format!("COPY {table} FROM STDIN (FORMAT binary)")).await?;
+    let mut copy = conn.copy_in_raw(&format!("COPY {table} FROM STDIN (FORMAT binary)")).await?;
     let mut piece = PgArgumentBuffer::default();
     piece.extend_from_slice(b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0");
     for row in rows {

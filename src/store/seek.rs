@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use sqlx::{Postgres, QueryBuilder, postgres::PgRow};
 
-use super::{Link, Result};
+use super::{Conn, Result};
 
 /// What goes before and after conditions, each with its `AND`, so that an index may serve them or none can.
 pub const INDEXED: [&str; 2] = ["true", ""];
@@ -27,7 +27,7 @@ pub struct Seek<'a> {
 impl Seek<'_> {
     /// Walks the key in growing windows while they hold matches. An empty one shows that matches are rare or far
     /// away, and the rest is left to the filter's own indexes. `filter` adds conditions, each after an `AND`.
-    pub async fn rows(self, link: &mut Link, filter: impl Fn(&mut QueryBuilder<Postgres>)) -> Result<Vec<PgRow>> {
+    pub async fn rows(self, conn: &mut Conn, filter: impl Fn(&mut QueryBuilder<Postgres>)) -> Result<Vec<PgRow>> {
         let Self { select, key, keys, mut window, limit } = self;
         let (mut from, last) = keys.into_inner();
         let (mut rows, mut is_near) = (Vec::new(), true);
@@ -41,7 +41,7 @@ impl Seek<'_> {
             query.push_bind(from as i64).push(" AND ").push_bind(to as i64).push(" AND ").push(open);
             filter(&mut query);
             query.push(format_args!("{close} ORDER BY {key} LIMIT ")).push_bind((limit - rows.len()) as i64);
-            let more = query.build().fetch_all(&mut *link).await?;
+            let more = query.build().fetch_all(&mut *conn).await?;
             (from, window, is_near) = (to + 1, window * 2, !more.is_empty());
             rows.extend(more);
         }

@@ -6,26 +6,26 @@ use foldhash::HashMap;
 use sqlx::{Connection, Row, postgres::PgRow};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Link, Result, damaged, from_json, to_json, types::column};
+use super::{Conn, Result, damaged, from_json, to_json, types::column};
 use crate::{
-    Name,
-    audit::{Counter, Metric, Sum, Tallies, TallyKey},
+    log::{Counter, Metric, Sum, Tallies, TallyKey},
+    model::Name,
     time::Day,
 };
 
 /// For counts that belong to no act.
-pub async fn append(link: &mut Link, tallies: &Tallies) -> Result<()> {
-    sqlx::query("INSERT INTO tally_tail VALUES ($1)").bind(tallies.encode()).execute(link).await.map(drop)
+pub async fn append(conn: &mut Conn, tallies: &Tallies) -> Result<()> {
+    sqlx::query("INSERT INTO tally_tail VALUES ($1)").bind(tallies.encode()).execute(conn).await.map(drop)
 }
 
 /// Afterwards `tallies` holds everything that was committed before the call.
-pub async fn fold(link: &mut Link) -> Result<()> {
+pub async fn fold(conn: &mut Conn) -> Result<()> {
     // Rows that another fold has taken stay visible until it commits, so this cannot return early.
-    if !sqlx::query_scalar::<_, bool>("SELECT EXISTS (SELECT FROM tally_tail)").fetch_one(&mut *link).await? {
+    if !sqlx::query_scalar::<_, bool>("SELECT EXISTS (SELECT FROM tally_tail)").fetch_one(&mut *conn).await? {
         return Ok(());
     }
     let begin = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT pg_advisory_xact_lock(hashtext('dateline tallies'))";
-    let mut transaction = link.begin_with(begin).await?;
+    let mut transaction = conn.begin_with(begin).await?;
     let tail = sqlx::query_scalar::<_, Vec<u8>>("DELETE FROM tally_tail RETURNING deltas");
     let mut tallies = Tallies::default();
     for deltas in tail.fetch_all(&mut *transaction).await? {
@@ -52,7 +52,7 @@ pub async fn fold(link: &mut Link) -> Result<()> {
 
 /// The folded counts that are not zero, in order of day.
 pub async fn read(
-    link: &mut Link,
+    conn: &mut Conn,
     metrics: &[Metric],
     days: RangeInclusive<Day>,
     entities: Option<&[Name]>,
@@ -63,7 +63,7 @@ pub async fn read(
           AND (count <> 0 OR quantity <> 0)
         ORDER BY day";
     let query = sqlx::query(query).bind(column(metrics, <&str>::from)).bind(days.start()).bind(days.end());
-    let rows: Vec<PgRow> = query.bind(entities.map(|names| column(names, Name::as_str))).fetch_all(link).await?;
+    let rows: Vec<PgRow> = query.bind(entities.map(|names| column(names, Name::as_str))).fetch_all(conn).await?;
     // Most counters come again on every day.
     let mut counters: HashMap<&str, Counter> = HashMap::default();
     let tallies = rows.iter().map(|row| {
@@ -81,10 +81,10 @@ pub async fn read(
 }
 
 /// The last day on which anything is booked or in dispute.
-pub async fn last_day(link: &mut Link, entities: Option<&[Name]>) -> Result<Option<Day>> {
+pub async fn last_day(conn: &mut Conn, entities: Option<&[Name]>) -> Result<Option<Day>> {
     let query = "
         SELECT max((SELECT max(day) FROM tallies
                     WHERE tallies.metric = wanted.metric AND count > 0 AND ($1::text[] IS NULL OR entity = ANY($1))))
         FROM (VALUES ('booked'), ('disputed')) AS wanted (metric)";
-    sqlx::query_scalar(query).bind(entities.map(|names| column(names, Name::as_str))).fetch_one(link).await
+    sqlx::query_scalar(query).bind(entities.map(|names| column(names, Name::as_str))).fetch_one(conn).await
 }

@@ -4,11 +4,10 @@ use futures_util::TryStreamExt;
 use itertools::Itertools;
 use sqlx::Row;
 
-use super::{Link, Result, rows, types::column};
+use super::{Conn, Result, rows, types::column};
 use crate::{
-    Name,
-    audit::Hash,
-    id::Id,
+    log::Hash,
+    model::{Id, Name},
     telemetry::{Device, Segment, Span},
     time::Instant,
 };
@@ -20,20 +19,20 @@ pub struct TailRow {
 }
 
 /// Whether the tail still has the rows of this act of this very log.
-pub async fn tail_holds(link: &mut Link, (act, hash): (Id, Hash)) -> Result<bool> {
+pub async fn tail_holds(conn: &mut Conn, (act, hash): (Id, Hash)) -> Result<bool> {
     let query = "SELECT EXISTS (SELECT FROM telemetry_tail JOIN acts USING (act) WHERE act = $1 AND hash = $2)";
-    sqlx::query_scalar(query).bind(act).bind(hash).fetch_one(link).await
+    sqlx::query_scalar(query).bind(act).bind(hash).fetch_one(conn).await
 }
 
 /// Calls `each` with the tail's rows after an act, in order.
 pub async fn each_tail_row(
-    link: &mut Link,
+    conn: &mut Conn,
     after: Id,
     mut each: impl FnMut((Id, Hash), &str) -> Result<()> + Send,
 ) -> Result<()> {
     let query = "SELECT act, (SELECT hash FROM acts WHERE acts.act = tail.act), lines FROM telemetry_tail tail
                  WHERE act > $1 ORDER BY act, part";
-    let mut rows = sqlx::query(query).bind(after).fetch(link);
+    let mut rows = sqlx::query(query).bind(after).fetch(conn);
     while let Some(row) = rows.try_next().await? {
         each((row.try_get(0)?, row.try_get(1)?), row.try_get(2)?)?;
     }
@@ -42,10 +41,10 @@ pub async fn each_tail_row(
 
 /// Calls `each` with the tail's rows that may hold these devices, and returns the head at that very moment. They and
 /// the segments up to that head are a consistent whole, however long the reader takes.
-pub async fn tail_of(link: &mut Link, keys: &[i64], mut each: impl FnMut(&str) + Send) -> Result<u64> {
+pub async fn tail_of(conn: &mut Conn, keys: &[i64], mut each: impl FnMut(&str) + Send) -> Result<u64> {
     let query = "WITH head AS MATERIALIZED (SELECT settled(seq) AS seq FROM head)
                  SELECT seq, lines FROM head LEFT JOIN telemetry_tail ON devices && $1 ORDER BY act, part";
-    let (mut rows, mut head) = (sqlx::query(query).bind(column(keys, |key| *key as i32)).fetch(link), 0);
+    let (mut rows, mut head) = (sqlx::query(query).bind(column(keys, |key| *key as i32)).fetch(conn), 0);
     while let Some(row) = rows.try_next().await? {
         head = row.try_get::<i64, _>(0)? as u64;
         each(row.try_get::<Option<&str>, _>(1)?.unwrap_or_default());
@@ -53,22 +52,22 @@ pub async fn tail_of(link: &mut Link, keys: &[i64], mut each: impl FnMut(&str) +
     Ok(head)
 }
 
-pub async fn empty_tail(link: &mut Link) -> Result<()> {
-    sqlx::query("DELETE FROM telemetry_tail").execute(link).await.map(drop)
+pub async fn empty_tail(conn: &mut Conn) -> Result<()> {
+    sqlx::query("DELETE FROM telemetry_tail").execute(conn).await.map(drop)
 }
 
 /// Postgres stores the first ones while the rest are being cut.
-pub async fn insert_segments(link: &mut Link, act: Id, segments: impl Iterator<Item = Segment> + Send) -> Result<()> {
-    rows::copy(link, "telemetry_segments", segments.zip(1i32..), |(it, part), row| {
+pub async fn insert_segments(conn: &mut Conn, act: Id, segments: impl Iterator<Item = Segment> + Send) -> Result<()> {
+    rows::copy(conn, "telemetry_segments", segments.zip(1i32..), |(it, part), row| {
         row.put(it.device_key).put(it.first_at).put(it.last_at).put(act).put(part).put(it.weight as i32).put(it.lines);
     })
     .await
 }
 
 /// Calls `each` with the place of every unreadable record that is still held.
-pub async fn each_refusal(link: &mut Link, mut each: impl FnMut(Instant) + Send) -> Result<()> {
+pub async fn each_refusal(conn: &mut Conn, mut each: impl FnMut(Instant) + Send) -> Result<()> {
     let query = "SELECT filed_at FROM dead_letters WHERE status = 'open' AND filed_at IS NOT NULL";
-    let mut places = sqlx::query_scalar(query).fetch(link);
+    let mut places = sqlx::query_scalar(query).fetch(conn);
     while let Some(place) = places.try_next().await? {
         each(place);
     }
@@ -76,15 +75,15 @@ pub async fn each_refusal(link: &mut Link, mut each: impl FnMut(Instant) + Send)
 }
 
 /// The last instant in any segment under each key.
-pub async fn latest(link: &mut Link, keys: &[i64]) -> Result<Vec<Option<Instant>>> {
+pub async fn latest(conn: &mut Conn, keys: &[i64]) -> Result<Vec<Option<Instant>>> {
     let query = "SELECT last_segment_at(key)
                  FROM unnest($1::int8[]) WITH ORDINALITY AS wanted (key, place) ORDER BY place";
-    sqlx::query_scalar(query).bind(keys).fetch_all(link).await
+    sqlx::query_scalar(query).bind(keys).fetch_all(conn).await
 }
 
 /// Calls `each` with the segments up to `head` that reach into these spans, in the order in which they were written.
 pub async fn each_segment(
-    link: &mut Link,
+    conn: &mut Conn,
     wanted: &[(i64, &Span)],
     head: u64,
     mut each: impl FnMut(i64, &str) -> Result<()> + Send,
@@ -98,7 +97,7 @@ pub async fn each_segment(
         .bind(column(wanted, |(_, span)| span.start))
         .bind(column(wanted, |(_, span)| span.end))
         .bind(head as i64);
-    let mut rows = query.fetch(link);
+    let mut rows = query.fetch(conn);
     while let Some(row) = rows.try_next().await? {
         each(row.try_get(0)?, row.try_get(1)?)?;
     }
@@ -107,7 +106,7 @@ pub async fn each_segment(
 
 /// The last instants and weights of the nearest segments that end at or after `at`, or else before it.
 pub async fn segments_beside(
-    link: &mut Link,
+    conn: &mut Conn,
     key: i64,
     at: Instant,
     is_forward: bool,
@@ -121,23 +120,23 @@ pub async fn segments_beside(
             "SELECT last_at, weight FROM telemetry_segments WHERE device_key = $1 AND last_at < $2 ORDER BY 1 DESC LIMIT $3"
         }
     };
-    sqlx::query_as(query).bind(key).bind(at).bind(limit as i64).fetch_all(link).await
+    sqlx::query_as(query).bind(key).bind(at).bind(limit as i64).fetch_all(conn).await
 }
 
-pub async fn add_devices(link: &mut Link, devices: &[Device]) -> Result<()> {
+pub async fn add_devices(conn: &mut Conn, devices: &[Device]) -> Result<()> {
     let query = "INSERT INTO telemetry_devices SELECT unnest($1::text[]), unnest($2::text[]) ON CONFLICT DO NOTHING";
     let query =
         sqlx::query(query).bind(column(devices, |it| it.plant.as_str())).bind(column(devices, |it| it.id.as_str()));
-    query.execute(link).await.map(drop)
+    query.execute(conn).await.map(drop)
 }
 
 /// Devices after `after` in order, of these plants or of all.
-pub async fn devices(link: &mut Link, plants: Option<&[Name]>, after: &Device, limit: usize) -> Result<Vec<Device>> {
+pub async fn devices(conn: &mut Conn, plants: Option<&[Name]>, after: &Device, limit: usize) -> Result<Vec<Device>> {
     let query = "SELECT plant_id, device_id FROM telemetry_devices
                  WHERE (plant_id, device_id) > ($1, $2) AND ($3::text[] IS NULL OR plant_id = ANY($3))
                  ORDER BY 1, 2 LIMIT $4";
     let query = sqlx::query_as(query).bind(after.plant.as_str()).bind(after.id.as_str());
     let query = query.bind(plants.map(|plants| column(plants, Name::as_str))).bind(limit as i64);
-    let rows: Vec<(String, String)> = query.fetch_all(link).await?;
+    let rows: Vec<(String, String)> = query.fetch_all(conn).await?;
     Ok(rows.into_iter().map(|(plant, id)| Device { plant: plant.into(), id: id.into() }).collect_vec())
 }

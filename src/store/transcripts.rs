@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 
 use super::{
-    Link, Result,
+    Conn, Result,
     log::{self, StoredAct},
-    pages::{self, PageFilter, Shelf, StoredPage},
+    pages::{self, PageFilter, PageTable, StoredPage},
 };
 use crate::{
-    audit::{Part, RawPage},
-    id::Id,
+    log::{Part, RawPage},
+    model::Id,
 };
 
 const ACTS_AT_ONCE: i64 = 500;
@@ -29,15 +29,15 @@ pub struct Transcripts {
 
 impl Transcripts {
     pub fn until(last: u64) -> Self {
-        let (entries, changes) = (Lines::of(Shelf::Entries), Lines::of(Shelf::Changes));
+        let (entries, changes) = (Lines::of(PageTable::Entries), Lines::of(PageTable::Changes));
         Self { next: 1, last, acts: VecDeque::new(), records: Records::default(), entries, changes }
     }
 
     /// Empty at the end.
-    pub async fn more(&mut self, link: &mut Link) -> Result<Vec<Part>> {
+    pub async fn more(&mut self, conn: &mut Conn) -> Result<Vec<Part>> {
         let (mut parts, mut bytes) = (Vec::new(), 0);
         while bytes < BYTES_AT_ONCE
-            && let Some(part) = self.next_part(link).await?
+            && let Some(part) = self.next_part(conn).await?
         {
             bytes += part.size();
             parts.push(part);
@@ -45,20 +45,20 @@ impl Transcripts {
         Ok(parts)
     }
 
-    async fn next_part(&mut self, link: &mut Link) -> Result<Option<Part>> {
+    async fn next_part(&mut self, conn: &mut Conn) -> Result<Option<Part>> {
         if self.acts.is_empty() {
-            self.acts = log::acts_from(link, self.next, self.last, ACTS_AT_ONCE).await?.into();
+            self.acts = log::acts_from(conn, self.next, self.last, ACTS_AT_ONCE).await?.into();
         }
         let Some(&StoredAct { act: last_act, last_seq, last_change, .. }) = self.acts.back() else { return Ok(None) };
         self.next = last_seq.max(last_act.0) + 1;
         let StoredAct { act, header, .. } = &mut self.acts[0];
         Ok(if !header.is_empty() {
             Some(Part::Header(std::mem::take(header)))
-        } else if let Some(page) = self.records.next_of(link, *act, last_act).await? {
+        } else if let Some(page) = self.records.next_of(conn, *act, last_act).await? {
             Some(Part::Records(page))
-        } else if let Some(lines) = self.entries.next_of(link, *act, last_seq).await? {
+        } else if let Some(lines) = self.entries.next_of(conn, *act, last_seq).await? {
             Some(Part::Entries(lines))
-        } else if let Some(lines) = self.changes.next_of(link, *act, last_change).await? {
+        } else if let Some(lines) = self.changes.next_of(conn, *act, last_change).await? {
             Some(Part::Changes(lines))
         } else {
             self.acts.pop_front().map(|stored| Part::Hash(stored.hash))
@@ -75,10 +75,10 @@ struct Records {
 }
 
 impl Records {
-    async fn next_of(&mut self, link: &mut Link, act: Id, until: Id) -> Result<Option<RawPage>> {
+    async fn next_of(&mut self, conn: &mut Conn, act: Id, until: Id) -> Result<Option<RawPage>> {
         loop {
             if self.pages.is_empty() && self.next.0 <= until {
-                self.pages = log::raw_pages_from(link, self.next, until, BYTES_AT_ONCE).await?.into();
+                self.pages = log::raw_pages_from(conn, self.next, until, BYTES_AT_ONCE).await?.into();
                 self.next = self.pages.back().map_or((Id(until.0 + 1), 0), |(batch, page, _)| (*batch, page + 1));
             }
             match self.pages.pop_front_if(|(batch, ..)| *batch <= act) {
@@ -91,21 +91,21 @@ impl Records {
 
 /// Pages of entries or of changes, read ahead.
 struct Lines {
-    shelf: Shelf,
+    table: PageTable,
     next: u64,
     pages: VecDeque<StoredPage>,
 }
 
 impl Lines {
-    fn of(shelf: Shelf) -> Self {
-        Self { shelf, next: 1, pages: VecDeque::new() }
+    fn of(table: PageTable) -> Self {
+        Self { table, next: 1, pages: VecDeque::new() }
     }
 
-    async fn next_of(&mut self, link: &mut Link, act: Id, until: u64) -> Result<Option<String>> {
+    async fn next_of(&mut self, conn: &mut Conn, act: Id, until: u64) -> Result<Option<String>> {
         loop {
             if self.pages.is_empty() && self.next <= until {
                 let (lines, all) = (self.next..=until.min(self.next + LINES_AT_ONCE - 1), i32::MAX as usize);
-                self.pages = pages::find(link, self.shelf, lines, &PageFilter::default(), all).await?.into();
+                self.pages = pages::find(conn, self.table, lines, &PageFilter::default(), all).await?.into();
                 self.next = self.pages.back().map_or(until, |page| page.last) + 1;
             }
             match self.pages.pop_front_if(|page| page.act <= act) {

@@ -9,7 +9,7 @@ use sqlx::{
 };
 
 use crate::{
-    id::Id,
+    model::Id,
     time::{Day, Instant},
 };
 

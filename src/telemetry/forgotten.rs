@@ -9,7 +9,7 @@ use crate::time::Instant;
 const MOST_SPANS: usize = 4;
 
 #[derive(Default)]
-pub(super) struct Forgotten {
+pub struct Forgotten {
     spans: Vec<Span>,
     /// Where the noted readings lie, and what they counted.
     pub noted: Option<Span>,

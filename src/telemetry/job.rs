@@ -5,20 +5,19 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::{
     Device, Fold, Held, Incoming, Reading, Span, Standing, Timeline, Unknown,
-    fate::{Fate, Judge},
+    admission::{Admission, Judge},
     once::{Placement, keep_each_cycle_once},
     passes,
     timeline::{NEARBY, joined},
 };
 use crate::{
-    audit::{RecordRef, Status},
-    id::Id,
+    model::{Id, RecordRef, Status},
     policy::Plant,
     time::{Instant, MINUTE},
 };
 
 #[derive(Clone, Debug)]
-pub(super) enum Step {
+pub enum Step {
     /// A record of the batch that is being written.
     Arrive(Incoming),
     /// Clears up to `most` of the refused records that are filed here, since they have now come in readable form.
@@ -45,27 +44,27 @@ pub struct Outcome {
 
 /// A reading's last written version, and its present one.
 #[derive(Debug)]
-pub(super) struct Change {
+pub struct Change {
     pub before: Option<Reading>,
     pub after: Option<Reading>,
 }
 
-pub(super) struct Job {
+pub struct Job {
     pub device: Device,
-    pub(super) prefix: String,
-    pub(super) steps: VecDeque<Step>,
+    pub prefix: String,
+    pub steps: VecDeque<Step>,
     unsettled_cycles: BTreeSet<(Instant, Option<u64>)>,
     unsettled_folds: Vec<Fold>,
     /// The readings that went in without touching any other.
-    pub(super) lines: String,
-    pub(super) outcomes: Vec<Outcome>,
-    pub(super) changes: BTreeMap<(RecordRef, bool), Change>,
+    pub lines: String,
+    pub outcomes: Vec<Outcome>,
+    pub changes: BTreeMap<(RecordRef, bool), Change>,
     /// What `Withdraw` and `Inspect` found, as it was.
-    pub(super) found: Vec<Reading>,
+    pub found: Vec<Reading>,
 }
 
 impl Outcome {
-    pub(super) fn of(reading: &Reading) -> Self {
+    pub fn of(reading: &Reading) -> Self {
         let status = reading.standing.status().unwrap_or(Status::Duplicate);
         let held = reading.held().cloned().map(Box::new);
         Self { index: reading.record.index, status, at: reading.at, assumed: reading.assumed, held }
@@ -88,7 +87,7 @@ impl Job {
     }
 
     /// Does all it can. What it returns has to be loaded before it is run again; nothing means that it is done.
-    pub(super) fn run(&mut self, timeline: &mut Timeline, plant: &Plant) -> Vec<Span> {
+    pub fn run(&mut self, timeline: &mut Timeline, plant: &Plant) -> Vec<Span> {
         let Err(Unknown(needed)) = self.advance(timeline, plant) else { return Vec::new() };
         let point = |at: Instant| at..at + 1;
         let mut places = Vec::new();
@@ -135,9 +134,9 @@ impl Job {
     fn take(&mut self, step: &mut Option<Step>, timeline: &mut Timeline, plant: &Plant) -> Result<(), Unknown> {
         match step {
             Some(Step::Arrive(new)) => {
-                let fate = Judge { timeline, plant, unsettled: &self.unsettled_folds }.fate(new)?;
+                let admission = Judge { timeline, plant, unsettled: &self.unsettled_folds }.admission(new)?;
                 if let Some(Step::Arrive(new)) = step.take() {
-                    self.arrive(new, fate, timeline);
+                    self.arrive(new, admission, timeline);
                 }
             }
             Some(Step::Supersede { at, most }) => {
@@ -171,9 +170,9 @@ impl Job {
         Ok(())
     }
 
-    fn arrive(&mut self, Incoming { reading: mut new, .. }: Incoming, fate: Fate, timeline: &mut Timeline) {
-        match fate {
-            Fate::Repeat { at, assumed, amended } => {
+    fn arrive(&mut self, Incoming { reading: mut new, .. }: Incoming, admission: Admission, timeline: &mut Timeline) {
+        match admission {
+            Admission::Repeat { at, assumed, amended } => {
                 self.outcomes.push(Outcome {
                     index: new.record.index,
                     status: Status::Duplicate,
@@ -186,18 +185,18 @@ impl Job {
                     self.replace(Some(*old), Some(amended), timeline);
                 }
             }
-            Fate::Store { at, standing, assumed, unsettles } => {
+            Admission::Store { at, standing, assumed, unsettles } => {
                 (new.at, new.standing, new.assumed) = (at, standing, assumed);
                 self.unsettled_folds.extend(unsettles);
                 self.outcomes.push(Outcome::of(&new));
                 new.write(&self.prefix, &mut self.lines);
                 timeline.insert(new);
             }
-            Fate::Held => {
+            Admission::Held => {
                 new.standing = if new.is_kept() { Standing::Disputed } else { new.standing };
                 self.replace(None, Some(new), timeline);
             }
-            Fate::Undecided => {
+            Admission::Undecided => {
                 self.unsettle(&new);
                 self.replace(None, Some(Reading { standing: Standing::Copy, ..new }), timeline);
             }

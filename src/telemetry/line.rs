@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use super::{Device, Fold, Rare, Reading, Standing};
+use super::{Device, Extras, Fold, Reading, Standing};
 use crate::{
-    Name,
-    audit::RecordRef,
-    id::Id,
+    model::{Id, Name, RecordRef},
     time::{Day, Instant, SECOND},
 };
 
@@ -26,11 +24,11 @@ type Line<'l> = (
     Option<i64>,
     Name,
     Option<Pass>,
-    Option<Box<Rare>>,
+    Option<Box<Extras>>,
     &'l RawValue,
 );
 
-pub(super) fn write_text(text: &str, json: &mut String) {
+pub fn write_text(text: &str, json: &mut String) {
     // Folded, not `any`, so that it compiles to vector instructions.
     match text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
         true => json.push_str(&serde_json::to_string(text).expect("text is JSON")),
@@ -60,7 +58,7 @@ impl Device {
 }
 
 impl Reading {
-    pub(super) fn write(&self, prefix: &str, lines: &mut String) {
+    pub fn write(&self, prefix: &str, lines: &mut String) {
         lines.reserve(prefix.len() + self.signals.len() + 128);
         lines.push_str(prefix);
         for number in [self.at.0, self.record.batch.0 as i64, self.record.index.into(), self.received.0.into()] {
@@ -78,15 +76,15 @@ impl Reading {
             }
             None => lines.push_str(",null,"),
         }
-        match &self.rare {
-            Some(rare) => lines.push_str(&serde_json::to_string(rare).expect("plain values are JSON")),
+        match &self.extras {
+            Some(extras) => lines.push_str(&serde_json::to_string(extras).expect("plain values are JSON")),
             None => lines.push_str("null"),
         }
         lines.extend([",", &self.signals, "]\n"]);
     }
 
     fn read(line: &str) -> serde_json::Result<Self> {
-        let (_, _, at, batch, index, received, standing, counter, arrival, local_ts, pass, rare, signals): Line =
+        let (_, _, at, batch, index, received, standing, counter, arrival, local_ts, pass, extras, signals): Line =
             serde_json::from_str(line)?;
         Ok(Self {
             at: Instant(at),
@@ -99,7 +97,7 @@ impl Reading {
             fold: pass.map(|(change, length, _)| Fold { change: Instant(change * SECOND), length: length * SECOND }),
             assumed: pass.is_some_and(|(.., assumed)| assumed),
             signals: signals.get().into(),
-            rare,
+            extras,
         })
     }
 }

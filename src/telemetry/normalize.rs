@@ -3,15 +3,13 @@
 use foldhash::HashMap;
 
 use super::{
-    CONTEXT, Device, Fold, Rare, Reading, Span,
+    CONTEXT, Device, Extras, Fold, Reading, Span,
     refusals::{Sameness, place_of},
     signals,
 };
 use crate::{
-    Name,
-    audit::RecordRef,
-    failure::{Failure, invalid, quoted},
     intake::{Field, Numbers, Record},
+    model::{Failure, Name, RecordRef, invalid, quoted},
     policy::Policy,
     time::{Clock, DAY, Day, Instant, Placed, Zone, place},
 };
@@ -25,10 +23,10 @@ pub struct Incoming {
 
 impl Incoming {
     /// Notes where the record came from. `line` is its place in its file, or 0.
-    pub(super) fn sent(&mut self, record: RecordRef, received: Day, upload: Option<u64>, line: u64) {
+    pub fn sent(&mut self, record: RecordRef, received: Day, upload: Option<u64>, line: u64) {
         (self.reading.record, self.reading.received) = (record, received);
         if let Some(upload) = upload.filter(|_| line > 0 && self.near.is_some()) {
-            self.reading.rare_mut().row = Some((upload, line));
+            self.reading.extras_mut().row = Some((upload, line));
         }
     }
 }
@@ -97,7 +95,7 @@ impl<'p> Normalizer<'p> {
             local_ts: local_ts.into(),
             signals,
             fold,
-            rare: own_zone.map(|zone| Rare { zone: Some(zone.name().into()), ..Rare::default() }.into()),
+            extras: own_zone.map(|zone| Extras { zone: Some(zone.name().into()), ..Extras::default() }.into()),
             ..Reading::default()
         };
         Ok(Incoming { reading, near })

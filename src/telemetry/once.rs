@@ -7,7 +7,7 @@ use crate::time::Instant;
 
 /// What the rules can change about a stored reading.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Placement {
+pub struct Placement {
     pub at: Instant,
     pub assumed: bool,
     pub standing: Standing,
@@ -27,7 +27,7 @@ impl Placement {
 
 /// Of differing signals for one cycle the first that was sent stands. Of copies the first is kept, with the earliest
 /// of their arrival times.
-pub(super) fn keep_each_cycle_once(readings: &[&Reading], placements: &mut [Placement]) {
+pub fn keep_each_cycle_once(readings: &[&Reading], placements: &mut [Placement]) {
     let cycles: Vec<_> =
         placements.iter().zip(readings).map(|(placed, reading)| (placed.at, reading.counter)).collect();
     let signals = |at: &usize| &readings[*at].signals;
@@ -45,7 +45,7 @@ pub(super) fn keep_each_cycle_once(readings: &[&Reading], placements: &mut [Plac
                 continue;
             }
             let first = readings[copies[0]];
-            let is_separate = first.counter.is_none() || first.rare.as_ref().is_some_and(|rare| rare.separate);
+            let is_separate = first.counter.is_none() || first.extras.as_ref().is_some_and(|extras| extras.separate);
             let stands = is_separate || first_sent == Some(copies);
             placements[copies[0]].standing = if stands { Standing::Kept } else { Standing::Disputed };
             // The two trade arrival times, since the later one may yet turn out to be of the other pass.

@@ -7,7 +7,7 @@ use crate::time::Instant;
 const CHUNK: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Ordered {
+pub struct Ordered {
     /// None is empty.
     chunks: Vec<Vec<Reading>>,
     /// No reading is later. Most new ones are, and need no search.
@@ -21,7 +21,7 @@ fn key(reading: &Reading) -> impl Ord {
 }
 
 fn bytes_outside(reading: &Reading) -> usize {
-    reading.signals.len() + 8 + reading.rare.as_deref().map_or(0, size_of_val)
+    reading.signals.len() + 8 + reading.extras.as_deref().map_or(0, size_of_val)
 }
 
 impl Ordered {

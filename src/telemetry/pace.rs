@@ -7,16 +7,16 @@ use super::Reading;
 use crate::time::{Instant, MINUTE, SECOND};
 
 /// An instant and the counter's value at it.
-pub(super) type Tick = (Instant, Option<u64>);
+pub type Tick = (Instant, Option<u64>);
 
 impl Reading {
-    pub(super) fn tick(&self) -> Tick {
+    pub fn tick(&self) -> Tick {
         (self.at, self.counter)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Pace {
+pub struct Pace {
     pub period: i64,
     /// Counts in one period.
     pub step: u64,
@@ -25,7 +25,7 @@ pub(super) struct Pace {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub(super) enum Link {
+pub enum Interval {
     Steady,
     /// Readings are missing, and the counter shows as many as fit into the time.
     Counted,
@@ -40,14 +40,14 @@ pub(super) enum Link {
 }
 
 /// Counts from one value to the next. `None` if the counter went back and has no modulus.
-pub(super) fn advance(from: u64, to: u64, modulus: Option<u64>) -> Option<u64> {
+pub fn advance(from: u64, to: u64, modulus: Option<u64>) -> Option<u64> {
     match modulus {
         Some(modulus) if to < from && from < modulus => Some(modulus - from + to),
         _ => to.checked_sub(from),
     }
 }
 
-pub(super) fn median<T: Copy + PartialOrd>(values: &mut [T]) -> Option<T> {
+pub fn median<T: Copy + PartialOrd>(values: &mut [T]) -> Option<T> {
     let middle = values.len().checked_sub(1)? / 2;
     Some(*values.select_nth_unstable_by(middle, |a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal)).1)
 }
@@ -98,7 +98,7 @@ impl Pace {
     }
 }
 
-pub(super) fn is_about(interval: i64, period: i64) -> bool {
+pub fn is_about(interval: i64, period: i64) -> bool {
     (interval - period).abs() <= period / 10 + SECOND
 }
 
@@ -114,7 +114,7 @@ fn miss(counts: u64, expected: f64, modulus: Option<u64>) -> f64 {
 
 /// Whether no pass can hide between two readings: the counter skips nothing within `reach`, or little within a minute,
 /// or just as much as `rate`, in counts a microsecond, makes in the time.
-pub(super) fn is_tied(from: Tick, to: Tick, rate: f64, modulus: Option<u64>, reach: i64) -> bool {
+pub fn is_tied(from: Tick, to: Tick, rate: f64, modulus: Option<u64>, reach: i64) -> bool {
     let (interval, Some(counts)) = (to.0 - from.0, counts_between(from, to, modulus)) else { return false };
     let expected = rate * interval as f64;
     let burst = (rate * reach as f64).min(modulus.map_or(f64::MAX, |modulus| (modulus / 16) as f64));
@@ -124,12 +124,12 @@ pub(super) fn is_tied(from: Tick, to: Tick, rate: f64, modulus: Option<u64>, rea
 }
 
 /// With no known pace, only the counter's direction and a repeated stamp say anything.
-pub(super) fn link(from: Tick, to: Tick, pace: Option<Pace>, modulus: Option<u64>) -> Link {
+pub fn link(from: Tick, to: Tick, pace: Option<Pace>, modulus: Option<u64>) -> Interval {
     let interval = to.0 - from.0;
     let by_time = match pace {
-        _ if interval == 0 && pace.is_none_or(|pace| pace.per_stamp == 1) => Link::Odd,
-        Some(pace) if interval > pace.longest_interval() => Link::Odd,
-        _ => Link::Steady,
+        _ if interval == 0 && pace.is_none_or(|pace| pace.per_stamp == 1) => Interval::Odd,
+        Some(pace) if interval > pace.longest_interval() => Interval::Odd,
+        _ => Interval::Steady,
     };
     let (Some(old), Some(new)) = (from.1, to.1) else { return by_time };
     let most = match pace {
@@ -137,17 +137,17 @@ pub(super) fn link(from: Tick, to: Tick, pace: Option<Pace>, modulus: Option<u64
         None => modulus.map_or(f64::MAX, |modulus| modulus as f64 / 2.0),
     };
     // Under one stamp the order of the readings is not known.
-    let backwards = advance(new, old, modulus).filter(|_| interval == 0 && by_time == Link::Steady);
+    let backwards = advance(new, old, modulus).filter(|_| interval == 0 && by_time == Interval::Steady);
     let counts = advance(old, new, modulus).into_iter().chain(backwards).min();
     match (counts.filter(|counts| *counts as f64 <= most), pace) {
-        (Some(counts), Some(pace)) if by_time == Link::Odd && interval > 0 => {
+        (Some(counts), Some(pace)) if by_time == Interval::Odd && interval > 0 => {
             let expected = pace.counts_in(interval);
             let is_counted = miss(counts, expected, modulus) <= pace.step as f64 / 2.0 + expected / 10.0;
-            if is_counted { Link::Counted } else { Link::Odd }
+            if is_counted { Interval::Counted } else { Interval::Odd }
         }
         (Some(_), _) => by_time,
-        (None, _) if new > old => Link::Jump,
-        (None, _) if new <= old / 2 && pace.is_none_or(|_| new as f64 <= most) => Link::Restart,
-        (None, _) => Link::Fall,
+        (None, _) if new > old => Interval::Jump,
+        (None, _) if new <= old / 2 && pace.is_none_or(|_| new as f64 <= most) => Interval::Restart,
+        (None, _) => Interval::Fall,
     }
 }

@@ -6,11 +6,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::{
-    Name,
-    audit::{RecordRef, Status},
-    failure::Failure,
-    id::Id,
-    inventory::Corrections,
+    model::{Corrections, Failure, Id, Name, RecordRef, Status},
     time::{Day, Instant, SECOND, Transition},
 };
 
@@ -85,7 +81,7 @@ impl Standing {
         }
     }
 
-    pub(super) fn is_ruled_out(self) -> bool {
+    pub fn is_ruled_out(self) -> bool {
         matches!(self, Self::Discarded | Self::Replaced)
     }
 }
@@ -106,12 +102,12 @@ pub struct Reading {
     pub assumed: bool,
     /// A JSON object with sorted names and one spelling for each number, so that equal signals are equal text.
     pub signals: Box<str>,
-    pub rare: Option<Box<Rare>>,
+    pub extras: Option<Box<Extras>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Rare {
+pub struct Extras {
     /// The upload and the row in it, for part of a file that lies near a repeated hour.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub row: Option<(u64, u64)>,
@@ -138,7 +134,7 @@ pub struct Held {
 
 impl Reading {
     pub fn zone(&self) -> Option<&Name> {
-        self.rare.as_ref()?.zone.as_ref()
+        self.extras.as_ref()?.zone.as_ref()
     }
 
     pub fn is_kept(&self) -> bool {
@@ -146,47 +142,47 @@ impl Reading {
     }
 
     /// Whether the rules, and not its stamp, put it before a change.
-    pub(super) fn is_in_first_pass(&self) -> bool {
+    pub fn is_in_first_pass(&self) -> bool {
         self.fold.is_some_and(|fold| self.at < fold.change)
     }
 
     pub fn held(&self) -> Option<&Held> {
-        self.rare.as_ref()?.held.as_deref()
+        self.extras.as_ref()?.held.as_deref()
     }
 
-    pub(super) fn rare_mut(&mut self) -> &mut Rare {
-        self.rare.get_or_insert_default()
+    pub fn extras_mut(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
     }
 
     /// Tells it from others at its instant. A corrected reading stands beside the one that it replaced.
-    pub(super) fn identity(&self) -> (RecordRef, bool) {
-        (self.record, self.rare.as_ref().is_some_and(|rare| !rare.corrections.is_empty()))
+    pub fn identity(&self) -> (RecordRef, bool) {
+        (self.record, self.extras.as_ref().is_some_and(|extras| !extras.corrections.is_empty()))
     }
 
     /// Its stamp as the instant in the first pass, its counter and its signals.
-    pub(super) fn says(&self) -> (Instant, Option<u64>, &str) {
+    pub fn says(&self) -> (Instant, Option<u64>, &str) {
         (self.fold.map_or(self.at, |fold| fold.first(self.at)), self.counter, &self.signals)
     }
 
     /// Whether both are the same reading of one record, whatever the rules have since made of it.
-    pub(super) fn reads_like(&self, other: &Self) -> bool {
+    pub fn reads_like(&self, other: &Self) -> bool {
         let refusal =
             |it: &Self| it.held().filter(|_| it.standing == Standing::Refused).map(|held| held.failure.clone());
         (self.says(), self.fold, &self.local_ts) == (other.says(), other.fold, &other.local_ts)
             && (self.standing == Standing::Discarded || refusal(self) == refusal(other))
     }
 
-    pub(super) fn file_row(&self) -> Option<(u64, u64)> {
-        self.rare.as_ref()?.row
+    pub fn file_row(&self) -> Option<(u64, u64)> {
+        self.extras.as_ref()?.row
     }
 
     /// A batch that is not part of a file is an upload of its own.
-    pub(super) fn upload_and_row(&self) -> (u64, u64) {
+    pub fn upload_and_row(&self) -> (u64, u64) {
         self.file_row().unwrap_or((self.record.batch.0, self.record.index.into()))
     }
 
     /// Of two copies, the one with the lower value says more about the instant.
-    pub(super) fn seniority(&self) -> impl Ord + use<> {
+    pub fn seniority(&self) -> impl Ord + use<> {
         (self.fold.is_some(), self.arrival.is_none(), self.arrival, self.record)
     }
 }

@@ -3,13 +3,16 @@
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Device, Held, Rare, Reading, Standing};
-use crate::{failure::Failure, id::Id, time::Instant};
+use super::{Device, Extras, Held, Reading, Standing};
+use crate::{
+    model::{Failure, Id},
+    time::Instant,
+};
 
 const BITS: usize = 1 << 25;
 
 /// What makes two records the same reading, whatever else they say: the stamp as it was sent, and one of these.
-pub(super) enum Sameness<'r> {
+pub enum Sameness<'r> {
     Counter(u64),
     Signals(&'r str),
 }
@@ -18,7 +21,7 @@ fn place_for(hash: u64) -> Instant {
     Instant::MIN + (hash >> 9) as i64
 }
 
-pub(super) fn place_of(device: &Device, stamp: &str, sameness: Sameness) -> Instant {
+pub fn place_of(device: &Device, stamp: &str, sameness: Sameness) -> Instant {
     let seed = xxh3_64_with_seed(stamp.as_bytes(), device.key() as u64);
     place_for(match sameness {
         Sameness::Counter(counter) => xxh3_64_with_seed(&counter.to_le_bytes(), seed),
@@ -28,19 +31,19 @@ pub(super) fn place_of(device: &Device, stamp: &str, sameness: Sameness) -> Inst
 
 impl Reading {
     /// Stands in for a record, so that its text is known when it comes again. With no `place`, only its text is.
-    pub(super) fn refused(failure: Failure, raw: &str, place: Option<Instant>) -> Self {
+    pub fn refused(failure: Failure, raw: &str, place: Option<Instant>) -> Self {
         let (text, held) = (xxh3_64(raw.as_bytes()), Held { dlq_id: Id::default(), failure, rival: None });
         Self {
             at: place.unwrap_or(place_for(text)),
             standing: Standing::Refused,
             signals: text.to_string().into(),
-            rare: Some(Rare { held: Some(held.into()), ..Rare::default() }.into()),
+            extras: Some(Extras { held: Some(held.into()), ..Extras::default() }.into()),
             ..Self::default()
         }
     }
 
     /// Where this readable reading was filed, if it was once refused.
-    pub(super) fn place_if_refused(&self, device: &Device) -> Instant {
+    pub fn place_if_refused(&self, device: &Device) -> Instant {
         place_of(device, &self.local_ts, self.counter.map_or(Sameness::Signals(&self.signals), Sameness::Counter))
     }
 }
@@ -58,11 +61,11 @@ impl Refusals {
         self.0[word] |= bit;
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn may_hold(&self, place: Instant) -> bool {
+    pub fn may_hold(&self, place: Instant) -> bool {
         let (word, bit) = position(place);
         self.0.get(word).is_some_and(|word| word & bit != 0)
     }

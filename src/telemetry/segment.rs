@@ -24,7 +24,7 @@ pub fn weight_of(line: &str) -> usize {
 
 impl Segment {
     /// Each piece holds lines of one of the devices with this key.
-    pub(super) fn cut(device_key: i64, mut pieces: Vec<&str>) -> Vec<Self> {
+    pub fn cut(device_key: i64, mut pieces: Vec<&str>) -> Vec<Self> {
         let mut segments = Vec::new();
         while let Some(first) = pieces.first() {
             let prefix = device_of(first).expect("its device was known when it was added").prefix();

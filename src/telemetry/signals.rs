@@ -6,14 +6,12 @@ use smallvec::SmallVec;
 
 use super::line::write_text;
 use crate::{
-    Name,
-    failure::{Failure, invalid, quoted},
     intake::{Numbers, Record, Value},
-    quantity::Quantity,
+    model::{Failure, Name, Quantity, invalid, quoted},
 };
 
 /// Signals with no value are left out. `json` is scratch space.
-pub(super) fn canonical(record: &Record, json: &mut String) -> Result<Box<str>, Failure> {
+pub fn canonical(record: &Record, json: &mut String) -> Result<Box<str>, Failure> {
     let is_given = |value: &Value| matches!(value, Value::Text(_)) || !value.is_blank();
     let mut signals: SmallVec<[&(Name, Value); 16]> = record.signals.iter().filter(|it| is_given(&it.1)).collect();
     signals.sort_by(|one, other| one.0.cmp(&other.0));

@@ -11,13 +11,13 @@ const NEIGHBOURS: usize = 7;
 /// Bounds the work for a clock that stands still.
 const MOST_NEIGHBOURS: usize = 1024;
 /// Most devices have enough neighbours this close, so it is asked for first.
-pub(super) const NEARBY: i64 = 10 * MINUTE;
+pub const NEARBY: i64 = 10 * MINUTE;
 
 /// Readings in this span are needed to go on.
 #[derive(Debug, PartialEq)]
 pub struct Unknown(pub Span);
 
-pub(super) type Neighbours<'t> = SmallVec<[&'t Reading; 8]>;
+pub type Neighbours<'t> = SmallVec<[&'t Reading; 8]>;
 
 #[derive(Default)]
 pub struct Timeline {
@@ -64,11 +64,11 @@ impl Timeline {
         self.known.iter_mut().for_each(|span| span.start = span.start.max(cut));
     }
 
-    pub(super) fn insert(&mut self, reading: Reading) {
+    pub fn insert(&mut self, reading: Reading) {
         self.readings.insert(reading);
     }
 
-    pub(super) fn remove(&mut self, reading: &Reading) {
+    pub fn remove(&mut self, reading: &Reading) {
         self.readings.remove(reading);
     }
 
@@ -77,11 +77,11 @@ impl Timeline {
     }
 
     /// What it remembers, if this instant was at hand and no longer is.
-    pub(super) fn forgotten_at(&self, at: Instant) -> Option<&Forgotten> {
+    pub fn forgotten_at(&self, at: Instant) -> Option<&Forgotten> {
         self.forgotten.as_deref().filter(|forgotten| forgotten.covers(at) && self.known_around(at).is_none())
     }
 
-    pub(super) fn require(&self, span: Span) -> Result<(), Unknown> {
+    pub fn require(&self, span: Span) -> Result<(), Unknown> {
         let known_until = self.known_around(span.start).map_or(span.start, |known| known.end);
         if known_until >= span.end {
             return Ok(());
@@ -90,26 +90,26 @@ impl Timeline {
         Err(Unknown(known_until..known_from))
     }
 
-    pub(super) fn within(&self, span: Span) -> Result<impl Iterator<Item = &Reading>, Unknown> {
+    pub fn within(&self, span: Span) -> Result<impl Iterator<Item = &Reading>, Unknown> {
         self.require(span.clone())?;
         Ok(self.readings.onward(span.start, |_| false).take_while(move |reading| reading.at < span.end))
     }
 
     /// A quick way to the answer that there is nothing in a span. False may only mean that it is not at hand.
-    pub(super) fn is_quiet(&self, span: Span) -> bool {
+    pub fn is_quiet(&self, span: Span) -> bool {
         self.require(span.clone()).is_ok()
             && self.readings.backward(span.end).next().is_none_or(|it| it.at < span.start)
     }
 
     /// The readings at `at` with this counter value, the kept ones first.
-    pub(super) fn cycle(&self, at: Instant, counter: Option<u64>) -> Result<impl Iterator<Item = &Reading>, Unknown> {
+    pub fn cycle(&self, at: Instant, counter: Option<u64>) -> Result<impl Iterator<Item = &Reading>, Unknown> {
         self.require(at..at + 1)?;
         let onward = self.readings.onward(at, move |other| other.counter < counter);
         Ok(onward.take_while(move |other| other.tick() == (at, counter)))
     }
 
     /// The readings at `at` with this one's counter and signals, the kept one first.
-    pub(super) fn copies(&self, at: Instant, like: &Reading) -> Result<impl Iterator<Item = &Reading>, Unknown> {
+    pub fn copies(&self, at: Instant, like: &Reading) -> Result<impl Iterator<Item = &Reading>, Unknown> {
         self.require(at..at + 1)?;
         Ok([false, true].into_iter().flat_map(move |is_aside| {
             let wanted = (like.counter, is_aside, &like.signals);
@@ -120,7 +120,7 @@ impl Timeline {
     }
 
     /// The last few kept readings before `end`, nearest first.
-    pub(super) fn before(&self, end: Instant) -> Result<Neighbours<'_>, Unknown> {
+    pub fn before(&self, end: Instant) -> Result<Neighbours<'_>, Unknown> {
         let known = self.known_around(end - 1).map_or(end, |known| known.start).max(end - CONTEXT);
         let (found, is_enough) = nearest(self.readings.backward(end).take_while(|it| it.at >= known));
         match end - known {
@@ -130,7 +130,7 @@ impl Timeline {
     }
 
     /// The first few kept readings from `start` on.
-    pub(super) fn after(&self, start: Instant) -> Result<Neighbours<'_>, Unknown> {
+    pub fn after(&self, start: Instant) -> Result<Neighbours<'_>, Unknown> {
         let known = self.known_around(start).map_or(start, |known| known.end).min(start + CONTEXT);
         let (found, is_enough) = nearest(self.within(start..known)?);
         match known - start {
@@ -153,7 +153,7 @@ fn nearest<'t>(readings: impl Iterator<Item = &'t Reading>) -> (Neighbours<'t>, 
 }
 
 /// Sorts spans, and makes one of those that are at most `slack` apart.
-pub(super) fn joined(mut spans: Vec<Span>, slack: i64) -> Vec<Span> {
+pub fn joined(mut spans: Vec<Span>, slack: i64) -> Vec<Span> {
     spans.sort_unstable_by_key(|span| span.start);
     spans.dedup_by(|later, earlier| {
         let touches = later.start - earlier.end <= slack;

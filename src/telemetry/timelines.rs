@@ -6,7 +6,7 @@ use super::{Device, Refusals, Span, Timeline, Versions, job::Job};
 use crate::{policy::Policy, time::Instant};
 
 /// Loads for this many devices are asked for at once, and are in memory at once.
-pub(super) const DEVICES_A_LOAD: usize = 64;
+pub const DEVICES_A_LOAD: usize = 64;
 /// Fresh memory is slow, so a few devices get little of it. Many need more to keep even their newest readings.
 const LEAST_BYTES: usize = 24 << 20;
 const BYTES_A_DEVICE: usize = 16 << 10;
@@ -14,17 +14,11 @@ const MOST_BYTES: usize = 128 << 20;
 
 /// Where the readings are kept.
 pub trait Archive: Send {
-    type Error;
-
     /// For each device, an instant that none of its readings lies after. `None` if it has none.
-    fn latest(&mut self, devices: &[&Device])
-    -> impl Future<Output = Result<Vec<Option<Instant>>, Self::Error>> + Send;
+    fn latest(&mut self, devices: &[&Device]) -> impl Future<Output = anyhow::Result<Vec<Option<Instant>>>> + Send;
 
     /// For each device, its readings in these rising spans.
-    fn load(
-        &mut self,
-        wanted: &[(&Device, &[Span])],
-    ) -> impl Future<Output = Result<Vec<Versions>, Self::Error>> + Send;
+    fn load(&mut self, wanted: &[(&Device, &[Span])]) -> impl Future<Output = anyhow::Result<Vec<Versions>>> + Send;
 
     /// Later loads see these lines.
     fn append(&mut self, device: &Device, lines: &str);
@@ -45,14 +39,14 @@ pub struct Timelines {
 
 /// Where a device's timeline is, until the next `open`.
 #[derive(Clone, Copy)]
-pub(super) struct Slot {
+pub struct Slot {
     index: usize,
     /// The device's place among those that were opened.
     pub order: usize,
 }
 
 /// A job with its device's timeline, which is out of reach of trimming until it is put back.
-pub(super) struct Work {
+pub struct Work {
     pub job: Job,
     pub timeline: Timeline,
     pub slot: Slot,
@@ -85,7 +79,7 @@ impl Timelines {
     }
 
     /// Returns whether it had to.
-    pub(super) fn trim(&mut self) -> bool {
+    pub fn trim(&mut self) -> bool {
         let is_full = self.weight > self.limit();
         if is_full {
             self.timelines.values_mut().flatten().for_each(Timeline::forget_older_half);
@@ -95,11 +89,7 @@ impl Timelines {
     }
 
     /// Makes sure that each of these distinct devices has a timeline.
-    pub(super) async fn open<A: Archive>(
-        &mut self,
-        devices: &[Device],
-        archive: &mut A,
-    ) -> Result<Vec<Slot>, A::Error> {
+    pub async fn open<A: Archive>(&mut self, devices: &[Device], archive: &mut A) -> anyhow::Result<Vec<Slot>> {
         // What is left then is mostly the devices themselves.
         if self.trim() && self.weight > self.limit() / 8 * 7 {
             self.clear();
@@ -120,22 +110,18 @@ impl Timelines {
         Ok(slots)
     }
 
-    pub(super) fn start(&mut self, device: Device, slot: Slot) -> Work {
+    pub fn start(&mut self, device: Device, slot: Slot) -> Work {
         let timeline = self.timelines[slot.index].take().expect("it was opened, and is started once");
         self.weight -= timeline.weight();
         Work { job: Job::new(device), timeline, slot, needs: Vec::new() }
     }
 
-    pub(super) async fn start_all<A: Archive>(
-        &mut self,
-        devices: Vec<Device>,
-        archive: &mut A,
-    ) -> Result<Vec<Work>, A::Error> {
+    pub async fn start_all<A: Archive>(&mut self, devices: Vec<Device>, archive: &mut A) -> anyhow::Result<Vec<Work>> {
         let slots = self.open(&devices, archive).await?;
         Ok(devices.into_iter().zip(slots).map(|(device, slot)| self.start(device, slot)).collect())
     }
 
-    pub(super) fn put_back(&mut self, slot: Slot, timeline: Timeline) {
+    pub fn put_back(&mut self, slot: Slot, timeline: Timeline) {
         self.weight += self.timelines[slot.index].insert(timeline).weight();
     }
 }
@@ -148,7 +134,7 @@ impl Work {
     }
 }
 
-pub(super) async fn run_all<A: Archive>(works: &mut [Work], policy: &Policy, archive: &mut A) -> Result<(), A::Error> {
+pub async fn run_all<A: Archive>(works: &mut [Work], policy: &Policy, archive: &mut A) -> anyhow::Result<()> {
     for some in works.chunks_mut(DEVICES_A_LOAD) {
         let mut waiting: Vec<_> = some.iter_mut().collect();
         waiting.retain_mut(|work| !work.needs.is_empty() || !work.run(policy));

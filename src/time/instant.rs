@@ -202,7 +202,7 @@ macro_rules! point_in_time {
         impl<'de> Deserialize<'de> for $point {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 if deserializer.is_human_readable() {
-                    crate::Name::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+                    crate::model::Name::deserialize(deserializer)?.parse().map_err(D::Error::custom)
                 } else {
                     Deserialize::deserialize(deserializer).map(Self)
                 }

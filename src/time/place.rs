@@ -4,7 +4,7 @@ use super::{
     DAY, DateOrder, Day, HOUR, Instant, Resolution, WallClock, Zone, ZoneRules, span_in_words,
     stamp::{self, Stamp, Suffix},
 };
-use crate::failure::{Failure, Reason, invalid, quoted};
+use crate::model::{Failure, Reason, invalid, quoted};
 
 /// 1990-01-01. Anything earlier is a placeholder or a dead clock.
 const EARLIEST: Instant = Instant(7305 * DAY);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{DAY, Day, Instant, SECOND, WallClock};
-use crate::Name;
+use crate::model::Name;
 
 /// How to read `05/04/2026`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -11,7 +11,7 @@ use strum::IntoEnumIterator;
 use windows_timezones::WindowsTimezone;
 
 use super::{Day, Instant, WallClock};
-use crate::failure::{Failure, Reason, quoted};
+use crate::model::{Failure, Reason, quoted};
 
 /// tzdb keeps these for old systems. `EST` there never shifts, which is rarely what its sender means.
 const ABBREVIATIONS: [&str; 11] = ["EST", "MST", "HST", "CET", "EET", "MET", "WET", "GMT", "GMT0", "GMT+0", "GMT-0"];

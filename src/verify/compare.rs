@@ -3,7 +3,7 @@
 use itertools::{EitherOrBoth, Itertools};
 
 use super::{Finding, differs};
-use crate::audit::{Page, Sealed, Transcript};
+use crate::log::{Page, Sealed, Transcript};
 
 pub fn compare(sealed: &Sealed, logged: &Transcript) -> Result<(), Finding> {
     let first = sealed.act.act.0;

@@ -1,10 +1,11 @@
 //! Checks a log without trusting the service that wrote it: the chain against a kept checkpoint, and every
 //! decision against the raw records. One thread reads and normalizes while another decides.
 
+mod checksums;
 mod compare;
 mod reading;
 mod replay;
-mod served;
+
 mod spill;
 mod telemetry;
 
@@ -13,13 +14,13 @@ use std::{io::BufRead, sync::mpsc, thread};
 use anyhow::Context;
 
 use crate::{
-    audit::{Checkpoint, Head, ReadError, Tallies, Transcript},
+    log::{Checkpoint, Head, ReadError, Tallies, Transcript},
     store::{self, connect::Database, transcripts::Transcripts},
     time::ZoneRules,
 };
+use checksums::Checksums;
 use reading::Reader;
 use replay::Replay;
-use served::Served;
 
 /// Why a log was not verified.
 #[derive(Debug, thiserror::Error)]
@@ -70,16 +71,16 @@ impl Verifier<'_> {
             .build()
             .map_err(anyhow::Error::from)?;
         let opened = runtime.block_on(async {
-            let mut link = Database::open_as_is(url).await?;
-            let (snapshot, head) = store::served::snapshot(&mut link).await?;
-            let mut served = Served::new(&head);
-            let tallies = store::served::read_changing(snapshot, served::METRICS, |row| served.add(row)).await?;
-            store::served::read_appended(&mut link, &head, |row| served.add(row)).await?;
-            anyhow::Ok((link, head, served, tallies))
+            let mut conn = Database::open_as_is(url).await?;
+            let (snapshot, head) = store::derived::snapshot(&mut conn).await?;
+            let mut served = Checksums::new(&head);
+            let tallies = store::derived::read_changing(snapshot, checksums::METRICS, |row| served.add(row)).await?;
+            store::derived::read_appended(&mut conn, &head, |row| served.add(row)).await?;
+            anyhow::Ok((conn, head, served, tallies))
         });
-        let (mut link, head, mut served, mut tallies) = opened.context("cannot read the database")?;
+        let (mut conn, head, mut served, mut tallies) = opened.context("cannot read the database")?;
         let (mut transcripts, mut act) = (Transcripts::until(head.seq), Transcript::default());
-        let stretches = std::iter::from_fn(|| match runtime.block_on(transcripts.more(&mut link)) {
+        let stretches = std::iter::from_fn(|| match runtime.block_on(transcripts.more(&mut conn)) {
             Ok(parts) => (!parts.is_empty()).then(|| parts.into_iter().filter_map(|it| act.add(it)).map(Ok).collect()),
             Err(error) => Some(vec![Err(ReadError::Io(std::io::Error::other(error)))]),
         });
@@ -94,7 +95,7 @@ impl Verifier<'_> {
     fn run(
         &self,
         acts: impl Iterator<Item = Result<Transcript, ReadError>> + Send,
-        served: Option<(&mut Served, &mut Tallies)>,
+        served: Option<(&mut Checksums, &mut Tallies)>,
         progress: &dyn Fn(u64),
     ) -> Result<(Verified, Head), Finding> {
         if !self.checkpoint.is_signed() {

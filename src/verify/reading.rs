@@ -6,9 +6,10 @@ use aws_lc_rs::digest;
 
 use super::{Finding, differs};
 use crate::{
-    audit::{Act, Action, BatchInfo, Hash, RawPage, ReadError, Stream, Transcript},
-    intake,
-    inventory::{self, Arrivals},
+    engine::Input,
+    intake, inventory,
+    log::{Act, Action, BatchInfo, Hash, RawPage, ReadError, Transcript},
+    model::Stream,
     policy::{Document, History, Policy, Rulebook},
     telemetry,
     time::ZoneRules,
@@ -22,17 +23,10 @@ pub struct Reading {
     pub transcript: Transcript,
     /// As it was before the act.
     pub rulebook: Arc<Rulebook>,
-    pub records: Records,
-    /// Where each record starts in its file.
-    pub lines: Vec<u64>,
+    pub input: Input,
+    pub records: u64,
     is_chained: bool,
     has_its_records: bool,
-}
-
-pub enum Records {
-    None,
-    Inventory(Arrivals),
-    Telemetry(telemetry::Arrivals),
 }
 
 impl Reading {
@@ -71,7 +65,7 @@ impl<'z> Reader<'z> {
                 Err(ReadError::Broken(entries, cause)) => Err(differs(self.next_seq + entries, cause)),
                 Err(error) => Err(anyhow::Error::from(error).context("cannot read the log").into()),
             };
-            let size = reading.as_ref().ok().map(|it| it.act.entries.max(it.lines.len() as u64));
+            let size = reading.as_ref().ok().map(|it| it.act.entries.max(it.records));
             ready.push(reading);
             let Some(size) = size else { break };
             lines += size;
@@ -115,8 +109,17 @@ impl<'z> Reader<'z> {
         if act.batch().is_some_and(|batch| batch.records as usize != lines.len()) {
             return Err(differs(seq, "raw records of the batch that starts here are missing or were added"));
         }
-        let records = act.batch().map_or(Records::None, |batch| normalize(batch, &transcript.records, &before));
-        Ok(Reading { act, transcript, rulebook: before, records, lines, is_chained, has_its_records })
+        let records = lines.len() as u64;
+        let input = match &act.action {
+            Action::Batch(batch) => normalize(batch, &transcript.records, lines, &before),
+            Action::Ruling { .. }
+            | Action::Repair { .. }
+            | Action::ReadingRuling { .. }
+            | Action::ReadingRepair { .. } => Input::None,
+            // These decide nothing, so their one entry is taken as it stands.
+            _ => serde_json::from_str(&transcript.entries).map_or(Input::None, Input::Note),
+        };
+        Ok(Reading { act, transcript, rulebook: before, input, records, is_chained, has_its_records })
     }
 }
 
@@ -138,18 +141,18 @@ fn rulebook(
     Ok(Arc::new(Rulebook { policy, history }))
 }
 
-fn normalize(batch: &BatchInfo, pages: &[RawPage], Rulebook { policy, history }: &Rulebook) -> Records {
+fn normalize(batch: &BatchInfo, pages: &[RawPage], lines: Vec<u64>, Rulebook { policy, history }: &Rulebook) -> Input {
     let feed = batch.feed.as_deref().and_then(|name| history.feed(name));
     let mut reader = intake::Reader::new(batch.stream.shape(), &batch.layout, feed);
     let texts: Vec<&str> = pages.iter().flat_map(RawPage::records).map(|record| record.text).collect();
     match batch.stream {
         Stream::Inventory => {
             let claims = texts.iter().map(|raw| inventory::normalize(reader.read(raw), raw, policy, batch.arrived_at));
-            Records::Inventory(claims.collect())
+            Input::Reports(claims.collect(), lines)
         }
         Stream::Telemetry => {
             let mut normalizer = telemetry::Normalizer::new(policy, batch.arrived_at);
-            Records::Telemetry(texts.iter().map(|raw| normalizer.read(reader.read(raw), raw)).collect())
+            Input::Readings(texts.iter().map(|raw| normalizer.read(reader.read(raw), raw)).collect(), lines)
         }
     }
 }

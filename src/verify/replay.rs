@@ -1,25 +1,24 @@
 //! Decides each act again with the code that the service uses, and compares the outcome byte for byte.
 
 use anyhow::Context;
+use futures_util::FutureExt;
 use itertools::Itertools;
 
 use super::{
-    Finding, Served, Verified,
+    Checksums, Finding, Verified,
     compare::compare,
     differs,
-    reading::{Reading, Records},
+    reading::Reading,
     spill::{Key, Spill},
-    telemetry::{Readings, Spilled},
+    telemetry::{SegmentIndex, SpilledReadings},
 };
 use crate::{
-    audit::{
-        Act, Action, BatchInfo, Decision, Draft, Entry, EntryKind, Head, Objection, RawPage, Recall, RecordRef, Ruling,
-        Sealed, Tallies, Transcript,
-    },
-    cache::Cache,
-    inventory::{Arrivals, ChangeKind, Corrections, Facts, Line, LineId, Posting, RULES_VERSION, RepairStep},
+    engine::{self, Cache, Command, Executed, RecordSource, State},
+    inventory::Line,
+    log::{Act, Action, ChangeKind, Facts, Head, RULES_VERSION, RawPage, Sealed, StoredRecords, Tallies, Transcript},
+    model::{LineId, RecordRef, Scope},
     policy::Rulebook,
-    telemetry,
+    telemetry::{Archive, Timelines},
 };
 
 const LINE_CACHE_BYTES: usize = 128 << 20;
@@ -29,19 +28,21 @@ pub struct Replay<'s> {
     lines: Cache<LineId, Line>,
     /// Lines that left the cache, and every batch, since a ruling or a repair can go back to any record.
     spill: Spill,
-    readings: Readings,
-    served: Option<(&'s mut Served, &'s mut Tallies)>,
+    timelines: Timelines,
+    segments: SegmentIndex,
+    served: Option<(&'s mut Checksums, &'s mut Tallies)>,
     verified: Verified,
 }
 
 impl<'s> Replay<'s> {
-    pub fn new(served: Option<(&'s mut Served, &'s mut Tallies)>) -> anyhow::Result<Self> {
+    pub fn new(served: Option<(&'s mut Checksums, &'s mut Tallies)>) -> anyhow::Result<Self> {
         let spill = Spill::new().context("cannot make a temporary file; set TMPDIR")?;
         Ok(Self {
             head: Head::default(),
             lines: Cache::new(LINE_CACHE_BYTES),
             spill,
-            readings: Readings::default(),
+            timelines: Timelines::default(),
+            segments: SegmentIndex::default(),
             served,
             verified: Verified::default(),
         })
@@ -52,22 +53,33 @@ impl<'s> Replay<'s> {
     }
 
     pub fn act(&mut self, reading: Reading) -> Result<(), Finding> {
-        let Reading { act, transcript, rulebook, records, lines, .. } = reading;
+        let Reading { act, transcript, rulebook, records, input, .. } = reading;
         let other_version = other_version(&act, &rulebook);
         self.verified.other_versions.extend(other_version.clone());
-        let mut draft = Draft::new(&self.head, &act.actor, act.at);
-        draft.rules_version = act.rules_version;
-        let decided = self.decide(&mut draft, &act, &transcript, &rulebook, records, &lines);
-        let count = |kind| draft.changes.iter().filter(|change| change.kind == kind).count() as i64;
-        let movements = count(ChangeKind::Booked) - count(ChangeKind::Withdrawn);
-        let sealed = decided.map(|action| draft.seal(action, &act.tzdb_version));
+        let (command, head) =
+            (Command { input, ..Command::new(&act.actor, &Scope::ALL, act.action.clone()) }, self.head);
+        let executed = engine::execute(command, &head, act.at, &rulebook, self).now_or_never();
+        let sealed = match executed.expect("a file is read without waiting") {
+            Ok(Executed { mut draft, action, .. }) => {
+                let count = |kind| draft.changes.iter().filter(|change| change.kind == kind).count() as i64;
+                self.verified.movements += count(ChangeKind::Booked) - count(ChangeKind::Withdrawn);
+                draft.rules_version = act.rules_version;
+                Ok(draft.seal(action, &act.tzdb_version))
+            }
+            Err(engine::Error::Refused(objection)) => {
+                Err(differs(act.act.0, format!("its act could not have been made: {objection}")))
+            }
+            Err(engine::Error::Failed(error)) => Err(error.into()),
+        };
         let sealed = match (sealed.and_then(|sealed| compare(&sealed, &transcript).map(|()| sealed)), other_version) {
             (Err(Finding::Differs { seq, .. }), Some(cause)) => return Err(Finding::OtherVersion { seq, cause }),
             (outcome, _) => outcome?,
         };
         self.head = sealed.head;
-        self.verified.records += lines.len() as u64;
-        self.verified.movements += movements;
+        self.verified.records += records;
+        self.verified.rulings += u64::from(matches!(act.action, Action::Ruling { .. } | Action::ReadingRuling { .. }));
+        self.verified.repair_steps +=
+            u64::from(matches!(act.action, Action::Repair { .. } | Action::ReadingRepair { .. }));
         Ok(self.remember(&sealed, &transcript).context("cannot write to the temporary file; set TMPDIR")?)
     }
 
@@ -79,206 +91,54 @@ impl<'s> Replay<'s> {
             self.spill.put(Key::Page(sealed.act.act, number), &page.0)?;
         }
         for (id, line) in self.lines.trim() {
-            self.spill.put(Key::Line(&id), &line.facts().encode())?;
+            self.spill.put(Key::Line(&id), &Facts::encode(&line, 0..line.reports.len() as u32, Default::default()))?;
         }
+        self.segments.spill_if_full(&mut self.spill)?;
         match &mut self.served {
             Some((served, tallies)) => served.expect(sealed, tallies, &mut self.spill),
             None => Ok(()),
         }
     }
+}
 
-    fn decide(
-        &mut self,
-        draft: &mut Draft,
-        act: &Act,
-        transcript: &Transcript,
-        rulebook: &Rulebook,
-        records: Records,
-        lines: &[u64],
-    ) -> Result<Action, Finding> {
-        let mut action = act.action.clone();
-        match (&mut action, records) {
-            (Action::Batch(batch), Records::Inventory(arrivals)) => {
-                self.receive(draft, batch, arrivals, lines, rulebook)?
-            }
-            (Action::Ruling { line, ruling }, _) => self.rule(draft, line, ruling, rulebook)?,
-            (Action::Repair { repair_id, override_closed, reports }, _) => {
-                draft.add_entry(Entry::repair_step(*repair_id));
-                self.repair(draft, reports, *override_closed, rulebook)?;
-            }
-            (Action::Batch(batch), Records::Telemetry(arrivals)) => {
-                self.post(draft, rulebook, async |posting| posting.receive(batch, arrivals, lines).await)?;
-            }
-            (Action::ReadingRuling { filed, ruling }, _) => {
-                let mut corrected = None;
-                if ruling.action == Decision::Correct {
-                    corrected = self.reread([filed.record], &ruling.fields, rulebook)?.pop();
-                }
-                let ruled = self.post(draft, rulebook, async |posting| posting.rule(filed, ruling, corrected).await)?;
-                ruled.map_err(|objection| impossible(act.act.0, objection))?;
-                self.verified.rulings += 1;
-            }
-            (Action::ReadingRepair { repair_id, readings }, _) => {
-                draft.add_entry(Entry::repair_step(*repair_id));
-                let reread = self.reread(readings.iter().map(|step| step.record), &Corrections::new(), rulebook)?;
-                self.post(draft, rulebook, async |posting| posting.repair(readings, reread).await)?;
-                self.verified.repair_steps += 1;
-            }
-            // These decide nothing, so their one entry is taken as it stands, if it says nothing of a record.
-            _ => {
-                let entry = serde_json::from_str(&transcript.entries).ok().filter(is_a_mere_note);
-                draft.add_entry(
-                    entry.ok_or_else(|| differs(act.act.0, "its act decides nothing, yet it is not one plain note"))?,
-                );
-            }
+impl RecordSource for Replay<'_> {
+    async fn records(&mut self, records: &[RecordRef]) -> anyhow::Result<StoredRecords> {
+        let mut stored = StoredRecords::default();
+        for (batch, page) in records.iter().map(|record| (record.batch, record.page())).dedup() {
+            let mut get = |key| self.spill.get(key)?.with_context(|| format!("batch {batch} is not in the log"));
+            stored.add_act(serde_json::from_slice(&get(Key::Act(batch))?)?);
+            stored.add_page(batch, page, RawPage(get(Key::Page(batch, page))?));
         }
-        Ok(action)
+        Ok(stored)
     }
+}
 
-    fn receive(
-        &mut self,
-        draft: &mut Draft,
-        batch: &mut BatchInfo,
-        mut arrivals: Arrivals,
-        line_numbers: &[u64],
-        rulebook: &Rulebook,
-    ) -> anyhow::Result<()> {
-        while !arrivals.is_empty() {
-            let mut lines = self.take(arrivals.lines())?;
-            arrivals = Posting::new(draft, &rulebook.policy, &rulebook.history).receive(batch, arrivals, &mut lines);
-            self.keep(lines);
-        }
-        draft.close_inventory_batch(batch, line_numbers);
-        Ok(())
-    }
-
-    fn rule(&mut self, draft: &mut Draft, line: &LineId, ruling: &Ruling, rulebook: &Rulebook) -> Result<(), Finding> {
-        let (Rulebook { policy, history }, seq) = (rulebook, draft.act.0);
-        let impossible = |objection| impossible(seq, objection);
-        let (mut lines, mut corrected) = (self.take([line])?, None);
-        if let Some((record, corrections)) = lines[0].to_correct(ruling).map_err(impossible)? {
-            let reread = self.recall(record)?.reread_report(record, corrections, policy, history)?;
-            lines.extend(self.take(reread.moves_from(&lines[0]))?);
-            corrected = Some(reread);
-        }
-        Posting::new(draft, policy, history).rule(ruling, &mut lines, corrected).map_err(impossible)?;
-        self.keep(lines);
-        self.verified.rulings += 1;
-        Ok(())
-    }
-
-    fn repair(
-        &mut self,
-        draft: &mut Draft,
-        reports: &[(LineId, Vec<RecordRef>)],
-        override_closed: bool,
-        rulebook: &Rulebook,
-    ) -> Result<(), Finding> {
-        let Rulebook { policy, history } = rulebook;
-        let mut lines = self.take(reports.iter().map(|(line, _)| line))?;
-        let mut wanted = Vec::new();
-        for (line, (_, records)) in lines.iter().zip(reports) {
-            for record in records {
-                let slot = line
-                    .slot_of(record.id())
-                    .ok_or_else(|| differs(draft.act.0, "it repairs a report that is not on that line"))?;
-                wanted.push((&line.id, line.at(slot)));
-            }
-        }
-        let steps = self.recall_each(
-            &wanted,
-            |(_, report)| report.record,
-            |recall, (line, report)| {
-                let corrections = report.circumstances().corrections.clone();
-                let reread = recall.reread_report(report.record, corrections, policy, history)?;
-                Ok(RepairStep { line: (*line).clone(), record: report.record, reread })
-            },
-        )?;
-        let targets = self.take(RepairStep::lines(&steps).iter().skip(lines.len()))?;
-        lines.extend(targets);
-        Posting::new(draft, policy, history).repair(steps, &mut lines, override_closed);
-        self.keep(lines);
-        self.verified.repair_steps += 1;
-        Ok(())
-    }
-
-    fn post<T>(
-        &mut self,
-        draft: &mut Draft,
-        rulebook: &Rulebook,
-        act: impl AsyncFnOnce(telemetry::Posting<Spilled>) -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
-        let served = self.served.as_mut().map(|(served, _)| &mut **served);
-        self.readings.post((draft, &rulebook.policy), (&mut self.spill, served), act)
-    }
-
-    fn reread(
-        &mut self,
-        records: impl IntoIterator<Item = RecordRef>,
-        corrections: &Corrections,
-        Rulebook { policy, history }: &Rulebook,
-    ) -> anyhow::Result<Vec<(telemetry::Device, telemetry::Incoming)>> {
-        let read =
-            |recall: &mut Recall, record: &RecordRef| telemetry::reread(recall, *record, corrections, policy, history);
-        self.recall_each(&records.into_iter().collect_vec(), |record| *record, read)
-    }
-
-    fn take<'i>(&mut self, ids: impl IntoIterator<Item = &'i LineId>) -> anyhow::Result<Vec<Line>> {
+impl State for Replay<'_> {
+    async fn take_lines(&mut self, ids: Vec<&LineId>) -> anyhow::Result<Vec<Line>> {
         let lines = ids.into_iter().map(|id| {
             if let Some(line) = self.lines.take(id) {
                 return Ok(line);
             }
             let mut line = Line::new(id.clone());
             if let Some(bytes) = self.spill.get(Key::Line(id))? {
-                line.add(Facts::decode(&bytes)?);
+                Facts::decode(&bytes)?.add_to(&mut line);
             }
             Ok(line)
         });
         lines.collect()
     }
 
-    fn keep(&mut self, lines: Vec<Line>) {
+    fn put_lines(&mut self, lines: Vec<Line>) {
         for line in lines {
             let bytes = line.weight();
             self.lines.put(line.id.clone(), line, bytes);
         }
     }
 
-    /// Reads the items' records page by page, and gives the results in the order of the items.
-    fn recall_each<I, T>(
-        &mut self,
-        items: &[I],
-        record: impl Fn(&I) -> RecordRef,
-        read: impl Fn(&mut Recall, &I) -> anyhow::Result<T>,
-    ) -> anyhow::Result<Vec<T>> {
-        let stored = items.iter().map(record).zip(0..).sorted_unstable().collect_vec();
-        let mut results = Vec::from_iter(items.iter().map(|_| None));
-        for of_page in stored.chunk_by(|(one, _), (other, _)| (one.batch, one.page()) == (other.batch, other.page())) {
-            let mut recall = self.recall(of_page[0].0)?;
-            for &(_, place) in of_page {
-                results[place] = Some(read(&mut recall, &items[place])?);
-            }
-        }
-        Ok(results.into_iter().flatten().collect())
+    async fn readings(&mut self) -> anyhow::Result<(&mut Timelines, impl Archive)> {
+        let served = self.served.as_mut().map(|(served, _)| &mut **served);
+        Ok((&mut self.timelines, SpilledReadings { index: &mut self.segments, spill: &mut self.spill, served }))
     }
-
-    /// The batch and the page that hold a record.
-    fn recall(&mut self, record: RecordRef) -> anyhow::Result<Recall> {
-        let (mut recall, batch) = (Recall::default(), record.batch);
-        let mut get = |key| self.spill.get(key)?.with_context(|| format!("batch {batch} is not in the log"));
-        recall.add_act(serde_json::from_slice(&get(Key::Act(batch))?)?);
-        recall.add_page(batch, record.page(), RawPage(get(Key::Page(batch, record.page()))?));
-        Ok(recall)
-    }
-}
-
-fn impossible(seq: u64, objection: Objection) -> Finding {
-    differs(seq, format!("its ruling could not have been made: {objection}"))
-}
-
-fn is_a_mere_note(entry: &Entry) -> bool {
-    use EntryKind::*;
-    matches!(entry.kind, Policy | Rates | Proposal | Repair | Export | Read | Refusal) && entry.resolve_status.is_none()
 }
 
 fn other_version(act: &Act, rulebook: &Rulebook) -> Option<String> {

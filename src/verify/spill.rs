@@ -7,7 +7,7 @@ use std::{
     os::unix::fs::FileExt,
 };
 
-use crate::{id::Id, inventory::LineId};
+use crate::model::{Id, LineId};
 
 /// 32 MiB. Past that many keys look-ups get slower, and the memory stays.
 const BUCKETS: usize = 1 << 22;

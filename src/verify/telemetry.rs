@@ -1,77 +1,52 @@
-//! Decides the telemetry's acts again, on readings that are kept in the temporary file.
+//! The readings of a log that is being verified, kept in the temporary file.
 
 use foldhash::HashMap;
-use futures_util::FutureExt;
 
 use super::{
-    Served,
+    Checksums,
     spill::{Key, Spill},
 };
 use crate::{
-    audit::{Draft, Shown},
-    policy::Policy,
-    telemetry::{Archive, Device, Pile, Posting, Span, Timelines, Versions, is_within},
+    log::DerivedRow,
+    telemetry::{Archive, Device, LineBuffer, Span, Versions, is_within},
     time::Instant,
 };
 
 #[derive(Default)]
-pub struct Readings {
-    timelines: Timelines,
-    index: Index,
-}
-
-#[derive(Default)]
-struct Index {
+pub struct SegmentIndex {
     /// Under each device's key, the first and last instant of each segment, and its number.
     segments: HashMap<i64, Vec<(Instant, Instant, u64)>>,
     count: u64,
-    unspilled: Pile,
+    unspilled: LineBuffer,
 }
 
-pub struct Spilled<'a> {
-    index: &'a mut Index,
-    spill: &'a mut Spill,
-    served: Option<&'a mut Served>,
+pub struct SpilledReadings<'a> {
+    pub index: &'a mut SegmentIndex,
+    pub spill: &'a mut Spill,
+    pub served: Option<&'a mut Checksums>,
 }
 
-impl Readings {
-    pub fn post<T>(
-        &mut self,
-        (draft, policy): (&mut Draft, &Policy),
-        (spill, served): (&mut Spill, Option<&mut Served>),
-        act: impl AsyncFnOnce(Posting<Spilled>) -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
-        let mut spilled = Spilled { index: &mut self.index, spill, served };
-        let posted = act(Posting::new(draft, policy, &mut self.timelines, &mut spilled)).now_or_never();
-        if spilled.index.unspilled.is_full() {
-            spilled.spill_all()?;
+impl SegmentIndex {
+    pub fn spill_if_full(&mut self, spill: &mut Spill) -> std::io::Result<()> {
+        let Self { segments, count, unspilled } = self;
+        if !unspilled.is_full() {
+            return Ok(());
         }
-        posted.expect("a file is read without waiting")
-    }
-}
-
-impl Spilled<'_> {
-    fn spill_all(&mut self) -> std::io::Result<()> {
-        let Index { segments, count, unspilled } = self.index;
         for segment in unspilled.segments() {
             *count += 1;
-            self.spill.put(Key::Segment(*count), segment.lines.as_bytes())?;
+            spill.put(Key::Segment(*count), segment.lines.as_bytes())?;
             segments.entry(segment.device_key).or_default().push((segment.first_at, segment.last_at, *count));
         }
         unspilled.clear();
         Ok(())
     }
-}
 
-impl Index {
     fn segments_of(&self, device: &Device) -> &[(Instant, Instant, u64)] {
         self.segments.get(&device.key()).map_or(&[], Vec::as_slice)
     }
 }
 
-impl Archive for Spilled<'_> {
-    type Error = anyhow::Error;
-
+impl Archive for SpilledReadings<'_> {
     async fn latest(&mut self, devices: &[&Device]) -> anyhow::Result<Vec<Option<Instant>>> {
         let spilled = |device| self.index.segments_of(device).iter().map(|(_, last, _)| *last).max();
         Ok(devices.iter().map(|device| self.index.unspilled.latest(device).max(spilled(device))).collect())
@@ -93,7 +68,7 @@ impl Archive for Spilled<'_> {
     }
 
     fn append(&mut self, device: &Device, lines: &str) {
-        self.served.iter_mut().for_each(|served| _ = served.take_away(Shown::Readings { lines }));
+        self.served.iter_mut().for_each(|served| _ = served.take_away(DerivedRow::Readings { lines }));
         self.index.unspilled.add(device, lines);
     }
 }

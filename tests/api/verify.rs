@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use dateline::audit::Transcript;
+use dateline::log::Transcript;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Finished, eventually, merged, report, scratch, usual_policy};

@@ -32,11 +32,11 @@ use self::{
 use super::settings::Settings;
 use crate::{
     http::oidc::is_loopback,
-    intake::{Format, MAX_RECORDS, MarkSurvey, Probe, Stream, decoder_for, same_column},
+    intake::{Format, MAX_RECORDS, MarkSurvey, Probe, decoder_for, same_column},
+    model::Stream,
     service::{
         access::{Caller, Role},
-        ingest::BatchOptions,
-        layouts::LayoutOptions,
+        ingest::{BatchOptions, layouts::LayoutOptions},
     },
 };
 

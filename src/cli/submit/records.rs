@@ -12,7 +12,10 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::text::Text;
-use crate::intake::{self, Format, Found, Probe, QUOTE_REACH, Shape, Splitter, for_each_record};
+use crate::{
+    intake::{Format, Found, Probe, QUOTE_REACH, Splitter, for_each_record},
+    model::Shape,
+};
 
 /// How much of a file is looked at to learn its format and layout.
 pub const HEAD_BYTES: usize = 1 << 20;
@@ -53,7 +56,9 @@ fn first_json_records(head: &str) -> (&'static Shape, Vec<&str>) {
         records.extend(matches!(found, Ok(Found::LoneRecord)).then_some(head));
         (found.is_ok() || !records.is_empty()).then_some((shape, records))
     };
-    under(&intake::TELEMETRY).or_else(|| under(&intake::INVENTORY)).unwrap_or((&intake::INVENTORY, Vec::new()))
+    under(&crate::model::TELEMETRY)
+        .or_else(|| under(&crate::model::INVENTORY))
+        .unwrap_or((&crate::model::INVENTORY, Vec::new()))
 }
 
 pub struct Record<'r> {

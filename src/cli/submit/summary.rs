@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::batches::Batch;
 use crate::{
-    audit::Counts,
-    failure::Reason,
-    intake::{Format, Stream},
-    service::batches::BatchAnswer,
+    intake::Format,
+    log::Counts,
+    model::{Reason, Stream},
+    service::ingest::answers::BatchAnswer,
 };
 
 const EXAMPLES: usize = 3;

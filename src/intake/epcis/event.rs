@@ -10,9 +10,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::gtin::gtin;
 use crate::{
-    failure::quoted,
-    intake::{MAX_DEPTH, MAX_ID_BYTES, json_file},
-    quantity::{Quantity, plain},
+    intake::{MAX_DEPTH, json_file},
+    model::{MAX_ID_BYTES, Quantity, plain, quoted},
     time::Instant,
 };
 

@@ -12,8 +12,8 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use self::event::{Meaning, Movement};
-use super::{INVENTORY, MAX_BATCH_BYTES, MAX_RECORDS, Refusal, for_each_record};
-use crate::failure::quoted;
+use super::{MAX_BATCH_BYTES, MAX_RECORDS, Refusal, for_each_record};
+use crate::model::{INVENTORY, quoted};
 
 /// Who reports the events. EPCIS itself does not say.
 #[derive(Serialize)]

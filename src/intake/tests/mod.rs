@@ -5,6 +5,7 @@ mod numbers;
 use itertools::Itertools;
 
 use super::*;
+use crate::model::{DecimalMark, INVENTORY, Shape, TELEMETRY};
 use crate::policy::Feed;
 
 const HEADER: &str = "sku_id,asn_id,event_type,source_node,event_ts,quantity";

@@ -1,10 +1,4 @@
-//! The telemetry stream's part of the operations.
+//! Reading the telemetry.
 
-mod batch;
 pub mod reads;
 mod scan;
-mod tail;
-
-pub use batch::TelemetryBatch;
-pub(super) use batch::apply_ruling;
-pub(super) use tail::{Stored, Telemetry};

@@ -8,15 +8,14 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::scan::DeviceScan;
 use crate::{
-    Name,
+    model::Name,
     policy::Plant,
     service::{
         App, Error, Result, View,
         access::Caller,
-        compute,
         paging::{Page, Paging, cursor},
     },
-    store,
+    store::{self, compute},
     telemetry::{
         Device, MEASURED_FROM, Span, device_of, lines_of,
         reports::{
@@ -91,7 +90,7 @@ fn plants(caller: &Caller, plant: Option<&str>) -> Option<Vec<Name>> {
 pub async fn devices(app: Arc<App>, caller: Caller, filter: DeviceFilter, paging: Paging) -> Result<Page<DeviceView>> {
     let (mut view, after) = (app.read().await?, paging.key("devices")?.unwrap_or_default());
     let plants = plants(&caller, filter.plant_id.as_deref());
-    let found = store::telemetry::devices(&mut view.link, plants.as_deref(), &after, paging.limit() + 1).await?;
+    let found = store::telemetry::devices(&mut view.conn, plants.as_deref(), &after, paging.limit() + 1).await?;
     let page = Page::cut(found, paging.limit(), "devices", Device::clone);
     let keys: Vec<_> = page.items.iter().map(Device::key).collect();
     let mut in_tail: HashMap<Device, Option<Instant>> =
@@ -103,8 +102,8 @@ pub async fn devices(app: Arc<App>, caller: Caller, filter: DeviceFilter, paging
             }
         }
     };
-    store::telemetry::tail_of(&mut view.link, &keys, note_latest).await?;
-    let latest = store::telemetry::latest(&mut view.link, &keys).await?;
+    store::telemetry::tail_of(&mut view.conn, &keys, note_latest).await?;
+    let latest = store::telemetry::latest(&mut view.conn, &keys).await?;
     let views = page.items.iter().zip(latest).map(|(device, latest)| DeviceView {
         plant_id: device.plant.clone(),
         device_id: device.id.clone(),
@@ -176,7 +175,7 @@ async fn list<R: Report>(
     while !found.is_full() {
         if waiting.is_empty() && only.is_none() {
             let after = found.devices.last().cloned().unwrap_or_default();
-            waiting = store::telemetry::devices(&mut view.link, plants.as_deref(), &after, 256).await?.into();
+            waiting = store::telemetry::devices(&mut view.conn, plants.as_deref(), &after, 256).await?.into();
         }
         let Some(device) = waiting.pop_front() else { break };
         found.devices.push(device.clone());
@@ -202,13 +201,13 @@ async fn run<R: Report>(
     after: Option<Position>,
     found: &mut Found<R::Item>,
 ) -> Result<()> {
-    let scan = DeviceScan::open(&mut view.link, device).await?;
+    let scan = DeviceScan::open(&mut view.conn, device).await?;
     let mut trace = Trace::new(view.rulebook.policy.plant(&device.plant), &view.rulebook.policy.zones);
     let (mut start, mut weight) = (report.start().max(MEASURED_FROM), found.limit + 2 * SURROUNDINGS);
-    let (mut readings, mut marked, mut items) = (scan.lead_in(&mut view.link, start).await?, Vec::new(), Vec::new());
+    let (mut readings, mut marked, mut items) = (scan.lead_in(&mut view.conn, start).await?, Vec::new(), Vec::new());
     let mut wants_more = true;
     while wants_more && !found.is_full() {
-        let (window, end) = scan.window(&mut view.link, start, weight).await?;
+        let (window, end) = scan.window(&mut view.conn, start, weight).await?;
         readings.extend(window);
         (start, weight) = (end, (2 * weight).min(LARGEST_WINDOW));
         compute(readings.len(), || {

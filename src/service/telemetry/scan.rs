@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::{
     service::Result,
-    store::{self, Link},
+    store::{self, Conn},
     telemetry::{Device, MEASURED_FROM, Reading, Span, Versions, lines_of, reports::SURROUNDINGS, weight_of},
     time::Instant,
 };
@@ -21,34 +21,34 @@ pub struct DeviceScan {
 }
 
 impl DeviceScan {
-    pub async fn open(link: &mut Link, device: &Device) -> Result<Self> {
+    pub async fn open(conn: &mut Conn, device: &Device) -> Result<Self> {
         let (key, prefix, mut tail) = (device.key(), device.prefix(), Vec::new());
         let keep = |lines: &str| tail.extend(lines_of(&prefix, lines).map(|(at, line)| (at, line.into())));
-        let head = store::telemetry::tail_of(link, &[key], keep).await?;
+        let head = store::telemetry::tail_of(conn, &[key], keep).await?;
         tail.sort_by_key(|(at, _)| *at);
         Ok(Self { key, prefix, head, tail })
     }
 
     /// The readings from `start` on, about `weight` of them, and where the next window starts.
-    pub async fn window(&self, link: &mut Link, start: Instant, weight: usize) -> Result<(Vec<Reading>, Instant)> {
-        let end = self.reach(link, start, true, weight).await?.map_or(Instant::MAX, |last| last + 1);
-        Ok((self.load(link, start..end).await?, end))
+    pub async fn window(&self, conn: &mut Conn, start: Instant, weight: usize) -> Result<(Vec<Reading>, Instant)> {
+        let end = self.reach(conn, start, true, weight).await?.map_or(Instant::MAX, |last| last + 1);
+        Ok((self.load(conn, start..end).await?, end))
     }
 
     /// Enough readings before `end` to mark those after it.
-    pub async fn lead_in(&self, link: &mut Link, mut end: Instant) -> Result<Vec<Reading>> {
+    pub async fn lead_in(&self, conn: &mut Conn, mut end: Instant) -> Result<Vec<Reading>> {
         let mut readings = Vec::new();
         while end > MEASURED_FROM && readings.iter().dedup_by(|a: &&Reading, b| a.at == b.at).count() <= SURROUNDINGS {
             let start =
-                self.reach(link, end, false, 2 * SURROUNDINGS).await?.unwrap_or(MEASURED_FROM).max(MEASURED_FROM);
-            readings.splice(..0, self.load(link, start..end).await?);
+                self.reach(conn, end, false, 2 * SURROUNDINGS).await?.unwrap_or(MEASURED_FROM).max(MEASURED_FROM);
+            readings.splice(..0, self.load(conn, start..end).await?);
             end = start;
         }
         Ok(readings)
     }
 
     /// How far from `at` the tail or the segments have passed `weight`. `None` if neither does.
-    async fn reach(&self, link: &mut Link, at: Instant, is_forward: bool, weight: usize) -> Result<Option<Instant>> {
+    async fn reach(&self, conn: &mut Conn, at: Instant, is_forward: bool, weight: usize) -> Result<Option<Instant>> {
         let passing = |weights: &mut dyn Iterator<Item = (Instant, usize)>| {
             let mut passed = 0;
             let mut has_passed = |own: usize| {
@@ -58,7 +58,7 @@ impl DeviceScan {
             };
             Iterator::find(&mut &mut *weights, |(_, own)| has_passed(*own)).map(|(at, _)| at)
         };
-        let segments = store::telemetry::segments_beside(link, self.key, at, is_forward, SEGMENTS_AHEAD).await?;
+        let segments = store::telemetry::segments_beside(conn, self.key, at, is_forward, SEGMENTS_AHEAD).await?;
         let furthest = segments.get(SEGMENTS_AHEAD - 1).map(|(at, _)| *at);
         let in_segments = passing(&mut segments.iter().map(|(at, weight)| (*at, *weight as usize))).or(furthest);
         let (earlier, later) = self.tail.split_at(self.tail.partition_point(|(line_at, _)| *line_at < at));
@@ -69,11 +69,11 @@ impl DeviceScan {
         })
     }
 
-    async fn load(&self, link: &mut Link, span: Span) -> Result<Vec<Reading>> {
+    async fn load(&self, conn: &mut Conn, span: Span) -> Result<Vec<Reading>> {
         let mut versions = Versions::default();
         let mut add = |lines: &str| versions.add(&self.prefix, lines, |at| span.contains(&at));
         let add_segment = |_, lines: &str| add(lines).map_err(|error| store::Error::Decode(error.into()));
-        store::telemetry::each_segment(link, &[(self.key, &span)], self.head, add_segment).await?;
+        store::telemetry::each_segment(conn, &[(self.key, &span)], self.head, add_segment).await?;
         let first = self.tail.partition_point(|(at, _)| *at < span.start);
         self.tail[first..].iter().take_while(|(at, _)| *at < span.end).try_for_each(|(_, line)| add(line))?;
         Ok(versions.current().filter(Reading::is_kept).collect())

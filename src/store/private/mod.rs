@@ -34,7 +34,7 @@ pub struct PrivatePostgres {
 impl PrivatePostgres {
     /// Blocks until Postgres accepts connections.
     pub fn start(data_dir: &Path) -> anyhow::Result<Self> {
-        crate::secrets::create_data_dir(data_dir)?;
+        super::secrets::create_data_dir(data_dir)?;
         let data_dir = data_dir.canonicalize()?;
         let claim = claim(&data_dir)?;
         let (stop, stop_asked) = mpsc::channel();

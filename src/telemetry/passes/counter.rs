@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Hint, Link, Pass, Setting, advance};
+use super::{Hint, Interval, Pass, Setting, advance};
 use crate::time::Instant;
 
 /// Cycles that follow each other under one standing counter value form a group, by stamp.
@@ -52,7 +52,7 @@ fn is_believable(setting: &Setting, groups: &[Vec<usize>]) -> bool {
     let lasts = groups.iter().map(|group| &setting.cycles[group[group.len() - 1]]);
     lasts.zip(cycles().skip(1)).all(|(from, to)| {
         let pass = if to.stamp <= from.stamp { Pass::Second } else { Pass::First };
-        setting.link(Some(setting.tick(from, Pass::First)), Some(setting.tick(to, pass))) < Link::Jump
+        setting.link(Some(setting.tick(from, Pass::First)), Some(setting.tick(to, pass))) < Interval::Jump
     })
 }
 

@@ -17,7 +17,7 @@ use self::unwrap::Dealt;
 use super::{
     Fold, Reading,
     once::{Placement, keep_each_cycle_once},
-    pace::{Link, Pace, Tick, advance, link},
+    pace::{Interval, Pace, Tick, advance, link},
 };
 use crate::{
     policy::Plant,
@@ -180,8 +180,8 @@ impl Setting<'_> {
         (self.instant(cycle.stamp, pass), cycle.counter)
     }
 
-    fn link(&self, from: Option<Tick>, to: Option<Tick>) -> Link {
-        from.zip(to).map_or(Link::Steady, |(from, to)| link(from, to, self.pace, self.plant.sequence_modulus))
+    fn link(&self, from: Option<Tick>, to: Option<Tick>) -> Interval {
+        from.zip(to).map_or(Interval::Steady, |(from, to)| link(from, to, self.pace, self.plant.sequence_modulus))
     }
 
     fn last_before(&self) -> Option<Tick> {
@@ -273,7 +273,7 @@ impl Setting<'_> {
         if !is_between || !has_rhythm {
             return vec![(Pass::First, false); open.len()];
         }
-        let cost = |link: Link| (link as i32).min(Link::Jump as i32);
+        let cost = |link: Interval| (link as i32).min(Interval::Jump as i32);
         let extra_cost = |place: usize| {
             let from = |pass| if place == 0 { start } else { Some(self.tick(open[place - 1], pass)) };
             let to = |pass| open.get(place).map_or(end, |cycle| Some(self.tick(cycle, pass)));

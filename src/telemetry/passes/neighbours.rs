@@ -1,7 +1,7 @@
 //! Most readings only continue a run whose pass is already proven. Their neighbours show that, so a busy device's
 //! whole fold is not settled again for every batch.
 
-use super::{Hint, Link, Pace, link};
+use super::{Hint, Interval, Pace, link};
 use crate::{
     policy::Plant,
     telemetry::{CONTEXT, Fold, Reading, Timeline, Unknown},
@@ -65,7 +65,7 @@ fn stays_assumed(timeline: &Timeline, plant: &Plant, fold: Fold, new: &Reading) 
     let pace = Pace::of(before.iter().rev().map(|it| it.tick()), modulus);
     let leads_to_it = |last: &&Reading| {
         let counts_on = last.at < new.at && last.counter.is_some() && last.counter < new.counter;
-        last.assumed && counts_on && link(last.tick(), new.tick(), pace, modulus) == Link::Steady
+        last.assumed && counts_on && link(last.tick(), new.tick(), pace, modulus) == Interval::Steady
     };
     let is_frequent = pace.is_some_and(|pace| pace.period <= fold.length / 4);
     Ok(is_frequent
@@ -114,7 +114,7 @@ fn continues(timeline: &Timeline, plant: &Plant, fold: Fold, new: &Reading, at: 
     let Some(last) = before.first().filter(|last| at - last.at <= reach) else { return Ok(false) };
     let Some(pace) = Pace::of(before.iter().rev().map(|it| it.tick()), modulus) else { return Ok(false) };
     let fits = |neighbour: &Reading, from, to| {
-        let is_close = link(from, to, Some(pace), modulus) <= Link::Counted;
+        let is_close = link(from, to, Some(pace), modulus) <= Interval::Counted;
         !neighbour.assumed && neighbour.counter.is_some() && is_close && pace.ties(from, to, modulus, reach)
     };
     let tick = (at, new.counter);

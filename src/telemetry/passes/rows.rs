@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::{Hint, Pass, Setting};
-use crate::{id::Id, telemetry::Reading, time::Instant};
+use crate::{model::Id, telemetry::Reading, time::Instant};
 
 /// A reading that counts as a row of its own, where its copies do not.
 struct Row {

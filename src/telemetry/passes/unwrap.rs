@@ -6,8 +6,8 @@
 
 use itertools::Itertools;
 
-use super::{Hint, Link, Pass, Setting, Tick, advance};
-use crate::audit::RecordRef;
+use super::{Hint, Interval, Pass, Setting, Tick, advance};
+use crate::model::RecordRef;
 
 const BEAM: usize = 24;
 /// A dealing that is this far behind the best one is given up.
@@ -77,9 +77,9 @@ impl Dealt {
     /// Whether the cycle would fit the other pass about as well. The more is missing, the less a small lead means.
     pub fn doubts(&self, cycle: usize, pass: Pass, is_by_counter: bool) -> bool {
         let convincing = match (self.breaks, is_by_counter) {
-            (0..=1, _) => cost(Link::Counted),
-            (_, false) => cost(Link::Odd),
-            (_, true) => cost(Link::Jump) - 1,
+            (0..=1, _) => cost(Interval::Counted),
+            (_, false) => cost(Interval::Odd),
+            (_, true) => cost(Interval::Jump) - 1,
         };
         self.extra_costs[cycle][1 - pass as usize] < convincing
     }
@@ -89,13 +89,13 @@ fn order_of(passes: &[Pass]) -> impl Iterator<Item = usize> {
     (0..passes.len()).sorted_by_key(|at| passes[*at] == Pass::Second)
 }
 
-fn cost(link: Link) -> u32 {
+fn cost(link: Interval) -> u32 {
     match link {
-        Link::Steady => 0,
-        Link::Counted => 1,
-        Link::Odd => 2,
-        Link::Jump | Link::Restart => 8,
-        Link::Fall => 16,
+        Interval::Steady => 0,
+        Interval::Counted => 1,
+        Interval::Odd => 2,
+        Interval::Jump | Interval::Restart => 8,
+        Interval::Fall => 16,
     }
 }
 
@@ -120,7 +120,7 @@ impl Search<'_> {
                 if gave_way_to.is_none() {
                     beam.push(Dealing { choice: choices.len(), ..dealing });
                 }
-                if gave_way_to.is_none_or(|(_, lead)| lead < cost(Link::Jump)) {
+                if gave_way_to.is_none_or(|(_, lead)| lead < cost(Interval::Jump)) {
                     choices.push(Choice { cycle, pass, previous: dealing.choice, gave_way_to });
                 }
             }
@@ -155,7 +155,7 @@ impl Search<'_> {
             let since_start = setting.cycles[at].stamp - setting.fold.span().start;
             setting.pace.is_some_and(|pace| since_start > pace.longest_interval())
         };
-        let debt = if dealing.first_of_second.is_some_and(is_late) { cost(Link::Odd) } else { 0 };
+        let debt = if dealing.first_of_second.is_some_and(is_late) { cost(Interval::Odd) } else { 0 };
         (dealing.cost + debt, dealing.last.iter().all(Option::is_some))
     }
 
@@ -172,7 +172,7 @@ impl Search<'_> {
         let tick = |(at, pass): (usize, Pass)| setting.tick(&setting.cycles[at], pass);
         let ticks = (from.map(tick).or(setting.last_before()), to.map(tick).or(setting.first_after()));
         let link = setting.link(ticks.0, ticks.1);
-        match from.zip(to).filter(|_| link == Link::Restart && !setting.has_neighbours()) {
+        match from.zip(to).filter(|_| link == Interval::Restart && !setting.has_neighbours()) {
             // With nothing around them, only the rows tell a restart from a jump in the other order.
             Some(((from, _), (to, _))) => {
                 if self.record(from) < self.record(to) {
@@ -181,7 +181,7 @@ impl Search<'_> {
                     cost(link) + 3
                 }
             }
-            None if link == Link::Steady => self.unevenness(ticks).unwrap_or(0),
+            None if link == Interval::Steady => self.unevenness(ticks).unwrap_or(0),
             None => cost(link),
         }
     }

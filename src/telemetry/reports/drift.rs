@@ -11,7 +11,7 @@ use super::{
     rounded, seconds,
 };
 use crate::{
-    Name,
+    model::Name,
     policy::{DriftMethod, Plant},
     telemetry::{Device, Span},
     time::{Instant, SECOND, span_in_words},

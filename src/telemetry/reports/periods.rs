@@ -4,7 +4,7 @@ use std::{collections::VecDeque, str::FromStr};
 
 use super::Position;
 use crate::{
-    Name,
+    model::Name,
     policy::{Plant, Shift},
     telemetry::Span,
     time::{DAY, Day, HOUR, Instant, MINUTE, SECOND, WallClock, Zone},

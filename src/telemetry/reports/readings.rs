@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::{Marked, Position, Report};
 use crate::{
-    Name,
+    model::Name,
     telemetry::{Device, Span},
     time::Instant,
 };

@@ -12,7 +12,7 @@ use super::{
     series::{bridge, continuous, json, outage_before, signals_of},
 };
 use crate::{
-    Name,
+    model::Name,
     policy::Plant,
     telemetry::{Device, Reading, Span},
     time::Instant,

@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 
 use super::{Marked, Position, Report, readings::as_json, rounded, seconds};
 use crate::{
-    Name,
     intake::same_column,
+    model::Name,
     policy::Plant,
     telemetry::{Device, Reading, Span},
     time::Instant,

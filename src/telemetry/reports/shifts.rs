@@ -10,8 +10,8 @@ use super::{
     series::{outage_before, signals_of},
 };
 use crate::{
-    Name,
     intake::same_column,
+    model::Name,
     policy::Plant,
     telemetry::{Device, Reading, Span},
     time::{DAY, Day, Instant},

@@ -10,7 +10,7 @@ use crate::{
     policy::{DriftMethod, Plant},
     telemetry::{
         Reading,
-        pace::{Link, Pace, advance, link, median},
+        pace::{Interval, Pace, advance, link, median},
     },
     time::{Instant, MINUTE, SECOND, Zone, ZoneRules},
 };
@@ -215,7 +215,7 @@ impl Trace {
             _ if continues_a_run && to > from => Counted::On(1),
             _ if continues_a_run && from - to <= SURROUNDINGS as u64 => Counted::OutOfTurn,
             Some(counts) if to > from => Counted::On(counts),
-            Some(counts) if link((at - since, Some(from)), (at, Some(to)), self.pace(), modulus) < Link::Jump => {
+            Some(counts) if link((at - since, Some(from)), (at, Some(to)), self.pace(), modulus) < Interval::Jump => {
                 Counted::On(counts)
             }
             _ => Counted::Reset,

@@ -3,7 +3,7 @@ use strum::IntoEnumIterator;
 use windows_timezones::WindowsTimezone;
 
 use super::*;
-use crate::failure::Reason;
+use crate::model::Reason;
 
 #[test]
 fn zones_go_by_their_iana_or_windows_name() {

@@ -1,7 +1,7 @@
 use std::{thread, time::Duration};
 
 use dateline::{
-    service::{movements::Position, paging::cursor},
+    service::{ledger::movements::Position, paging::cursor},
     simulation::supply_chain::Scenario,
 };
 use itertools::Itertools;

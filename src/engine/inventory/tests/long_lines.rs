@@ -1,0 +1,113 @@
+//! Batches with many reports on one line, which take the rules' shortcuts.
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::{
+    books::{Books, receipt, usual_policy},
+    chance::for_seeds,
+};
+use crate::{
+    inventory::Verdict::{self, *},
+    log::Entry,
+    time::{HOUR, Instant, SECOND},
+};
+
+const PALLETS: i64 = 600;
+const CLOSED_PALLETS: usize = 240;
+
+/// One an hour, from the start of 1 May in the entity's zone and `seconds` later, with `changes` laid over each.
+fn pallets(node: &str, seconds: i64, changes: Value) -> Vec<Value> {
+    let start: Instant = "2025-05-01T05:00:00Z".parse().unwrap();
+    let pallet = |number: i64| {
+        let mut report = receipt(node, &(start + number * HOUR + seconds * SECOND).to_string());
+        report["event_id"] = number.into();
+        report.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        report
+    };
+    (0..PALLETS).map(pallet).collect()
+}
+
+fn runs(entries: &[Entry]) -> Vec<(usize, Verdict)> {
+    entries.iter().map(|entry| entry.verdict().unwrap()).dedup_with_count().collect()
+}
+
+fn close(books: &mut Books, through: &str) {
+    let mut policy = books.document.clone();
+    policy["entities"]["us"]["closed_through"] = through.into();
+    books.set_policy(policy);
+}
+
+#[test]
+fn of_a_large_batch_just_those_wait_that_would_disturb_a_closed_day() {
+    const A_MONTH: i64 = 30 * 86_400;
+    let (all, booked) = (PALLETS as usize, || pallets("erp", 0, json!({})));
+    let partly = |verdict| vec![(CLOSED_PALLETS, ClosedPeriod), (all - CLOSED_PALLETS, verdict)];
+    let one_id = json!({"event_id": "x", "action": "correct"});
+    for (what, old, new, expected) in [
+        ("new bookings", vec![], booked(), partly(Won)),
+        ("a better account", booked(), pallets("dock", 1, json!({})), partly(Won)),
+        ("a weaker account", booked(), pallets("truck", 1, json!({})), vec![(all, Joined)]),
+        ("ties", booked(), pallets("port", 0, json!({"quantity": 41})), partly(Tied)),
+        ("corrections", booked(), pallets("erp", 0, json!({"quantity": 41, "action": "correct"})), partly(Won)),
+        ("cancels", booked(), pallets("erp", 0, json!({"action": "cancel"})), partly(Cancels)),
+        ("by rule 5", booked(), pallets("dock", A_MONTH, json!({})), vec![(all, ClosedPeriod)]),
+        ("by rule 7", booked(), pallets("dock", A_MONTH, json!({"event_type": "dispatch"})), vec![(all, ClosedPeriod)]),
+        ("one id", vec![], pallets("erp", 0, one_id)[..CLOSED_PALLETS].into(), vec![(CLOSED_PALLETS, ClosedPeriod)]),
+    ] {
+        let mut books = Books::new(usual_policy());
+        books.send(&old);
+        close(&mut books, "2025-05-10");
+        assert_eq!(runs(&books.send(&new)), expected, "{what}");
+    }
+}
+
+#[test]
+fn a_crowded_batch_changes_no_closed_day_and_keeps_no_open_booking_out() {
+    for_seeds(30, |chance| {
+        let mut crowd = |tag: usize| {
+            let groups = (0..8).map(|group| (group, chance.unruly_reports())).collect_vec();
+            let renamed = groups.into_iter().flat_map(|(group, reports)| {
+                reports.into_iter().map(move |mut report| {
+                    if report["event_id"].is_string() {
+                        report["event_id"] = format!("{} {}", report["event_id"], group + tag).into();
+                    }
+                    report
+                })
+            });
+            renamed.collect_vec()
+        };
+        let (old, mut new) = (crowd(0), crowd(6));
+        let mut books = Books::new(chance.policy());
+        books.send(&old);
+        chance.rule(&mut books);
+        close(&mut books, "2025-11-02");
+        let changes_before = books.feed.len();
+        let innocent = pallets("erp", 86_400 * 200, json!({"event_type": "adjustment"}));
+        new.splice(0..0, innocent[..20].iter().cloned());
+        assert_eq!(runs(&books.send(&new)[..20]), [(20, Won)]);
+        for change in &books.feed[changes_before..] {
+            let mut touched = change.previous.as_deref().into_iter().chain([&change.movement]);
+            assert!(!touched.any(|it| books.policy.is_closed(&it.receiving_entity, it.fiscal_day)), "{change:?}");
+        }
+    });
+}
+
+#[test]
+fn pallets_of_one_day_pair_up_with_another_nodes() {
+    let (mut books, all) = (Books::new(usual_policy()), PALLETS as usize);
+    let of_the_day = |node| pallets(node, 0, json!({"event_ts": "2025-05-01"}));
+    assert_eq!(runs(&books.send(&of_the_day("dock")[1..])), [(all - 1, Won)]);
+    let verdicts = books.send(&of_the_day("erp")).iter().map(|entry| entry.verdict().unwrap()).counts();
+    assert_eq!(verdicts, [(Joined, all - 1), (Won, 1)].into());
+}
+
+#[test]
+fn one_id_used_throughout_is_held_until_a_correction_replaces_it_all() {
+    let (mut books, all) = (Books::new(usual_policy()), PALLETS as usize);
+    let mut reports = pallets("erp", 0, json!({"event_id": "x"}));
+    assert_eq!(runs(&books.send(&reports)), [(1, Won), (all - 1, ReusedId)]);
+    reports.extend(pallets("erp", 0, json!({"event_id": "x", "action": "correct"})));
+    assert_eq!(runs(&books.send(&reports)), [(all, Redelivered), (all - 1, Replaced), (1, Won)]);
+    assert_eq!((books.open().count(), books.movements().len()), (0, 1));
+}

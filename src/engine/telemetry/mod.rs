@@ -1,0 +1,15 @@
+//! The telemetry's acts. Each takes readings into their devices' timelines, and writes down the difference.
+
+mod arrivals;
+mod disputes;
+mod posting;
+mod repair;
+mod ruling;
+
+pub use arrivals::Arrivals;
+pub use posting::Posting;
+pub use repair::Rereader;
+pub use ruling::reread;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,187 @@
+//! What was done, by whom, and under which rules: all that deciding again needs besides the raw records.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Entry, EntryKind};
+use crate::{
+    intake::Layout,
+    model::{Corrections, Decision, Id, LineId, Name, Quantity, RecordRef, Status, Stream, quoted},
+    policy::Document,
+    telemetry::Device,
+    time::Instant,
+};
+
+/// Raised whenever a release decides the same records differently.
+pub const RULES_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Act {
+    /// The `seq` of its first entry. A batch's id is the number of its act.
+    pub act: Id,
+    pub entries: u64,
+    pub changes: u64,
+    pub at: Instant,
+    pub actor: String,
+    pub policy_version: u32,
+    pub tzdb_version: String,
+    pub rules_version: u32,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Batch(BatchInfo),
+    Policy(Box<Document>),
+    Rates(Vec<FxRate>),
+    Ruling {
+        line: LineId,
+        ruling: Ruling,
+    },
+    ReadingRuling {
+        filed: Filed,
+        ruling: Ruling,
+    },
+    /// One step of an inventory repair: the reports that it read again, line by line.
+    Repair {
+        repair_id: Id,
+        override_closed: bool,
+        reports: Vec<(LineId, Vec<RecordRef>)>,
+    },
+    /// One step of a telemetry repair.
+    ReadingRepair {
+        repair_id: Id,
+        readings: Vec<ReadingStep>,
+    },
+    /// Changes no record: a read, an export, a refusal, a proposal, the start or end of a repair.
+    Note,
+}
+
+impl Act {
+    pub fn batch(&self) -> Option<&BatchInfo> {
+        match &self.action {
+            Action::Batch(batch) => Some(batch),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BatchInfo {
+    pub stream: Stream,
+    pub arrived_at: Instant,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub feed: Option<String>,
+    /// The sender's name for the file that the batch was cut from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upload: Option<String>,
+    pub layout: Layout,
+    pub records: u32,
+    pub records_sha256: String,
+    pub counts: Counts,
+}
+
+impl BatchInfo {
+    /// The same for all batches of one sender's upload, and never equal to a batch id.
+    pub fn upload_key(&self, actor: &str) -> Option<u64> {
+        self.upload.as_ref().map(|upload| xxh3_64(format!("{actor}\0{upload}").as_bytes()) | 1 << 63)
+    }
+}
+
+/// `received` is always the sum of the other four.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Counts {
+    pub received: u64,
+    pub resolved: u64,
+    pub collapsed: u64,
+    pub duplicate: u64,
+    pub dead_lettered: u64,
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, more: Self) {
+        self.received += more.received;
+        self.resolved += more.resolved;
+        self.collapsed += more.collapsed;
+        self.duplicate += more.duplicate;
+        self.dead_lettered += more.dead_lettered;
+    }
+}
+
+impl FromIterator<Status> for Counts {
+    fn from_iter<I: IntoIterator<Item = Status>>(statuses: I) -> Self {
+        statuses.into_iter().fold(Self::default(), |mut counts, status| {
+            counts.received += 1;
+            match status {
+                Status::Resolved => counts.resolved += 1,
+                Status::Collapsed | Status::Discarded => counts.collapsed += 1,
+                Status::Duplicate => counts.duplicate += 1,
+                Status::DeadLettered => counts.dead_lettered += 1,
+            }
+            counts
+        })
+    }
+}
+
+/// One `from` buys `rate` of `to`, from `valid_from` until the pair's next rate starts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FxRate {
+    #[schema(value_type = String, example = "EUR")]
+    pub from: Name,
+    #[schema(value_type = String, example = "USD")]
+    pub to: Name,
+    pub valid_from: Instant,
+    pub rate: Quantity,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ruling {
+    pub dlq_id: Id,
+    pub action: Decision,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report_id: Option<Id>,
+    #[serde(default, skip_serializing_if = "Corrections::is_empty")]
+    pub fields: Corrections,
+    pub note: String,
+    pub override_closed: bool,
+    /// Who proposed it, where a second person had to approve. The act's actor is then the approver.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proposed_by: Option<String>,
+}
+
+impl Ruling {
+    pub fn in_words(&self) -> String {
+        let mut words = format!("ruling on dead letter {}: {}", self.dlq_id, self.action);
+        words.extend(self.fields.iter().map(|(field, value)| format!(", {field} = {}", quoted(value))));
+        words.extend(self.proposed_by.iter().map(|actor| format!(", proposed by {actor}")));
+        words.extend(self.override_closed.then_some(", overriding closed periods"));
+        words + ": " + &self.note
+    }
+
+    /// The entry that opens a ruling's act.
+    pub fn entry(&self) -> Entry {
+        let rule = self.action.to_string().into();
+        Entry { dlq_id: Some(self.dlq_id), rule, ..Entry::note(EntryKind::Ruling, &self.note) }
+    }
+}
+
+/// Where a held reading is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Filed {
+    pub device: Device,
+    pub at: Instant,
+    pub record: RecordRef,
+}
+
+/// A record to read again, and where its reading may be stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReadingStep {
+    pub record: RecordRef,
+    pub places: Vec<(Device, Instant)>,
+    /// It may have been placed by other zone rules, and so lie only near one of these.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_approximate: bool,
+}

@@ -1,0 +1,87 @@
+//! A dead letter of either stream, as it is stored.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    model::{Id, LineId, Name, Quantity, Reason, RecordRef, Status, Stream},
+    time::{Day, Instant},
+};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::IntoStaticStr,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum DisputeStatus {
+    Open,
+    /// New evidence or a repair settled it.
+    Cleared,
+    /// A person ruled on it.
+    Resolved,
+}
+
+/// Text that does not apply or could not be read is empty.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dispute {
+    pub id: Id,
+    pub stream: Stream,
+    pub reason: Reason,
+    pub status: DisputeStatus,
+    pub rule: Name,
+    pub detail: String,
+    pub line: Option<LineId>,
+    pub event_type: Name,
+    pub plant_id: Name,
+    pub device_id: Name,
+    pub instant_key: Option<Instant>,
+    /// Where an unreadable telemetry record is stored among its device's readings.
+    pub filed_at: Option<Instant>,
+    /// The held record's fiscal day, or the day it arrived if it has none.
+    pub day: Day,
+    pub watermark: Option<Instant>,
+    /// The source on the other side.
+    pub partner: Name,
+    /// How far the held record lies after the other, where that looks like a zone's offset.
+    pub gap_s: Option<i32>,
+    /// Never empty. The first is a held one.
+    pub candidates: Vec<Candidate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub record: RecordRef,
+    /// The node or the plant.
+    pub source: Name,
+    /// The receiving entity or the plant: what an `entities` claim confines.
+    pub entity: Name,
+    pub is_held: bool,
+    pub status: Status,
+    pub event_type: Name,
+    pub trust: Option<i32>,
+    pub instant: Option<Instant>,
+    /// Both passes of a repeated hour, while neither is settled.
+    pub possible_instants: Vec<Instant>,
+    pub offset_s: Option<i32>,
+    pub fiscal_day: Option<Day>,
+    pub quantity: Option<Quantity>,
+    pub uom: Name,
+}
+
+impl Dispute {
+    pub fn held(&self) -> &Candidate {
+        &self.candidates[0]
+    }
+}

@@ -1,0 +1,34 @@
+//! What is hashed and stored. Every write is one act: a header line, its audit entries and its ledger changes, hashed
+//! onto a chain. `docs/audit-format.md` specifies the bytes.
+
+mod act;
+mod change;
+mod checkpoint;
+mod current;
+mod derived;
+mod dispute;
+mod dispute_key;
+mod draft;
+mod entry;
+mod export;
+mod facts;
+mod page;
+mod raw;
+mod records;
+mod tally;
+
+pub use act::{Act, Action, BatchInfo, Counts, Filed, FxRate, RULES_VERSION, ReadingStep, Ruling};
+pub use change::{Change, ChangeKind, Movement, Precision};
+pub use checkpoint::{Checkpoint, SigningKey};
+pub use current::{CURRENT_DAY, STRETCH_CHANGES, changes_of_stretch};
+pub use derived::DerivedRow;
+pub use dispute::{Candidate, Dispute, DisputeStatus};
+pub use dispute_key::{DisputeKey, Heading, Side};
+pub use draft::{Chain, Draft, Hash, Head, Sealed};
+pub use entry::{Entry, EntryKind};
+pub use export::{Part, ReadError, Transcript};
+pub use facts::{Facts, LineFacts};
+pub use page::{Page, Tag};
+pub use raw::{RawPage, RawRecord, RawRecords};
+pub use records::StoredRecords;
+pub use tally::{Counter, Metric, Pair, Sum, Tallies, TallyKey};

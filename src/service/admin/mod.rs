@@ -1,0 +1,4 @@
+//! The policy, and what operators watch.
+
+pub mod metrics;
+pub mod policies;

@@ -1,0 +1,9 @@
+//! Reading the audit: searches, explanations, samples and exports.
+
+pub mod completeness;
+pub mod entries;
+pub mod explain;
+pub mod export;
+pub mod reads;
+pub mod sample;
+pub mod search;

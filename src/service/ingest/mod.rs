@@ -1,0 +1,305 @@
+//! A batch of either stream, from its bytes to its durable answer.
+
+pub mod answers;
+pub mod epcis;
+mod inventory;
+pub mod layouts;
+mod telemetry;
+
+use std::sync::Arc;
+
+use answers::{BatchAnswer, RecordResult};
+use aws_lc_rs::digest;
+use bytes::Bytes;
+pub use inventory::InventoryBatch;
+use serde::{Deserialize, Serialize};
+pub use telemetry::TelemetryBatch;
+use utoipa::{IntoParams, ToSchema};
+
+use super::{App, Error, Result, access::Caller, now};
+use crate::{
+    engine::{Command, Executed, Input},
+    intake::{Body, MarkEvidence, Record},
+    log::{Action, BatchInfo, Counter, RawRecords, Tallies},
+    model::{Objection, Status, Stream, quoted},
+    policy::{Feed, Policy},
+    store::{self, Conn, compute},
+    time::Instant,
+    writer::{self, CommitMode, Transaction},
+};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct BatchOptions {
+    /// A layout from the policy's `feeds`.
+    pub feed: Option<String>,
+    /// Answer the same, and store nothing.
+    pub dry_run: bool,
+    /// Any name for the file that this batch was cut from. Batches of one upload are never late for each other.
+    #[param(max_length = 256)]
+    pub upload: Option<String>,
+    /// The number, in that file, of this body's first line, or of a JSON array's first record.
+    #[param(minimum = 1, maximum = 1_000_000_000_000u64)]
+    pub first_line: Option<u64>,
+    /// What the numbers in the rest of that file show about its decimal mark.
+    pub decimal_marks: Option<MarkEvidence>,
+}
+
+pub struct Submission {
+    pub body: Bytes,
+    pub content_type: String,
+    pub gzipped: bool,
+    pub options: BatchOptions,
+    /// Leave only dead letters in the results.
+    pub minimal: bool,
+    pub idempotency_key: Option<String>,
+}
+
+impl Submission {
+    fn json(body: Vec<u8>) -> Self {
+        let (content_type, options) = ("application/json".into(), BatchOptions::default());
+        Self { body: body.into(), content_type, gzipped: false, options, minimal: true, idempotency_key: None }
+    }
+
+    fn likely_records(&self) -> usize {
+        self.body.len() / if self.gzipped { 10 } else { 200 }
+    }
+
+    /// Whether the answer lists a record of this status.
+    pub fn lists(&self, status: Status) -> bool {
+        !self.minimal || status == Status::DeadLettered
+    }
+}
+
+/// What differs between the streams. A value is one batch's records, normalized and ready to decide.
+pub trait StreamBatch: FromIterator<Self::Read> + Send + 'static {
+    const STREAM: Stream;
+    type Read;
+
+    /// What it gives runs outside the lock, once for each record and its raw text.
+    fn normalizer(policy: &Policy, arrival: Instant) -> impl FnMut(&Record, &str) -> Self::Read;
+
+    /// The source that the record names, and its entity or plant.
+    fn origin(read: &Self::Read) -> (&str, &str);
+
+    /// `lines` has the line on which each record starts in its file.
+    fn into_input(self, lines: Vec<u64>) -> Input;
+
+    /// The results that the answer lists, in order.
+    fn results(executed: &Executed, submission: &Submission) -> Vec<RecordResult>;
+}
+
+/// A batch that was read under one version of the policy.
+struct Prepared {
+    command: Command,
+    raw_pages: Vec<Vec<u8>>,
+    request_digest: Vec<u8>,
+    policy_version: u32,
+}
+
+pub enum Answer {
+    New(BatchAnswer),
+    /// The JSON that the batch's `Idempotency-Key` first got.
+    Repeated(Vec<u8>),
+}
+
+impl Answer {
+    pub fn into_json(self) -> Vec<u8> {
+        match self {
+            Self::New(answer) => answer.to_json(),
+            Self::Repeated(json) => json,
+        }
+    }
+}
+
+/// Returns once the batch is durable.
+pub async fn ingest<S: StreamBatch>(app: &Arc<App>, caller: Caller, submission: Submission) -> Result<Answer> {
+    if submission.options.dry_run {
+        return dry_run::<S>(app, &caller, &submission).await;
+    }
+    let (detached, submission) = (app.clone(), Arc::new(submission));
+    let attempts = async move {
+        let (app, arrival, mut mode) = (&detached, now(), CommitMode::Pipelined);
+        let mut rulebook = app.writer.known_rulebook();
+        loop {
+            let prepared =
+                compute(submission.likely_records(), || prepare::<S>(&submission, &caller, &rulebook.policy, arrival));
+            let refusal = match prepared {
+                Ok(prepared) => {
+                    let submission = submission.clone();
+                    match app.writer.write(mode, |tx| Box::pin(store::<S>(tx, prepared, submission))).await {
+                        Ok(Some(answer)) => return Ok(answer),
+                        Ok(None) => {}
+                        Err(Error::Overtaken) if mode == CommitMode::Pipelined => mode = CommitMode::Shared,
+                        Err(error) => return Err(error),
+                    }
+                    None
+                }
+                Err(refusal) => Some(refusal),
+            };
+            // Another replica may have changed the policy, so a refusal too is checked against the log.
+            let tried = std::mem::replace(&mut rulebook, app.read().await?.rulebook);
+            if let Some(refusal) = refusal.filter(|_| tried.policy.version == rulebook.policy.version) {
+                return Err(refusal);
+            }
+        }
+    };
+    let answer = app.detached(attempts).await?;
+    if let Answer::New(BatchAnswer { counts, results, .. }) = &answer {
+        app.metrics.count_records(S::STREAM, counts, results.iter().filter_map(|result| result.failure_reason));
+    }
+    Ok(answer)
+}
+
+/// For a batch from within the service, which has no idempotency key.
+pub async fn ingest_json<S: StreamBatch>(app: &Arc<App>, caller: Caller, body: Vec<u8>) -> Result<BatchAnswer> {
+    match ingest::<S>(app, caller, Submission::json(body)).await? {
+        Answer::New(answer) => Ok(answer),
+        Answer::Repeated(_) => unreachable!("only a batch with an idempotency key is repeated"),
+    }
+}
+
+async fn dry_run<S: StreamBatch>(app: &App, caller: &Caller, submission: &Submission) -> Result<Answer> {
+    let mut view = app.read().await?;
+    let prepared =
+        compute(submission.likely_records(), || prepare::<S>(submission, caller, &view.rulebook.policy, now()))?;
+    if let Some(answer) = first_answer(&mut view.conn, &prepared, submission).await? {
+        return Ok(answer);
+    }
+    let executed = view.trial().decide(&mut view.conn, prepared.command).await.map_err(about_batch)?;
+    Ok(Answer::New(BatchAnswer { batch_id: None, ..answer::<S>(&executed, submission) }))
+}
+
+/// `None` if the policy is no longer the one that the batch was read under.
+async fn store<S: StreamBatch>(
+    tx: &mut Transaction,
+    prepared: Prepared,
+    submission: Arc<Submission>,
+) -> Result<Option<Answer>> {
+    if tx.rulebook.policy.version != prepared.policy_version {
+        return Ok(None);
+    }
+    if let Some(answer) = first_answer(&mut tx.conn, &prepared, &submission).await? {
+        return Ok(Some(answer));
+    }
+    let executed = tx.decide(prepared.command).await.map_err(about_batch)?;
+    let answer = answer::<S>(&executed, &submission);
+    let act = tx.append(executed);
+    tx.append_raw(act.act, prepared.raw_pages);
+    if let Some(key) = &submission.idempotency_key {
+        let json = answer.to_json();
+        // The key's first use may have been in the group that was still being stored.
+        if tx.lock().await? && store::idempotency::find(&mut tx.conn, &act.actor, key).await?.is_some() {
+            return Err(Error::Overtaken);
+        }
+        store::idempotency::insert(&mut tx.conn, &act.actor, key, &prepared.request_digest, &json).await?;
+    }
+    Ok(Some(Answer::New(answer)))
+}
+
+async fn first_answer(conn: &mut Conn, prepared: &Prepared, submission: &Submission) -> Result<Option<Answer>> {
+    let Some(key) = &submission.idempotency_key else { return Ok(None) };
+    match store::idempotency::find(conn, &prepared.command.actor, key).await? {
+        Some((request, _)) if request != prepared.request_digest => {
+            Err(Error::Invalid(format!("Idempotency-Key: {} was first used with another body", quoted(key))))
+        }
+        first => Ok(first.map(|(_, json)| Answer::Repeated(json))),
+    }
+}
+
+fn answer<S: StreamBatch>(executed: &Executed, submission: &Submission) -> BatchAnswer {
+    let Action::Batch(BatchInfo { counts, .. }) = executed.action else { unreachable!("a batch was executed") };
+    BatchAnswer { batch_id: Some(executed.draft.act), counts, results: S::results(executed, submission) }
+}
+
+fn about_batch(error: writer::Error) -> Error {
+    match error {
+        writer::Error::Refused(Objection::OutOfReach) => {
+            Error::Forbidden("the batch corrects or cancels a report outside the token's entities".into())
+        }
+        other => other.into(),
+    }
+}
+
+fn prepare<S: StreamBatch>(
+    submission: &Submission,
+    caller: &Caller,
+    policy: &Policy,
+    arrival: Instant,
+) -> Result<Prepared> {
+    let (options, shape) = (&submission.options, S::STREAM.shape());
+    if options.upload.as_ref().is_some_and(|upload| upload.len() > 256) {
+        return Err(Error::Malformed("upload: at most 256 bytes".into()));
+    }
+    if options.first_line.is_some_and(|line| !(1..=1_000_000_000_000).contains(&line)) {
+        return Err(Error::Malformed("first_line: must be 1 to 1,000,000,000,000".into()));
+    }
+    let feed = feed_named(policy, options.feed.as_deref())?;
+    let body = Body::decode(&submission.body, &submission.content_type, submission.gzipped)?;
+    let mut batch = body.split(shape, feed, options.first_line.unwrap_or(1))?;
+    if let Some(first) = options.first_line.filter(|_| batch.lines.is_empty()) {
+        // A JSON array has no lines, yet the order of an upload's rows is evidence, so its records are numbered.
+        batch.lines.extend((first..).take(batch.records.len()));
+    }
+    batch.layout.decimal_marks = options.decimal_marks.unwrap_or_default();
+    let (mut normalize, mut permission) = (S::normalizer(policy, arrival), Ok(()));
+    let records: S = batch.read(shape, feed, |record, raw| {
+        let read = normalize(record, raw);
+        if permission.is_ok() {
+            let (source, entity) = S::origin(&read);
+            permission = caller.require_may_post(source, entity);
+        }
+        read
+    });
+    permission?;
+
+    let raw = RawRecords::pack(&batch.records, &batch.lines);
+    let info = BatchInfo {
+        stream: S::STREAM,
+        arrived_at: arrival,
+        feed: options.feed.clone(),
+        upload: options.upload.clone(),
+        layout: batch.layout,
+        records: batch.records.len() as u32,
+        records_sha256: raw.sha256,
+        counts: Default::default(),
+    };
+    let request_digest = submission.idempotency_key.as_ref().map(|_| {
+        let request = serde_json::json!([info.stream, info.feed, info.layout, info.records_sha256]);
+        digest::digest(&digest::SHA256, request.to_string().as_bytes()).as_ref().to_vec()
+    });
+    Ok(Prepared {
+        command: Command {
+            input: records.into_input(batch.lines),
+            ..Command::new(&caller.sub, &caller.entities, Action::Batch(info))
+        },
+        raw_pages: raw.pages,
+        request_digest: request_digest.unwrap_or_default(),
+        policy_version: policy.version,
+    })
+}
+
+pub fn feed_named<'p>(policy: &'p Policy, name: Option<&str>) -> Result<Option<&'p Feed>> {
+    let unknown = |name| Error::Malformed(format!("feed: {} is not under feeds in the policy", quoted(name)));
+    name.map(|name| policy.document.feeds.get(name).ok_or_else(|| unknown(name))).transpose()
+}
+
+/// Counts a batch that was refused whole, for the completeness report. A failure to count does not change the answer.
+pub async fn count_refusal(app: &App, caller: &Caller, stream: Stream, refusal: &Error) {
+    let http_status = refusal.http_status();
+    if matches!(http_status, 429 | 500..) {
+        return;
+    }
+    let mut tallies = Tallies::default();
+    let entity = caller.scope().filter(|entities| entities.len() == 1).map_or("", |entities| &entities[0]);
+    tallies.count(
+        now().utc_day(),
+        entity,
+        Counter::Refused { stream, actor: caller.sub.as_str().into(), http_status },
+        1,
+    );
+    if let Err(error) = async { store::tallies::append(&mut *app.db.reader().await?, &tallies).await }.await {
+        tracing::warn!(%error, "a refused batch was not counted");
+    }
+}

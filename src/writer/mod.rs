@@ -1,0 +1,186 @@
+//! The one commit path. A write locks the log's head, executes acts, and commits them, alone or together with the
+//! writes that wait behind it. While Postgres stores one group of writes, the next can already be decided.
+
+mod caches;
+mod committer;
+mod group;
+mod tail;
+mod transaction;
+mod trial;
+
+use std::{
+    sync::{
+        Arc, RwLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Instant as Stopwatch,
+};
+
+use anyhow::{Context, anyhow};
+use committer::Committer;
+use futures_util::future::BoxFuture;
+use group::WriterState;
+use tokio::sync::{Mutex, futures::Notified};
+pub use transaction::Transaction;
+pub use trial::Trial;
+
+use crate::{
+    engine,
+    model::Objection,
+    policy::{Document, Policy, Rulebook},
+    store::{self, Conn, connect::Database},
+    time::{Instant, ZoneRules},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A pipelined write assumed a head that the log did not end in. Nothing of it was stored.
+    #[error("another write got in between")]
+    Overtaken,
+    #[error("{0}")]
+    Unavailable(&'static str),
+    #[error(transparent)]
+    Refused(Objection),
+    #[error(transparent)]
+    Failed(#[from] anyhow::Error),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl From<engine::Error> for Error {
+    fn from(error: engine::Error) -> Self {
+        match error {
+            engine::Error::Refused(objection) => Self::Refused(objection),
+            engine::Error::Failed(error) => Self::Failed(error),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CommitMode {
+    /// In a transaction of its own, so it may run any SQL and be refused at any point.
+    Alone,
+    /// With other waiting writes. It may be refused only before it has appended an act.
+    Shared,
+    /// Shared, and decided while the group before it is still being stored. Until it calls `lock` it may only read.
+    Pipelined,
+}
+
+pub struct Writer {
+    db: Database,
+    state: Arc<Mutex<WriterState>>,
+    /// How many writes wait for `state`.
+    waiting: AtomicUsize,
+    committer: Committer,
+    rulebook: RwLock<Arc<Rulebook>>,
+}
+
+impl Writer {
+    pub fn new(db: Database, zones: &ZoneRules) -> Arc<Self> {
+        let (state, waiting, committer) = Default::default();
+        Arc::new(Self { db, state, waiting, committer, rulebook: RwLock::new(Rulebook::empty(zones).into()) })
+    }
+
+    /// Every write goes through here. It returns once all that `work` did is durable, and an error stores none of it.
+    pub async fn write<T, E: From<Error>>(
+        self: &Arc<Self>,
+        mode: CommitMode,
+        work: impl FnOnce(&mut Transaction) -> BoxFuture<'_, Result<T, E>>,
+    ) -> Result<T, E> {
+        let mut tx = self.begin(mode).await?;
+        let outcome = work(&mut tx).await;
+        // A shared write that is refused may carry the acts of others.
+        if outcome.is_ok() || (mode != CommitMode::Alone && !tx.has_changed_state) {
+            tx.commit().await?;
+        } else {
+            tx.roll_back().await;
+        }
+        outcome
+    }
+
+    async fn begin(self: &Arc<Self>, mode: CommitMode) -> Result<Transaction> {
+        let asked_at = Stopwatch::now();
+        let queued = Counted::among(&self.waiting);
+        let mut state = self.state.clone().lock_owned().await;
+        drop(queued);
+        // Those who queued behind a failure would each wait out the same one.
+        if state.open_group.is_none() && state.failed_at.is_some_and(|failed_at| failed_at > asked_at) {
+            return Err(Error::Unavailable("the write ahead of this one failed"));
+        }
+        let opened = state.open(self, mode).await;
+        let (mut conn, group) = opened.inspect_err(|_| state.failed_at = Some(Stopwatch::now()))?;
+        let rulebook = self.rulebook_at(&mut conn, group.head.policy_version).await?;
+        Ok(Transaction { writer: self.clone(), state, conn, group, mode, rulebook, has_changed_state: false })
+    }
+
+    /// Resolves at this replica's next commit.
+    pub fn next_commit(&self) -> Notified<'_> {
+        self.committer.committed.notified()
+    }
+
+    pub async fn close(&self) {
+        self.committer.close().await;
+    }
+
+    /// The last one that this replica saw. Another replica may have stored a newer one.
+    pub fn known_rulebook(&self) -> Arc<Rulebook> {
+        self.rulebook.read().expect("no one panics while holding it").clone()
+    }
+
+    /// That version or a later one.
+    pub async fn rulebook_from(&self, conn: &mut Conn, version: u32) -> Result<Arc<Rulebook>> {
+        let known = self.known_rulebook();
+        if known.policy.version >= version { Ok(known) } else { self.rulebook_at(conn, version).await }
+    }
+
+    async fn rulebook_at(&self, conn: &mut Conn, version: u32) -> Result<Arc<Rulebook>> {
+        let known = self.known_rulebook();
+        if known.policy.version == version {
+            return Ok(known);
+        }
+        // Only a restored backup takes the version back.
+        let (mut history, mut loaded) = if known.policy.version < version {
+            (known.history.clone(), known.policy.version)
+        } else {
+            Default::default()
+        };
+        let mut document = Document::default();
+        while loaded < version {
+            let stored = store::policies::after(conn, loaded, (version - loaded).min(64) as usize).await?;
+            stored.iter().for_each(|policy| history.add(&policy.document));
+            let last = stored.into_iter().last().with_context(|| format!("policy version {version} is missing"))?;
+            (document, loaded) = (last.document, last.version);
+        }
+        let policy = Policy::check(document, version, &known.policy.zones)
+            .map_err(|cause| anyhow!("the stored policy does not fit these zone rules: {cause}"))?;
+        let rulebook = Arc::new(Rulebook { policy, history });
+        *self.rulebook.write().expect("no one panics while holding it") = rulebook.clone();
+        Ok(rulebook)
+    }
+}
+
+pub fn now() -> Instant {
+    chrono::Utc::now().into()
+}
+
+/// Counts itself until it is dropped, however that comes about.
+struct Counted<'a>(&'a AtomicUsize);
+
+impl<'a> Counted<'a> {
+    fn among(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Ordering::SeqCst);
+        Self(count)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::SeqCst);
+    }
+}
