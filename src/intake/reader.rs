@@ -27,6 +27,8 @@ struct Route {
     /// Indexes into the mapping's sources.
     sources: SmallVec<[usize; 2]>,
     signal: Option<Name>,
+    /// Nothing reads it, and the feed does not say to ignore it.
+    is_unread: bool,
 }
 
 /// A column that some field is made from.
@@ -40,6 +42,7 @@ struct Mapping {
     sources: Vec<Source>,
     constants: Vec<(usize, Value)>,
     only_signals: Option<Vec<String>>,
+    ignored: Vec<String>,
 }
 
 impl Mapping {
@@ -58,7 +61,8 @@ impl Mapping {
                 None => {}
             }
         }
-        Self { shape, sources, constants, only_signals: feed.and_then(|feed| feed.signals.clone()) }
+        let ignored = feed.map(|feed| feed.ignore.clone()).unwrap_or_default();
+        Self { shape, sources, constants, ignored, only_signals: feed.and_then(|feed| feed.signals.clone()) }
     }
 
     fn route(&self, key: &str) -> Route {
@@ -67,7 +71,9 @@ impl Mapping {
             false => (0..self.sources.len()).filter(|at| same_column(&self.sources[*at].column, key)).collect(),
         };
         let signal = self.signal_name(key).filter(|_| sources.is_empty() || self.only_signals.is_some());
-        Route { key: key.into(), sources, signal }
+        let is_unread =
+            sources.is_empty() && !self.shape.has_signals && !self.ignored.iter().any(|name| same_column(name, key));
+        Route { key: key.into(), sources, signal, is_unread }
     }
 
     fn signal_name(&self, key: &str) -> Option<Name> {
@@ -110,7 +116,7 @@ impl Reader {
             routes: layout.csv.iter().flat_map(|csv| &csv.columns).map(|column| mapping.route(column)).collect(),
             cells: layout.csv.as_ref().map(|csv| Cells::new(csv.delimiter as u8)),
             values: vec![Value::Missing; mapping.sources.len()],
-            record: Record { shape, named, signals: Vec::new(), flaw: None, numbers },
+            record: Record { shape, named, signals: Vec::new(), unread: Vec::new(), flaw: None, numbers },
             met_two_readings: false,
             mapping,
         }
@@ -119,6 +125,7 @@ impl Reader {
     pub fn read(&mut self, raw: &str) -> &mut Record {
         self.record.named.fill(Value::Missing);
         self.record.signals.clear();
+        self.record.unread.clear();
         self.record.flaw = None;
         if raw.len() > MAX_RECORD_BYTES {
             self.record.spoil(format!("the record is {} bytes long; the limit is 64 KiB", raw.len()));
@@ -273,6 +280,9 @@ impl Reader {
             } else if self.values[source] != value {
                 self.record.spoil(format!("{} is given twice", quoted(&route.key)));
             }
+        }
+        if let Some(text) = value.text().filter(|_| route.is_unread && !value.is_blank()) {
+            self.record.unread.push((route.key.clone(), xxhash_rust::xxh3::xxh3_64(text.trim().as_bytes()) as u32));
         }
         if let Some(name) = &route.signal {
             self.record.signals.push((name.clone(), value));

@@ -94,7 +94,7 @@ fn fingerprint(record: &Record, raw: &str) -> u64 {
     if record.flaw.is_some() || record.named[..2].iter().any(|id| id.is_blank()) {
         return xxh3_64_with_seed(raw.as_bytes(), 0);
     }
-    let fields = record.named.iter().map(|value| value.text().unwrap_or_default());
+    let fields = record.named[..13].iter().map(|value| value.text().unwrap_or_default());
     fields.fold(1, |hash, text| xxh3_64_with_seed(text.as_bytes(), hash))
 }
 

@@ -46,6 +46,12 @@ pub struct InventorySection {
     pub watermark: Option<Instant>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_entity: Option<String>,
+    /// The values of a report's own `location` that are places. Accounts of different places add up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub locations: Vec<String>,
+    /// The known event types. Without it, the usual ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event_types: Option<Vec<String>>,
 }
 
 impl Default for InventorySection {
@@ -59,6 +65,8 @@ impl Default for InventorySection {
             conflict_alert_pct: 1.0,
             watermark: None,
             default_entity: None,
+            locations: Vec::new(),
+            event_types: None,
         }
     }
 }
@@ -96,6 +104,15 @@ pub struct NodeSection {
     pub timestamp_format: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ambiguous: Option<Ambiguous>,
+    /// How long after the fact this node may stamp its report. Defaults to 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub posting_lag_s: Option<u32>,
+    /// The event types of which this node is expected to confirm every movement, and never books one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub confirms: Vec<String>,
+    /// Where this node's movements happen. Accounts of different places add up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<String>,
 }
 
 /// What to do with a stamp in a repeated hour. The default holds it until another node settles it.
@@ -186,6 +203,9 @@ pub struct Feed {
     pub signals: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decimal_mark: Option<DecimalMark>,
+    /// Columns that do not tell two rows apart, such as a row number or the time of the export.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignore: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
