@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::document::*;
+use super::{Catalog, document::*};
 use crate::{
     model::{INVENTORY, MAX_ID_BYTES, Name, TELEMETRY, currency_code, quoted},
     time::{Clock, DAY, DateOrder, Day, SECOND, Zone, ZoneRules, check_format},
@@ -17,6 +17,7 @@ pub struct Policy {
     /// 0 until one is stored.
     pub version: u32,
     pub document: Document,
+    pub catalog: Catalog,
     pub zones: ZoneRules,
     pub nodes: HashMap<Name, Node>,
     pub entities: HashMap<Name, Entity>,
@@ -87,6 +88,7 @@ impl Policy {
             plants: section("plants", &document.plants, |plant| Plant::check(plant, zones))?,
             has_closed_days: document.entities.values().any(|entity| entity.closed_through.is_some()),
             unlisted_plant: Plant::check(&PlantSection::default(), zones)?,
+            catalog: Catalog::default(),
             zones: zones.clone(),
             document,
         })

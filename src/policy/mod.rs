@@ -1,10 +1,12 @@
 //! The policy: the document that admins write, and the checked form that the rules read.
 
+pub mod catalog;
 mod checked;
 mod document;
 mod history;
 mod rulebook;
 
+pub use catalog::{Catalog, Product, ProductRef};
 pub use checked::{Entity, Node, Plant, Policy, Shift};
 pub use document::*;
 pub use history::{History, LineSettings};
