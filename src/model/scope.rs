@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::Name;
 
 /// A token's `entities` claim. Without one it reaches everything.
+///
+/// Every query that lists or counts takes one, so that reading across entities has to be spelt out as [`Scope::ALL`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scope(Option<Vec<Name>>);
 
@@ -13,6 +15,19 @@ impl Scope {
 
     pub fn of(entities: Option<Vec<Name>>) -> Self {
         Self(entities)
+    }
+
+    pub fn only(entity: &str) -> Self {
+        Self(Some(vec![entity.into()]))
+    }
+
+    /// What is left of it once a filter has asked for one entity.
+    pub fn narrowed_to(&self, entity: Option<&str>) -> Self {
+        match entity {
+            Some(entity) if self.sees(entity) => Self::only(entity),
+            Some(_) => Self(Some(Vec::new())),
+            None => self.clone(),
+        }
     }
 
     pub fn is_all(&self) -> bool {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Result};
 use crate::{
-    log::{Entry, Tag},
+    log::Entry,
     model::{Name, Scope, quoted},
 };
 
@@ -54,8 +54,8 @@ impl Caller {
         self.roles.contains(&role)
     }
 
-    pub fn scope(&self) -> Option<&[Name]> {
-        self.entities.names()
+    pub fn scope(&self) -> &Scope {
+        &self.entities
     }
 
     pub fn sees(&self, entity: &str) -> bool {
@@ -67,14 +67,10 @@ impl Caller {
         entry.winner_entity.is_empty() || self.sees(&entry.winner_entity)
     }
 
-    pub fn entity_tags(&self) -> Option<Vec<i32>> {
-        self.scope().map(|entities| entities.iter().map(|entity| Tag::Entity(entity).code()).collect())
-    }
-
     pub fn require_unconfined(&self, action: &str) -> Result<()> {
-        match self.scope() {
-            None => Ok(()),
-            Some(_) => Err(Error::Forbidden(format!("{action} needs a token without an entities claim"))),
+        match self.entities.is_all() {
+            true => Ok(()),
+            false => Err(Error::Forbidden(format!("{action} needs a token without an entities claim"))),
         }
     }
 

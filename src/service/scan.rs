@@ -7,8 +7,8 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::Result;
 use crate::{
-    log::Tag,
-    model::{Id, PAGE_LINES},
+    log::{Change, Entry, Tag},
+    model::{Id, PAGE_LINES, Scope},
     store::{
         self, Conn, compute,
         pages::{PageFilter, PageTable, StoredPage},
@@ -20,8 +20,28 @@ use crate::{
 const LINES_AT_ONCE: usize = 64 * PAGE_LINES;
 const MOST_PAGES_AT_ONCE: usize = 512;
 
+/// A line of a page.
+pub trait Scanned: DeserializeOwned {
+    fn is_within(&self, scope: &Scope) -> bool;
+}
+
+impl Scanned for Entry {
+    fn is_within(&self, scope: &Scope) -> bool {
+        scope.sees(&self.entity)
+    }
+}
+
+impl Scanned for Change {
+    /// A change that moves a booking between entities concerns both.
+    fn is_within(&self, scope: &Scope) -> bool {
+        [&self.movement].into_iter().chain(self.previous.as_deref()).any(|it| scope.sees(&it.receiving_entity))
+    }
+}
+
+/// Gives no line that lies outside its scope.
 pub struct Scan {
     table: PageTable,
+    scope: Scope,
     pub filter: PageFilter,
     /// Text that a line must hold, which is far cheaper to test than to parse the line.
     needles: Vec<String>,
@@ -35,9 +55,9 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub fn new(table: PageTable, next: u64, last: u64) -> Self {
+    pub fn new(table: PageTable, scope: &Scope, next: u64, last: u64) -> Self {
         let (filter, needles, pages) = Default::default();
-        Self { table, filter, needles, next, last, pages, fetched_to: 0, pages_at_once: 2 }
+        Self { table, scope: scope.clone(), filter, needles, next, last, pages, fetched_to: 0, pages_at_once: 2 }
     }
 
     pub fn tag(&mut self, tag: Option<Tag>) {
@@ -72,7 +92,7 @@ impl Scan {
     }
 
     /// The next lines that `keep` likes, each with its act: at most `wanted`, and perhaps none before the end.
-    pub async fn step<T: DeserializeOwned>(
+    pub async fn step<T: Scanned>(
         &mut self,
         conn: &mut Conn,
         wanted: usize,
@@ -90,7 +110,10 @@ impl Scan {
                 let rest = self.rest();
                 for (number, line) in page.numbered_lines().filter(|(number, _)| rest.contains(number)) {
                     if self.may_match(line) {
-                        found.extend(Some(serde_json::from_str(line)?).filter(&keep).map(|item| (page.act, item)));
+                        let item: T = serde_json::from_str(line)?;
+                        if item.is_within(&self.scope) && keep(&item) {
+                            found.push((page.act, item));
+                        }
                     }
                     if found.len() == wanted {
                         self.next = number + 1;
@@ -111,7 +134,7 @@ impl Scan {
 
     async fn fetch(&mut self, conn: &mut Conn, wanted: usize) -> Result<()> {
         let limit = self.pages_at_once.max(wanted.min(LINES_AT_ONCE).div_ceil(PAGE_LINES));
-        self.pages = store::pages::find(conn, self.table, self.rest(), &self.filter, limit).await?.into();
+        self.pages = store::pages::find(conn, self.table, &self.scope, self.rest(), &self.filter, limit).await?.into();
         self.fetched_to = self.pages.get(limit - 1).map_or(self.last, |page| page.last);
         let fitting = LINES_AT_ONCE * self.pages.len() / self.lines_in_hand().max(1);
         self.pages_at_once = (limit * 2).min(fitting).clamp(2, MOST_PAGES_AT_ONCE);
@@ -123,7 +146,7 @@ impl Scan {
     }
 
     /// The next `wanted` lines that `keep` likes, or all that are left.
-    pub async fn take<T: DeserializeOwned>(
+    pub async fn take<T: Scanned>(
         &mut self,
         conn: &mut Conn,
         wanted: usize,

@@ -5,7 +5,7 @@ use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 use super::{App, Result, View, access::Caller, filters::days, triage::dead_letters::DeadLetterFilter};
 use crate::{
     log::{Counter, DisputeKey, Metric, Sum, TallyKey},
-    model::Name,
+    model::Scope,
     store,
     time::Day,
 };
@@ -34,12 +34,12 @@ impl View {
 
     pub(super) async fn tallies(
         &mut self,
-        entities: Option<&[Name]>,
+        scope: &Scope,
         metrics: &[Metric],
         days: RangeInclusive<Day>,
     ) -> Result<Vec<(TallyKey, Sum)>> {
         self.fold().await?;
-        Ok(store::tallies::read(&mut self.conn, metrics, days, entities).await?)
+        Ok(store::tallies::read(&mut self.conn, metrics, days, scope).await?)
     }
 
     /// The last day on which anything is booked or in dispute.
@@ -56,13 +56,13 @@ impl View {
         filter: &DeadLetterFilter,
     ) -> Result<Vec<(DisputeKey, i64)>> {
         let period = days(filter.day_from, filter.day_to);
-        let only = filter.entity.as_deref().filter(|entity| caller.sees(entity)).map(|entity| [entity.into()]);
-        let tallies = match only.as_ref().map(<[Name; 1]>::as_slice).or(caller.scope()) {
-            None => self.tallies(None, &[Metric::AllDeadLetters], period).await?,
-            entities => {
+        let scope = caller.scope().narrowed_to(filter.entity.as_deref());
+        let tallies = match scope.is_all() {
+            true => self.tallies(&scope, &[Metric::AllDeadLetters], period).await?,
+            false => {
                 // These are kept under the held record's entity and day, which may not be those that the caller sees.
-                let mut tallies = self.tallies(None, &[Metric::SharedDeadLetters], days(None, None)).await?;
-                tallies.extend(self.tallies(entities, &[Metric::DeadLetters], period).await?);
+                let mut tallies = self.tallies(&Scope::ALL, &[Metric::SharedDeadLetters], days(None, None)).await?;
+                tallies.extend(self.tallies(&scope, &[Metric::DeadLetters], period).await?);
                 tallies
             }
         };

@@ -10,11 +10,11 @@ use super::{
     Conn, Result, from_json,
     seek::{INDEXED, Seek, UNINDEXED},
     to_json,
-    types::column,
+    types::entities,
 };
 use crate::{
     log::{Dispute, DisputeKey, DisputeStatus, Head, Pair, Ruling},
-    model::{Id, Name, Reason, Stream},
+    model::{Id, Reason, Scope, Stream},
     time::{Day, HOUR, Instant},
 };
 
@@ -91,12 +91,12 @@ pub async fn by_ids(conn: &mut Conn, ids: &[Id]) -> Result<Vec<DeadLetter>> {
     query.build().fetch_all(conn).await?.into_iter().map(dead_letter).collect()
 }
 
-/// The first `limit` entries among `ids` that pass the filter and have a side in one of `entities`.
-/// With `entities`, an entry of several is not held to the filter's nodes, entity and days: it may be seen otherwise.
+/// The first `limit` entries among `ids` that pass the filter and have a side in `scope`.
+/// For a confined scope, an entry of several entities is not held to the filter's nodes, entity and days: it may be seen otherwise.
 pub async fn list(
     conn: &mut Conn,
     filter: &DeadLetterFilter,
-    entities: Option<&[Name]>,
+    scope: &Scope,
     ids: RangeInclusive<u64>,
     limit: usize,
 ) -> Result<Vec<DeadLetter>> {
@@ -105,7 +105,7 @@ pub async fn list(
         compare(query, "sku_id =", filter.sku_id.as_deref());
         compare(query, "asn_id =", filter.asn_id.as_deref());
         compare(query, "device_id =", filter.device_id.as_deref());
-        let only_day = filter.day_from.filter(|day| filter.day_to == Some(*day) && entities.is_none());
+        let only_day = filter.day_from.filter(|day| filter.day_to == Some(*day) && scope.is_all());
         compare(query, "day =", only_day);
         // Without statistics a status looks as rare as these, so the rest is then kept from the indexes.
         let is_narrow = [&filter.sku_id, &filter.asn_id, &filter.device_id].into_iter().any(Option::is_some);
@@ -133,7 +133,7 @@ pub async fn list(
             }
             (None, None) => {}
         }
-        if let Some(entities) = entities.map(|names| column(names, Name::as_str)) {
+        if let Some(entities) = entities(scope) {
             query.push(" AND entity = ANY(").push_bind(&entities);
             query.push(") OR entities IS NOT NULL AND entities::jsonb ?| ").push_bind(&entities);
         }
@@ -152,9 +152,9 @@ fn compare<'v>(
     }
 }
 
-/// Keeps to entries that have every side in one of `entities`.
-fn wholly_within(query: &mut QueryBuilder<Postgres>, entities: Option<&[Name]>) {
-    if let Some(entities) = entities.map(|names| column(names, Name::as_str)) {
+/// Keeps to entries that have every side in `scope`.
+fn wholly_within(query: &mut QueryBuilder<Postgres>, scope: &Scope) {
+    if let Some(entities) = entities(scope) {
         query.push(" AND entity = ANY(").push_bind(&entities);
         query.push(") AND (entities IS NULL OR entities::jsonb <@ to_jsonb(").push_bind(&entities).push("::text[]))");
     }
@@ -165,7 +165,7 @@ pub async fn example(
     conn: &mut Conn,
     Pair(first, second): &Pair,
     gap_s: i32,
-    entities: Option<&[Name]>,
+    scope: &Scope,
     head: &Head,
 ) -> Result<Option<DeadLetter>> {
     let seek = Seek { select: SELECT, key: "dlq_id", keys: 1..=head.disputes, window: FIRST_WINDOW, limit: 1 };
@@ -176,20 +176,20 @@ pub async fn example(
             query.push("(").separated(", ").push_bind(source.as_str()).push_bind(partner.as_str()).push_bind(gap_s);
             query.push(close);
         }
-        wholly_within(query, entities);
+        wholly_within(query, scope);
     });
     rows.await?.pop().map(dead_letter).transpose()
 }
 
 /// Counts, by pair and day, the disputes between nodes whose earliest or latest record is within an hour of `at`.
-pub async fn count_around(conn: &mut Conn, at: Instant, entities: Option<&[Name]>) -> Result<Vec<(Pair, Day, i64)>> {
+pub async fn count_around(conn: &mut Conn, at: Instant, scope: &Scope) -> Result<Vec<(Pair, Day, i64)>> {
     let mut query = QueryBuilder::new("SELECT source, partner, day, count(*) FROM dead_letters WHERE day BETWEEN ");
     query.push_bind(at.utc_day() - 1).push(" AND ").push_bind(at.utc_day() + 1);
     query.push(" AND status <> 'cleared' AND source <> partner AND (false");
     for end in ["earliest", "latest"] {
         query.push(format_args!(" OR {end} BETWEEN ")).push_bind(at - HOUR).push(" AND ").push_bind(at + HOUR);
     }
-    wholly_within(query.push(")"), entities);
+    wholly_within(query.push(")"), scope);
     let rows: Vec<(String, String, Day, i64)> =
         query.push(" GROUP BY 1, 2, 3").build_query_as().fetch_all(conn).await?;
     Ok(rows.into_iter().map(|(one, other, day, count)| (Pair::of(&one.into(), &other.into()), day, count)).collect())

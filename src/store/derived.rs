@@ -11,7 +11,7 @@ use sqlx::{
 use super::{Conn, Result, bundle, log, pages::PageTable, tallies};
 use crate::{
     log::{DerivedRow, Head, Metric, Page, Tallies},
-    model::{Id, plain},
+    model::{Id, Scope, plain},
     telemetry::{Segment, device_of},
     time::{Day, Instant},
 };
@@ -60,7 +60,9 @@ pub async fn read_changing(
     });
     tail.await?;
     let mut counts = Tallies::default();
-    counts.merge(tallies::read(&mut snapshot, metrics, Instant::MIN.utc_day()..=Instant::MAX.utc_day(), None).await?);
+    counts.merge(
+        tallies::read(&mut snapshot, metrics, Instant::MIN.utc_day()..=Instant::MAX.utc_day(), &Scope::ALL).await?,
+    );
     for deltas in sqlx::query_scalar::<_, Vec<u8>>("SELECT deltas FROM tally_tail").fetch_all(&mut *snapshot).await? {
         counts.merge_encoded(&deltas).map_err(super::damaged)?;
     }

@@ -6,8 +6,8 @@ use sqlx::{FromRow, QueryBuilder, postgres::types::PgRange};
 
 use super::{Conn, Result, seek::Seek};
 use crate::{
-    log::Page,
-    model::{Id, PAGE_LINES},
+    log::{Page, Tag},
+    model::{Id, PAGE_LINES, Scope},
     time::{Day, Instant},
 };
 
@@ -34,7 +34,6 @@ impl PageTable {
 #[derive(Clone, Default)]
 pub struct PageFilter {
     pub all_tags: Vec<i32>,
-    pub any_tag: Option<Vec<i32>>,
     pub days: Option<RangeInclusive<Day>>,
     pub instants: Option<RangeInclusive<Instant>>,
 }
@@ -55,10 +54,11 @@ impl StoredPage {
     }
 }
 
-/// The first `limit` pages that hold any of the lines numbered `lines` and pass the filter.
+/// The first `limit` pages that hold any of the lines numbered `lines`, hold something in `scope` and pass the filter.
 pub async fn find(
     conn: &mut Conn,
     table: PageTable,
+    scope: &Scope,
     lines: RangeInclusive<u64>,
     filter: &PageFilter,
     limit: usize,
@@ -70,13 +70,14 @@ pub async fn find(
         return Ok(Vec::new());
     }
     let (select, keys) = (&table.select(), lines.start().saturating_sub(PAGE_LINES as u64 - 1)..=*lines.end());
+    let entities: Option<Vec<i32>> = scope.names().map(|names| names.iter().map(|it| Tag::Entity(it).code()).collect());
     let seek = Seek { select, key: "first", keys, window: 64 * PAGE_LINES as u64, limit };
     let rows = seek.rows(conn, |query| {
         query.push(" AND last >= ").push_bind(*lines.start() as i64);
         if !filter.all_tags.is_empty() {
             query.push(" AND tags @> ").push_bind(&filter.all_tags);
         }
-        if let Some(tags) = &filter.any_tag {
+        if let Some(tags) = &entities {
             query.push(" AND tags && ").push_bind(tags);
         }
         if let Some(only) = filter.instants.as_ref().filter(|instants| instants.start() == instants.end()) {

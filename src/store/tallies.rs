@@ -6,10 +6,13 @@ use foldhash::HashMap;
 use sqlx::{Connection, Row, postgres::PgRow};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Conn, Result, damaged, from_json, to_json, types::column};
+use super::{
+    Conn, Result, damaged, from_json, to_json,
+    types::{column, entities},
+};
 use crate::{
     log::{Counter, Metric, Sum, Tallies, TallyKey},
-    model::Name,
+    model::Scope,
     time::Day,
 };
 
@@ -55,7 +58,7 @@ pub async fn read(
     conn: &mut Conn,
     metrics: &[Metric],
     days: RangeInclusive<Day>,
-    entities: Option<&[Name]>,
+    scope: &Scope,
 ) -> Result<Vec<(TallyKey, Sum)>> {
     let query = "
         SELECT day, entity, counter, count, quantity FROM tallies
@@ -63,7 +66,7 @@ pub async fn read(
           AND (count <> 0 OR quantity <> 0)
         ORDER BY day";
     let query = sqlx::query(query).bind(column(metrics, <&str>::from)).bind(days.start()).bind(days.end());
-    let rows: Vec<PgRow> = query.bind(entities.map(|names| column(names, Name::as_str))).fetch_all(conn).await?;
+    let rows: Vec<PgRow> = query.bind(entities(scope)).fetch_all(conn).await?;
     // Most counters come again on every day.
     let mut counters: HashMap<&str, Counter> = HashMap::default();
     let tallies = rows.iter().map(|row| {
@@ -81,10 +84,10 @@ pub async fn read(
 }
 
 /// The last day on which anything is booked or in dispute.
-pub async fn last_day(conn: &mut Conn, entities: Option<&[Name]>) -> Result<Option<Day>> {
+pub async fn last_day(conn: &mut Conn, scope: &Scope) -> Result<Option<Day>> {
     let query = "
         SELECT max((SELECT max(day) FROM tallies
                     WHERE tallies.metric = wanted.metric AND count > 0 AND ($1::text[] IS NULL OR entity = ANY($1))))
         FROM (VALUES ('booked'), ('disputed')) AS wanted (metric)";
-    sqlx::query_scalar(query).bind(entities.map(|names| column(names, Name::as_str))).fetch_one(conn).await
+    sqlx::query_scalar(query).bind(entities(scope)).fetch_one(conn).await
 }

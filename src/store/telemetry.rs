@@ -4,10 +4,13 @@ use futures_util::TryStreamExt;
 use itertools::Itertools;
 use sqlx::Row;
 
-use super::{Conn, Result, rows, types::column};
+use super::{
+    Conn, Result, rows,
+    types::{column, entities},
+};
 use crate::{
     log::Hash,
-    model::{Id, Name},
+    model::{Id, Scope},
     telemetry::{Device, Segment, Span},
     time::Instant,
 };
@@ -131,12 +134,12 @@ pub async fn add_devices(conn: &mut Conn, devices: &[Device]) -> Result<()> {
 }
 
 /// Devices after `after` in order, of these plants or of all.
-pub async fn devices(conn: &mut Conn, plants: Option<&[Name]>, after: &Device, limit: usize) -> Result<Vec<Device>> {
+pub async fn devices(conn: &mut Conn, scope: &Scope, after: &Device, limit: usize) -> Result<Vec<Device>> {
     let query = "SELECT plant_id, device_id FROM telemetry_devices
                  WHERE (plant_id, device_id) > ($1, $2) AND ($3::text[] IS NULL OR plant_id = ANY($3))
                  ORDER BY 1, 2 LIMIT $4";
     let query = sqlx::query_as(query).bind(after.plant.as_str()).bind(after.id.as_str());
-    let query = query.bind(plants.map(|plants| column(plants, Name::as_str))).bind(limit as i64);
+    let query = query.bind(entities(scope)).bind(limit as i64);
     let rows: Vec<(String, String)> = query.fetch_all(conn).await?;
     Ok(rows.into_iter().map(|(plant, id)| Device { plant: plant.into(), id: id.into() }).collect_vec())
 }

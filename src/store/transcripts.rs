@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     log::{Part, RawPage},
-    model::Id,
+    model::{Id, Scope},
 };
 
 const ACTS_AT_ONCE: i64 = 500;
@@ -105,7 +105,8 @@ impl Lines {
         loop {
             if self.pages.is_empty() && self.next <= until {
                 let (lines, all) = (self.next..=until.min(self.next + LINES_AT_ONCE - 1), i32::MAX as usize);
-                self.pages = pages::find(conn, self.table, lines, &PageFilter::default(), all).await?.into();
+                self.pages =
+                    pages::find(conn, self.table, &Scope::ALL, lines, &PageFilter::default(), all).await?.into();
                 self.next = self.pages.back().map_or(until, |page| page.last) + 1;
             }
             match self.pages.pop_front_if(|page| page.act <= act) {

@@ -9,7 +9,7 @@ use sqlx::{
 };
 
 use crate::{
-    model::Id,
+    model::{Id, Scope},
     time::{Day, Instant},
 };
 
@@ -53,4 +53,9 @@ pub fn column<'r, R: 'r, T>(rows: impl IntoIterator<Item = &'r R>, value: impl F
 /// Empty text is stored as NULL.
 pub fn given(text: &str) -> Option<&str> {
     Some(text).filter(|text| !text.is_empty())
+}
+
+/// A scope's names as a `text[]` parameter, which is null if it reaches everything.
+pub fn entities(scope: &Scope) -> Option<Vec<&str>> {
+    scope.names().map(|names| names.iter().map(|name| name.as_str()).collect())
 }

@@ -126,7 +126,7 @@ impl View {
 
     /// Those of these dead letters that have a side outside the caller's entities.
     async fn partly_hidden(&mut self, caller: &Caller, ids: &[Id]) -> Result<HashSet<Id>> {
-        if caller.scope().is_none() || ids.is_empty() {
+        if caller.scope().is_all() || ids.is_empty() {
             return Ok(HashSet::default());
         }
         let disputes = store::dead_letters::by_ids(&mut self.conn, ids).await?.into_iter().map(|letter| letter.dispute);

@@ -94,7 +94,7 @@ impl AuditFilter {
     }
 
     pub fn scan(&self, caller: &Caller, seqs: &RangeInclusive<u64>) -> Scan {
-        let mut scan = Scan::new(PageTable::Entries, *seqs.start(), *seqs.end());
+        let mut scan = Scan::new(PageTable::Entries, caller.scope(), *seqs.start(), *seqs.end());
         scan.tag(self.event_type.as_deref().map(Tag::EventType));
         scan.tag(self.node.as_deref().map(Tag::Source));
         scan.tag(self.device_id.as_deref().map(Tag::Device));
@@ -111,7 +111,6 @@ impl AuditFilter {
         scan.field("kind", self.kind.filter(|kind| *kind != EntryKind::Report));
         scan.field("entity", self.entity.as_ref().filter(|entity| !entity.is_empty()));
         scan.fiscal_days(self.days());
-        scan.filter.any_tag = caller.entity_tags();
         scan
     }
 }

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use crate::{
     log::{Counts, Entry, EntryKind, Precision},
-    model::{Id, Reason, Status},
+    model::{Id, Reason, Scope, Status},
     service::{
         App, Error, Result,
         access::{Caller, Role},
@@ -102,7 +102,8 @@ pub async fn look_up(app: &App, caller: &Caller, id: Id) -> Result<BatchAnswer> 
     let act = act.filter(|act| act.actor == caller.sub && caller.has(Role::Ingest));
     let not_found = || Error::NotFound(format!("this token's subject sent no batch {id}"));
     let (counts, entries) = act.and_then(|act| Some((act.batch()?.counts, act.entries))).ok_or_else(not_found)?;
-    let mut scan = Scan::new(PageTable::Entries, id.0, id.0 + entries - 1);
+    // An answer is given whole or not at all.
+    let mut scan = Scan::new(PageTable::Entries, &Scope::ALL, id.0, id.0 + entries - 1);
     let mut results = Vec::new();
     while !scan.is_done() {
         let is_arrival = |entry: &Entry| entry.kind != EntryKind::Status;

@@ -292,7 +292,7 @@ pub async fn count_refusal(app: &App, caller: &Caller, stream: Stream, refusal: 
         return;
     }
     let mut tallies = Tallies::default();
-    let entity = caller.scope().filter(|entities| entities.len() == 1).map_or("", |entities| &entities[0]);
+    let entity = caller.scope().names().filter(|entities| entities.len() == 1).map_or("", |entities| &entities[0]);
     tallies.count(
         now().utc_day(),
         entity,

@@ -104,10 +104,9 @@ async fn read(app: &App, caller: &Caller, filter: &ChangeFilter, paging: &Paging
     let is_visible = |movement: &Movement| {
         caller.sees(&movement.receiving_entity) && passes(entity, movement.receiving_entity.as_str())
     };
-    let mut scan = Scan::new(PageTable::Changes, after + 1, view.head.changes);
+    let mut scan = Scan::new(PageTable::Changes, caller.scope(), after + 1, view.head.changes);
     scan.tag(entity.map(Tag::Entity));
     scan.field("receiving_entity", entity);
-    scan.filter.any_tag = caller.entity_tags();
     let concerns = |change: &Change| is_visible(&change.movement) || change.previous.as_deref().is_some_and(is_visible);
     let mut found = scan.take(&mut view.conn, limit + 1, concerns).await?;
     let has_more = found.len() > limit;

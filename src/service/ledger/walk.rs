@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::movements::{MovementFilter, Position};
 use crate::{
     log::{CURRENT_DAY, Change, ChangeKind, Counter, Metric, Movement, STRETCH_CHANGES, Tag, changes_of_stretch},
-    model::{Id, LineId},
+    model::{Id, LineId, Scope},
     service::{
         Result, View,
         access::Caller,
@@ -58,7 +58,7 @@ impl<'c> Sought<'c> {
     }
 
     fn scan(&self, first: u64, last: u64) -> Scan {
-        let (filter, mut scan) = (&self.filter, Scan::new(PageTable::Changes, first, last));
+        let (filter, mut scan) = (&self.filter, Scan::new(PageTable::Changes, self.caller.scope(), first, last));
         scan.tag(filter.event_type.as_deref().map(Tag::EventType));
         scan.tag(filter.receiving_entity.as_deref().map(Tag::Entity));
         scan.tag(filter.winner_node.as_deref().map(Tag::Source));
@@ -70,7 +70,6 @@ impl<'c> Sought<'c> {
         scan.field("event_ts", filter.event_ts);
         scan.field("instant_key", filter.instant_key);
         scan.fiscal_days(self.days.clone());
-        scan.filter.any_tag = self.caller.entity_tags();
         let of_keys = self.instant_keys.as_ref().map(|keys| *keys.start()..=*keys.end() + LONGEST_TOLERANCE);
         scan.filter.instants = self.instants.clone().or(of_keys);
         scan
@@ -162,7 +161,7 @@ fn placed(changes: Vec<(Id, Change)>) -> Vec<(Place, Movement)> {
 impl View {
     /// The line on which the movement was booked.
     pub async fn line_of(&mut self, id: Id) -> Result<Option<LineId>> {
-        let mut scan = Scan::new(PageTable::Changes, id.0, id.0.min(self.head.changes));
+        let mut scan = Scan::new(PageTable::Changes, &Scope::ALL, id.0, id.0.min(self.head.changes));
         let found = scan.take(&mut self.conn, 1, |change: &Change| change.movement.movement_id == id).await?;
         Ok(found.first().map(|(_, first)| LineId::new(&first.movement.sku_id, &first.movement.asn_id)))
     }
@@ -174,7 +173,7 @@ impl View {
         changes: RangeInclusive<u64>,
         position: Position,
     ) -> Result<VecDeque<RangeInclusive<u64>>> {
-        let standing = self.tallies(Some(&[node.into()]), &[Metric::Standing], CURRENT_DAY..=CURRENT_DAY).await?;
+        let standing = self.tallies(&Scope::only(node), &[Metric::Standing], CURRENT_DAY..=CURRENT_DAY).await?;
         let standing = standing.into_iter().filter_map(|(key, _)| match key.counter {
             Counter::Standing { stretch } => Some(stretch),
             _ => None,

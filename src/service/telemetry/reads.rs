@@ -79,18 +79,10 @@ pub struct DeviceView {
     pub last_ts: Option<Instant>,
 }
 
-/// The plants that a list covers. `None` is all.
-fn plants(caller: &Caller, plant: Option<&str>) -> Option<Vec<Name>> {
-    match plant {
-        Some(plant) => Some(Vec::from_iter(caller.sees(plant).then(|| plant.into()))),
-        None => caller.scope().map(<[Name]>::to_vec),
-    }
-}
-
 pub async fn devices(app: Arc<App>, caller: Caller, filter: DeviceFilter, paging: Paging) -> Result<Page<DeviceView>> {
     let (mut view, after) = (app.read().await?, paging.key("devices")?.unwrap_or_default());
-    let plants = plants(&caller, filter.plant_id.as_deref());
-    let found = store::telemetry::devices(&mut view.conn, plants.as_deref(), &after, paging.limit() + 1).await?;
+    let plants = caller.scope().narrowed_to(filter.plant_id.as_deref());
+    let found = store::telemetry::devices(&mut view.conn, &plants, &after, paging.limit() + 1).await?;
     let page = Page::cut(found, paging.limit(), "devices", Device::clone);
     let keys: Vec<_> = page.items.iter().map(Device::key).collect();
     let mut in_tail: HashMap<Device, Option<Instant>> =
@@ -162,7 +154,7 @@ async fn list<R: Report>(
 ) -> Result<Page<R::Item>> {
     let within = |at: Instant| at.clamp(MEASURED_FROM, Instant::MAX - 7 * DAY);
     let (from, to) = (within(filter.from.unwrap_or(Instant::MIN)), filter.to.unwrap_or(Instant::MAX));
-    let plants = plants(caller, filter.plant_id.as_deref());
+    let plants = caller.scope().narrowed_to(filter.plant_id.as_deref());
     let only = match (filter.plant_id, filter.device_id) {
         (Some(plant), Some(id)) => Some(Device { plant: plant.into(), id: id.into() }),
         (None, Some(_)) => return Err(Error::Malformed("query parameter plant_id: device_id needs it".into())),
@@ -175,13 +167,13 @@ async fn list<R: Report>(
     while !found.is_full() {
         if waiting.is_empty() && only.is_none() {
             let after = found.devices.last().cloned().unwrap_or_default();
-            waiting = store::telemetry::devices(&mut view.conn, plants.as_deref(), &after, 256).await?.into();
+            waiting = store::telemetry::devices(&mut view.conn, &plants, &after, 256).await?.into();
         }
         let Some(device) = waiting.pop_front() else { break };
         found.devices.push(device.clone());
         let after = resumed.as_ref().filter(|(last, _)| *last == device).map(|(_, position)| *position);
         let start = after.map_or(from, |(at, _)| at.max(from));
-        if start < to && plants.as_ref().is_none_or(|plants| plants.contains(&device.plant)) {
+        if start < to && plants.sees(&device.plant) {
             let report = report(device.clone(), view.rulebook.policy.plant(&device.plant), within(start)..to);
             run(&mut view, &device, report, after, &mut found).await?;
         }

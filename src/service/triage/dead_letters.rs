@@ -238,7 +238,7 @@ impl View {
         letters: &[DeadLetter],
     ) -> Result<HashSet<(LineId, Name)>> {
         let mut shared = HashSet::default();
-        if caller.scope().is_none() {
+        if caller.scope().is_all() {
             return Ok(shared);
         }
         let with_watermark = letters.iter().map(|letter| &letter.dispute).filter(|it| it.watermark.is_some());

@@ -7,7 +7,7 @@ use super::{RepairFilter, Sweep};
 use crate::{
     inventory::{Line, Report, Verdict},
     log::{Action, Entry, EntryKind, Tag},
-    model::{Id, LineId},
+    model::{Id, LineId, Scope},
     service::{Result, View, filters::passes, scan::Scan},
     store::{self, pages::PageTable},
 };
@@ -50,7 +50,7 @@ pub async fn select(view: &mut View, sweep: &mut Sweep, repair_id: Id) -> Result
     } else {
         // The audit has the reports in the order that their raw records are stored in. A line is taken whole, at the
         // entry that put its first selected report there.
-        let mut scan = Scan::new(PageTable::Entries, sweep.next.max(*arrived.start()), sweep.as_of);
+        let mut scan = Scan::new(PageTable::Entries, &Scope::ALL, sweep.next.max(*arrived.start()), sweep.as_of);
         scan.tag(filter.source_node.as_deref().map(Tag::Source));
         let files = |entry: &Entry| {
             matches!(entry.kind, EntryKind::Report | EntryKind::Refiled)

@@ -196,7 +196,7 @@ impl Job {
     /// A confined token sees only repairs that were confined at least as much.
     fn is_visible_to(&self, caller: &Caller) -> bool {
         let is_within = |entities: &[crate::model::Name]| entities.iter().all(|entity| caller.sees(entity));
-        caller.entities.is_all() || self.sweep.caller.scope().is_some_and(is_within)
+        caller.entities.is_all() || self.sweep.caller.scope().names().is_some_and(is_within)
     }
 }
 

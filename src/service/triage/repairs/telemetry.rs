@@ -7,7 +7,7 @@ use super::{Effects, RepairFilter, Sweep};
 use crate::{
     engine::{read_each, telemetry::Rereader},
     log::{Act, Action, Entry, EntryKind, StoredRecords, Tag},
-    model::{Id, RecordRef, Stream},
+    model::{Id, RecordRef, Scope, Stream},
     policy::{Document, Policy, Rulebook},
     service::{Result, View, filters::passes, scan::Scan},
     store::{self, pages::PageTable},
@@ -73,7 +73,7 @@ pub async fn select(view: &mut View, sweep: &mut Sweep, repair_id: Id, effects: 
 /// Moves the sweep past the telemetry batches that it returns.
 async fn next_batches(view: &mut View, sweep: &mut Sweep) -> Result<Vec<Act>> {
     let (arrived, plant) = (sweep.arrivals(view).await?, sweep.filter.plants().next().map(String::as_str));
-    let mut scan = Scan::new(PageTable::Entries, sweep.next_reading.max(*arrived.start()), *arrived.end());
+    let mut scan = Scan::new(PageTable::Entries, &Scope::ALL, sweep.next_reading.max(*arrived.start()), *arrived.end());
     scan.tag(Some(Tag::Kind(EntryKind::Batch)));
     scan.tag(plant.map(Tag::Source));
     let is_batch = |entry: &Entry| entry.kind == EntryKind::Batch && passes(plant, entry.source.as_str());
