@@ -108,7 +108,9 @@ export async function overviewPage(params) {
         note: `${number(total("cleared"))} cleared, ${number(total("resolved"))} ruled on`,
       },
     ]),
-    summary && open > 0 && card({ title: "Largest causes" }, await causeList(summary.causes.slice(0, MOST_CAUSES))),
+    summary &&
+      open > 0 &&
+      card({ title: "Largest causes" }, await causeList(summary.causes.slice(0, MOST_CAUSES), days)),
     columns(
       card(
         {

@@ -148,7 +148,7 @@ export async function queuePage(params) {
     : empty("The queue is empty", "Every record is counted, or has been ruled on.");
   const [list, causes] = await Promise.all([
     pagedTable(load, [...(ticks ? [ticks.column] : []), ...COLUMNS, ...(status === "any" ? [STATUS] : [])], nothing),
-    isOpen && summary && summary.total > 0 && causeList(summary.causes.slice(0, 2)),
+    isOpen && summary && summary.total > 0 && causeList(summary.causes.slice(0, 2), params),
   ]);
   const title = summary ? counted(summary.total, `${status} entry`, `${status} entries`) : "Entries";
   return [

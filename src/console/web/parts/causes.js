@@ -8,12 +8,18 @@ import { zoneClock } from "../lib/zones.js";
 import { actions, button, link, reasonLabel } from "./basics.js";
 import { openZoneChange, openZoneRequest } from "./zone.js";
 
+/** @import { Query } from "../lib/route.js" */
+
 /** @type {Api<"FailureReason">[]} */
 const MENDED_BY_POLICY = ["UNPARSEABLE_TIMESTAMP", "UNKNOWN_TIMEZONE", "MISSING_SOURCE_NODE", "UNKNOWN_ENTITY"];
 
-/** @param {Api<"Cause">} cause */
-const entriesOf = ({ node, partner, failure_reason }) =>
-  partner && partner !== node ? { node, partner } : { node, failure_reason };
+/**
+ * The queue's filters for the entries that a cause counted.
+ * @param {Api<"Cause">} cause
+ * @param {Query} within The filters of the summary that named it.
+ */
+const entriesOf = ({ node, partner, failure_reason }, within = {}) =>
+  partner && partner !== node ? { ...within, node, partner } : { ...within, node, failure_reason };
 
 /**
  * @param {Api<"Cause">} cause
@@ -34,16 +40,22 @@ export async function nextStep(cause, isFirst) {
   const side = examples.items[0]?.candidates.find((it) => it.source_node === node);
   if (!side?.event_ts || !stored.policy.nodes[node]) return null;
   const evidence = { offset, at: Date.parse(side.event_ts), entity: side.receiving_entity };
-  if (zoneClock(stored.policy.nodes[node].timezone)?.(evidence.at) !== side.utc_offset_s) {
-    return may("analyst") && link("Preview the repair", "preview", { source_node: node }, style);
-  }
-  return may("admin")
+  /** @param {import("../lib/dom.js").Attributes} look */
+  const preview = (look) => may("analyst") && link("Preview the repair", "preview", { source_node: node }, look);
+  const offsetNow = zoneClock(stored.policy.nodes[node].timezone)?.(evidence.at);
+  if (offsetNow === offset) return preview(style);
+  const change = may("admin")
     ? button("Put the zone right", () => openZoneChange(node, stored, evidence), style)
     : button("Ask an admin to fix the zone", () => openZoneRequest(node, cause.diagnosis, stored, evidence), style);
+  // A browser does not know Windows' zone names, so such a zone may have been put right already.
+  return offsetNow === undefined ? actions(change, preview({ class: "button" })) : change;
 }
 
-/** @param {Api<"Cause">[]} causes */
-export async function causeList(causes) {
+/**
+ * @param {Api<"Cause">[]} causes
+ * @param {Query} within The filters of the summary that named them.
+ */
+export async function causeList(causes, within) {
   const steps = await Promise.all(causes.map((cause, at) => nextStep(cause, at === 0)));
   const items = causes.map((cause, at) =>
     h(
@@ -51,7 +63,7 @@ export async function causeList(causes) {
       {},
       h("b", {}, number(cause.count)),
       h("div", {}, h("p", {}, `${cause.diagnosis}.`), reasonLabel(cause.failure_reason)),
-      actions(steps[at], link("Show entries", "queue", entriesOf(cause), { class: "button quiet" })),
+      actions(steps[at], link("Show entries", "queue", entriesOf(cause, within), { class: "button quiet" })),
     ),
   );
   return h("ul", { class: "causes" }, items);
