@@ -13,6 +13,7 @@ mod inventory;
 mod oidc;
 mod openapi;
 mod private_postgres;
+mod releases;
 mod submit;
 mod telemetry;
 mod telemetry_triage;

@@ -9,6 +9,7 @@
 
 mod client;
 mod database;
+mod release;
 mod server;
 
 use std::{
@@ -19,6 +20,7 @@ use std::{
 
 pub use client::{Client, Reply, Request, token};
 pub use database::{Database, Session, citus_workers, with_database};
+pub use release::Release;
 use serde_json::{Value, json};
 pub use server::{Finished, Launch, Server};
 use tempfile::TempDir;
