@@ -1,6 +1,6 @@
 use std::{
     fs::{self, File},
-    io::{self, BufReader, Read},
+    io::{self, BufReader, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -10,9 +10,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::settings::Settings;
 use crate::{
-    log::Checkpoint,
+    log::{Checkpoint, release_with},
     time::ZoneRules,
-    verify::{Finding, Verified, Verifier},
+    verify::{Finding, OlderEntries, Verified, Verifier},
 };
 
 /// The chain is intact, but the decisions need other zone rules or another release.
@@ -20,7 +20,7 @@ const OTHER_VERSION: u8 = 3;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: 0 verified, 1 differs or could not be read, 3 made with other zone rules or rules."
+    after_help = "Exit status: 0 verified, 1 differs or could not be read, 3 intact, but made in part under older rules or other zone rules."
 )]
 pub struct Args {
     /// A checkpoint that you kept, from GET /v1/audit/checkpoint
@@ -29,6 +29,9 @@ pub struct Args {
     /// An export, from GET /v1/audit/export, or - for standard input. Without it, --database-url is read
     #[arg(long, value_name = "FILE")]
     export: Option<PathBuf>,
+    /// A checkpoint up to which you have verified the log before, with the release that had its older rules
+    #[arg(long, value_name = "CHECKPOINT")]
+    verified: Option<PathBuf>,
     /// The key that must have signed the checkpoint, in hex
     #[arg(long, value_name = "KEY")]
     public_key: Option<String>,
@@ -38,8 +41,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
-    let checkpoint =
-        read_checkpoint(&args.checkpoint).with_context(|| format!("the checkpoint {}", args.checkpoint.display()))?;
+    let checkpoint = read_checkpoint(&args.checkpoint)?;
+    let verified = args.verified.as_deref().map(read_checkpoint).transpose()?;
     let key = &checkpoint.public_key;
     anyhow::ensure!(
         args.public_key.as_ref().is_none_or(|known| known.eq_ignore_ascii_case(key)),
@@ -49,7 +52,7 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     for dir in &args.tzdbs {
         zones.push(ZoneRules::from_dir(dir)?);
     }
-    let verifier = Verifier { checkpoint: &checkpoint, zones: &zones };
+    let verifier = Verifier { checkpoint: &checkpoint, verified: verified.as_ref(), zones: &zones };
     let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_bar} {percent}% {eta} left")?);
     let outcome = match (&args.export, &settings.database_url) {
         (Some(path), _) => {
@@ -71,11 +74,13 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     bar.finish_and_clear();
     match outcome {
         Ok(verified) => {
-            report(&verified, &checkpoint, args.export.is_none());
-            Ok(ExitCode::SUCCESS)
+            // A reader that has seen enough, such as `head`, changes nothing about the outcome.
+            let _ = io::stdout().write_all(report(&verified, &checkpoint, args.export.is_none()).as_bytes());
+            let _ = io::stderr().write_all(verified.undecided.iter().map(how_to_decide).collect::<String>().as_bytes());
+            Ok(if verified.undecided.is_empty() { ExitCode::SUCCESS } else { OTHER_VERSION.into() })
         }
-        Err(finding @ Finding::OtherVersion { .. }) => {
-            eprintln!("dateline: {finding}");
+        Err(finding @ Finding::OtherZones { .. }) => {
+            let _ = writeln!(io::stderr(), "dateline: {finding}");
             Ok(OTHER_VERSION.into())
         }
         Err(Finding::Failed(error)) => Err(error),
@@ -84,20 +89,33 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
 }
 
 fn read_checkpoint(path: &Path) -> anyhow::Result<Checkpoint> {
-    Ok(serde_json::from_str(&encoding_rs::UTF_8.decode(&fs::read(path)?).0)?)
+    let read = || anyhow::Ok(serde_json::from_str(&encoding_rs::UTF_8.decode(&fs::read(path)?).0)?);
+    read().with_context(|| format!("the checkpoint {}", path.display()))
 }
 
-fn report(verified: &Verified, checkpoint: &Checkpoint, is_database: bool) {
-    let Verified { entries, records, movements, rulings, repair_steps, other_versions } = verified;
+fn report(verified: &Verified, checkpoint: &Checkpoint, is_database: bool) -> String {
+    let Verified { entries, records, movements, rulings, repair_steps, last_older_seq, .. } = verified;
     let Checkpoint { seq, signed_at, public_key, .. } = checkpoint;
-    println!("Verified {entries} entries.");
-    println!("The first {seq} are those that key {public_key} signed at {signed_at}.");
-    println!("Every decision follows from {records} raw records, {rulings} rulings and {repair_steps} repair steps.");
-    println!(
-        "They leave {movements} movements booked{}.",
-        if is_database { ", and the database serves just that" } else { "" }
+    let outcome = if verified.undecided.is_empty() { "Verified" } else { "The chain is intact through all" };
+    let since = if *last_older_seq > 0 { format!(" after entry {last_older_seq}") } else { String::new() };
+    let served = if is_database { ", and the database serves just that" } else { "" };
+    let mut report = format!(
+        "{outcome} {entries} entries.\n\
+         The first {seq} are those that key {public_key} signed at {signed_at}.\n\
+         Every decision{since} follows from {records} raw records, {rulings} rulings and {repair_steps} repair steps.\n\
+         They leave {movements} movements booked{served}.\n"
     );
-    for other in other_versions {
-        println!("Note: the outcome is the same, although {}.", other.split(';').next().unwrap_or(other));
+    for other in &verified.other_versions {
+        report += &format!("Note: the outcome is the same, although {}.\n", other.split(';').next().unwrap_or(other));
     }
+    report
+}
+
+fn how_to_decide(&OlderEntries { rules_version, first, last }: &OlderEntries) -> String {
+    let release = release_with(rules_version);
+    format!(
+        "dateline: entries {first} to {last} were made under rules version {rules_version} and were not decided again. \
+         dateline {release} does that: give it /v1/audit/checkpoint?rules_version={rules_version} and \
+         /v1/audit/export?seq_to={last}, then name that checkpoint here with --verified\n"
+    )
 }

@@ -131,7 +131,7 @@ pub async fn execute(
             let (timelines, mut archive) = state.readings().await?;
             repaired = telemetry::Posting::new(&mut draft, policy, timelines, &mut archive).repair(steps, read).await?;
         }
-        (Action::Policy(_) | Action::Rates(_) | Action::Note, Input::Note(entry)) if entry.is_a_mere_note() => {
+        (action, Input::Note(entry)) if action.changes_no_record() && entry.is_a_mere_note() => {
             draft.add_entry(*entry);
         }
         _ => return Err(Objection::Invalid("the act's entries or records are not those of its kind".into()).into()),

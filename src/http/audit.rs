@@ -9,6 +9,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use itertools::Itertools;
+use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::{
@@ -21,6 +23,7 @@ use crate::{
     log::{Checkpoint, EntryKind},
     service::{
         Result,
+        admin::upgrade,
         audit::{
             completeness::{self, Completeness},
             entries::AuditEntry,
@@ -30,7 +33,7 @@ use crate::{
             search::{self, AuditFilter},
         },
         filters::Period,
-        paging::{NoFilter, Page, Paging},
+        paging::{Page, Paging},
     },
 };
 
@@ -83,14 +86,33 @@ async fn search_audit(Allowed(caller): Allowed<AUDITOR>, listing: Listing<AuditF
     listing.answer(caller, search::list).await
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct CheckpointRequest {
+    /// In place of the head, the checkpoint that was kept when an upgrade ended this rules version.
+    rules_version: Option<u32>,
+}
+
 /// Get a signed checkpoint
 ///
 /// The head of the hash chain. Keep it: a later export that verifies against it has lost and changed nothing before it.
 #[utoipa::path(get, path = "/v1/audit/checkpoint", tag = "audit", security(("token" = ["auditor"])),
-    responses((status = 200, description = "The signed head", body = Checkpoint)),
+    params(CheckpointRequest),
+    responses(
+        (status = 200, description = "The signed head", body = Checkpoint),
+        (status = 404, description = "No upgrade has ended that rules version"),
+    ),
 )]
-async fn get_checkpoint(context: State<Context>, _: Allowed<AUDITOR>, _: Params<NoFilter>) -> Result<Json<Checkpoint>> {
-    search::checkpoint(&context.app).await.map(Json)
+async fn get_checkpoint(
+    context: State<Context>,
+    _: Allowed<AUDITOR>,
+    Params(request): Params<CheckpointRequest>,
+) -> Result<Json<Checkpoint>> {
+    match request.rules_version {
+        Some(version) => upgrade::kept_checkpoint(&context.app, version).await.map(Json),
+        None => search::checkpoint(&context.app).await.map(Json),
+    }
 }
 
 /// Explain a movement, a line or a dead letter
@@ -132,18 +154,27 @@ async fn draw_sample(
     sample::sample(&context.app, &caller, request).await.map(Json)
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ExportRequest {
+    /// The `seq` of a checkpoint at which the export ends, so that the release which made it can read it.
+    seq_to: Option<u64>,
+}
+
 /// Export the whole log
 ///
 /// NDJSON with all that `dateline audit verify` needs. Only for a token without an `entities` claim.
 #[utoipa::path(get, path = "/v1/audit/export", tag = "audit", security(("token" = ["auditor"])),
+    params(ExportRequest),
     responses((status = 200, description = "Each act with its raw records, entries, changes and hash", body = String,
         content_type = "application/x-ndjson")),
 )]
 async fn export_log(
     context: State<Context>,
     Allowed(caller): Allowed<AUDITOR>,
-    _: Params<NoFilter>,
+    Params(request): Params<ExportRequest>,
 ) -> Result<Response> {
-    let lines = export::export(context.app.clone(), caller).await?;
+    let lines = export::export(context.app.clone(), caller, request.seq_to).await?;
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }

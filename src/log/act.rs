@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Entry, EntryKind};
+use super::{Entry, EntryKind, Upgrade};
 use crate::{
     intake::Layout,
     model::{Corrections, Decision, Id, LineId, Name, Quantity, RecordRef, Status, Stream, quoted},
@@ -12,9 +12,6 @@ use crate::{
     telemetry::Device,
     time::Instant,
 };
-
-/// Raised whenever a release decides the same records differently.
-pub const RULES_VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Act {
@@ -27,7 +24,13 @@ pub struct Act {
     pub policy_version: u32,
     pub tzdb_version: String,
     pub rules_version: u32,
+    #[serde(default = "first_format")]
+    pub format: u32,
     pub action: Action,
+}
+
+fn first_format() -> u32 {
+    1
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,8 +58,35 @@ pub enum Action {
         repair_id: Id,
         readings: Vec<ReadingStep>,
     },
-    /// Changes no record: a read, an export, a refusal, a proposal, the start or end of a repair.
+    /// What a second person is asked to approve, just as their act would then hold it.
+    Proposal(Box<Action>),
+    Upgrade(Box<Upgrade>),
+    /// Changes no record: a read, an export, a refusal, the start or end of a repair.
     Note,
+}
+
+impl Action {
+    /// Such an act has one entry, which is taken as it stands.
+    pub fn changes_no_record(&self) -> bool {
+        matches!(self, Self::Policy(_) | Self::Rates(_) | Self::Proposal(_) | Self::Upgrade(_) | Self::Note)
+    }
+
+    pub fn ruling(&self) -> Option<&Ruling> {
+        match self {
+            Self::Ruling { ruling, .. } | Self::ReadingRuling { ruling, .. } => Some(ruling),
+            _ => None,
+        }
+    }
+
+    /// Whether it waits for a second person under `require_approval`.
+    pub fn needs_approval(&self) -> bool {
+        self.ruling().is_some()
+    }
+
+    /// Who proposed it, if the act's actor is its approver.
+    pub fn proposed_by(&self) -> Option<&String> {
+        self.ruling()?.proposed_by.as_ref()
+    }
 }
 
 impl Act {

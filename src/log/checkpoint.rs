@@ -5,10 +5,10 @@ use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Head;
+use super::{Hash, Head};
 use crate::time::Instant;
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Checkpoint {
     /// The last entry that it covers.
     pub seq: u64,
@@ -23,6 +23,10 @@ pub struct Checkpoint {
 impl Checkpoint {
     fn message(&self) -> String {
         format!("dateline checkpoint 1\n{}\n{}\n{}\n", self.seq, self.hash, self.signed_at)
+    }
+
+    pub fn is_of(&self, seq: u64, hash: &Hash) -> bool {
+        self.seq == seq && self.hash == hex::encode(hash)
     }
 
     /// Whether the key that it names signed it. Whose key that is, the auditor has to know.

@@ -1,12 +1,15 @@
 //! An act while it is being decided, and the same act sealed onto the chain.
 
 use aws_lc_rs::digest;
+use foldhash::HashSet;
 
 use super::{
-    Act, Action, BatchInfo, Change, Dispute, Entry, EntryKind, LineFacts, Page, RULES_VERSION, Tallies, current,
+    Act, Action, BatchInfo, Carried, Change, Dispute, Entry, EntryKind, FORMAT, LineFacts, Page, RULES_VERSION,
+    Tallies, current,
 };
 use crate::{
-    model::{Id, PAGE_LINES, Status},
+    inventory::Line,
+    model::{Id, LineId, PAGE_LINES, Status},
     time::Instant,
 };
 
@@ -21,6 +24,14 @@ pub struct Head {
     pub disputes: u64,
     pub policy_version: u32,
     pub at: Instant,
+    /// That of the last act. 0 while the log is empty.
+    pub rules_version: u32,
+}
+
+impl Head {
+    pub fn needs_upgrade(&self) -> bool {
+        self.seq > 0 && self.rules_version < RULES_VERSION
+    }
 }
 
 /// The hash of one act: SHA-256 of the previous hash and the act's lines.
@@ -63,7 +74,8 @@ pub struct Draft {
     pub disputes: Vec<Dispute>,
     pub facts: Vec<LineFacts>,
     pub tallies: Tallies,
-    pub rules_version: u32,
+    pub carried: Vec<Carried>,
+    carried_lines: HashSet<LineId>,
     head: Head,
     /// How many dead letters there were before this act.
     known_disputes: u64,
@@ -76,6 +88,8 @@ pub struct Sealed {
     pub header: String,
     pub entries: Vec<Page>,
     pub changes: Vec<Page>,
+    /// Pages of what it carried over from older rules.
+    pub carried: Vec<Vec<u8>>,
     /// Each outdated change, and the change that outdates it.
     pub superseded: Vec<(u64, u64)>,
     pub disputes: Vec<Dispute>,
@@ -95,10 +109,11 @@ impl Draft {
             disputes: Vec::new(),
             facts: Vec::new(),
             tallies: Tallies::default(),
-            rules_version: RULES_VERSION,
+            carried: Vec::new(),
+            carried_lines: HashSet::default(),
             known_disputes: head.disputes,
             // Replicas' clocks differ, and the log's time must not run backwards.
-            head: Head { at: now.max(head.at), ..*head },
+            head: Head { at: now.max(head.at), rules_version: RULES_VERSION, ..*head },
         }
     }
 
@@ -107,6 +122,13 @@ impl Draft {
         let place = self.entries.len();
         self.entries.push(Entry { seq: self.act.0 + place as u64, ..entry });
         place as u32
+    }
+
+    /// Logs a line that older rules decided last, as the act found it. Only the first call for a line counts.
+    pub fn carry_over(&mut self, line: &Line) {
+        if self.carried_lines.insert(line.id.clone()) {
+            self.carried.push(Carried::line(line));
+        }
     }
 
     /// Whether the act opens with reports that arrive.
@@ -173,7 +195,8 @@ impl Draft {
             actor: self.actor,
             policy_version: head.policy_version,
             tzdb_version: tzdb_version.into(),
-            rules_version: self.rules_version,
+            rules_version: head.rules_version,
+            format: FORMAT,
             action,
         };
         let header = serde_json::to_string(&act).expect("acts always serialize") + "\n";
@@ -183,12 +206,15 @@ impl Draft {
         chain.add(header.as_bytes());
         let entries = chain.add_pages(self.entries, |entries| Page::of_entries(entries, &act.actor, act.at));
         let changes = chain.add_pages(self.changes, Page::of_changes);
+        let carried = Carried::pages(&self.carried);
+        carried.iter().for_each(|page| chain.add(page));
         head.hash = chain.finish();
         Sealed {
             act,
             header,
             entries,
             changes,
+            carried,
             superseded,
             disputes: self.disputes,
             facts: self.facts,

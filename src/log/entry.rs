@@ -33,6 +33,8 @@ pub enum EntryKind {
     Export,
     Read,
     Refusal,
+    /// A release with newer rules took over the log.
+    Upgrade,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -106,7 +108,7 @@ impl Entry {
     /// Whether it says nothing of a record, as the entry of an act that decides nothing must.
     pub fn is_a_mere_note(&self) -> bool {
         use EntryKind::*;
-        matches!(self.kind, Policy | Rates | Proposal | Repair | Export | Read | Refusal)
+        matches!(self.kind, Policy | Rates | Proposal | Repair | Export | Read | Refusal | Upgrade)
             && self.resolve_status.is_none()
     }
 

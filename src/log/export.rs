@@ -14,6 +14,7 @@ pub struct Transcript {
     pub records: Vec<RawPage>,
     pub entries: String,
     pub changes: String,
+    pub carried: String,
     pub hash: Hash,
 }
 
@@ -23,6 +24,7 @@ pub enum Part {
     Records(RawPage),
     Entries(String),
     Changes(String),
+    Carried(String),
     Hash(Hash),
 }
 
@@ -52,7 +54,7 @@ pub enum ReadError {
 impl Part {
     pub fn size(&self) -> usize {
         match self {
-            Self::Header(lines) | Self::Entries(lines) | Self::Changes(lines) => lines.len(),
+            Self::Header(lines) | Self::Entries(lines) | Self::Changes(lines) | Self::Carried(lines) => lines.len(),
             Self::Records(page) => page.0.len(),
             Self::Hash(hash) => hash.len(),
         }
@@ -64,7 +66,9 @@ impl Part {
             out.push(b'\n');
         }
         match self {
-            Self::Header(lines) | Self::Entries(lines) | Self::Changes(lines) => out.extend(lines.as_bytes()),
+            Self::Header(lines) | Self::Entries(lines) | Self::Changes(lines) | Self::Carried(lines) => {
+                out.extend(lines.as_bytes())
+            }
             Self::Records(page) => {
                 for RawRecord { line, text } in page.records() {
                     write_line(out, &RecordLine { line, raw: text.into() });
@@ -78,7 +82,9 @@ impl Part {
 impl Transcript {
     pub fn hash_after(&self, previous: &Hash) -> Hash {
         let mut chain = Chain::after(previous);
-        [&self.header, &self.entries, &self.changes].into_iter().for_each(|text| chain.add(text.as_bytes()));
+        [&self.header, &self.entries, &self.changes, &self.carried]
+            .into_iter()
+            .for_each(|text| chain.add(text.as_bytes()));
         chain.finish()
     }
 
@@ -89,6 +95,7 @@ impl Transcript {
             Part::Records(page) => self.records.push(page),
             Part::Entries(lines) => self.entries.push_str(&lines),
             Part::Changes(lines) => self.changes.push_str(&lines),
+            Part::Carried(lines) => self.carried.push_str(&lines),
             Part::Hash(hash) => return Some(Self { hash, ..std::mem::take(self) }),
         }
         None
@@ -120,11 +127,12 @@ impl Transcript {
                     records += 1;
                     continue;
                 }
-                Some("seq") if act.changes.is_empty() => {
+                Some("seq") if act.changes.is_empty() && act.carried.is_empty() => {
                     entries += 1;
                     &mut act.entries
                 }
-                Some("change") => &mut act.changes,
+                Some("change") if act.carried.is_empty() => &mut act.changes,
+                Some("carried") => &mut act.carried,
                 Some("hash") => {
                     let HashLine { hash } = serde_json::from_str(line).map_err(|_| out_of_place())?;
                     hex::decode_to_slice(hash, &mut act.hash).map_err(|_| out_of_place())?;

@@ -2,6 +2,7 @@
 //! onto a chain. `docs/audit-format.md` specifies the bytes.
 
 mod act;
+mod carried;
 mod change;
 mod checkpoint;
 mod current;
@@ -16,8 +17,10 @@ mod page;
 mod raw;
 mod records;
 mod tally;
+mod version;
 
-pub use act::{Act, Action, BatchInfo, Counts, Filed, FxRate, RULES_VERSION, ReadingStep, Ruling};
+pub use act::{Act, Action, BatchInfo, Counts, Filed, FxRate, ReadingStep, Ruling};
+pub use carried::Carried;
 pub use change::{Change, ChangeKind, Movement, Precision};
 pub use checkpoint::{Checkpoint, SigningKey};
 pub use current::{CURRENT_DAY, STRETCH_CHANGES, changes_of_stretch};
@@ -32,3 +35,4 @@ pub use page::{Page, Tag};
 pub use raw::{RawPage, RawRecord, RawRecords};
 pub use records::StoredRecords;
 pub use tally::{Counter, Metric, Pair, Sum, Tallies, TallyKey};
+pub use version::{FORMAT, RULES_VERSION, Upgrade, release_with};

@@ -108,6 +108,9 @@ impl Sum {
 pub struct Tallies(HashMap<TallyKey, Sum>);
 
 impl Tallies {
+    /// Stored with what `encode` gives.
+    pub const FORMAT: i16 = 1;
+
     pub fn count(&mut self, day: Day, entity: &str, counter: Counter, count: i64) {
         self.at(day, entity, counter).count += count;
     }
@@ -145,7 +148,8 @@ impl Tallies {
         (!rows.is_empty()).then(|| postcard::to_stdvec(&rows).expect("tallies always serialize"))
     }
 
-    pub fn merge_encoded(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
+    pub fn merge_encoded(&mut self, bytes: &[u8], format: i16) -> anyhow::Result<()> {
+        anyhow::ensure!(format == Self::FORMAT, "counts are stored in format {format}, which this release cannot read");
         for (key, count, quantity) in postcard::from_bytes::<Vec<(TallyKey, i64, Option<&str>)>>(bytes)? {
             let quantity = quantity.map(str::parse).transpose()?.unwrap_or_default();
             self.merge([(key, Sum { count, quantity })]);

@@ -63,6 +63,7 @@ impl App {
         });
         app.read().await?;
         tokio::spawn(health::keep_probing(app.clone()));
+        admin::upgrade::run(&app).await?;
         app.tasks.spawn(tallies::keep_folding(app.clone()));
         app.tasks.spawn(triage::repairs::keep_working(app.clone()));
         Ok(app)

@@ -4,8 +4,9 @@ use sqlx::{Postgres, QueryBuilder, postgres::types::PgRange};
 
 use super::{Conn, Result, dead_letter_rows, lines, pages::PageTable, rows::Rows, telemetry::TailRow};
 use crate::{
-    log::{Head, Page, Sealed, Tallies},
+    log::{Action, Head, Page, Sealed, Tallies},
     model::Id,
+    telemetry::LINE_FORMAT,
 };
 
 /// What one commit appends.
@@ -32,9 +33,10 @@ impl<'a> Statement<'a> {
         // The head comes first, for its lock. If it is not the expected one, the NULL undoes the whole query.
         let mut sql = QueryBuilder::new("WITH moved AS (UPDATE head SET hash = CASE hash WHEN ");
         sql.push_bind(follows.hash).push(" THEN ").push_bind(head.hash);
-        let mut values = sql.push(" END, (seq, changes, disputes, policy_version, at) = (").separated(", ");
+        let mut values =
+            sql.push(" END, (seq, changes, disputes, policy_version, at, rules_version) = (").separated(", ");
         values.push_bind(head.seq as i64).push_bind(head.changes as i64).push_bind(head.disputes as i64);
-        values.push_bind(head.policy_version as i32).push_bind(head.at);
+        values.push_bind(head.policy_version as i32).push_bind(head.at).push_bind(head.rules_version as i32);
         sql.push(") RETURNING seq)");
         let (bulky, slight): (Vec<_>, Vec<_>) = commit_rows.tables(last.act, follows).partition(|rows| rows.is_bulky);
         slight.iter().for_each(|rows| rows.insert_in(&mut sql));
@@ -86,12 +88,31 @@ impl CommitRows {
             "telemetry_tail",
             (1i32..).zip(&self.readings),
             |(_, tail)| tail.lines.len(),
-            move |(part, tail), row| _ = row.put(last_act).put(part).put_list(&tail.devices).put(&tail.lines),
+            move |(part, tail), row| {
+                _ = row.put(last_act).put(part).put_list(&tail.devices).put(&tail.lines).put(LINE_FORMAT)
+            },
         );
-        let tallies = Rows::new("tally_tail", self.tallies.encode(), |_| 0, |deltas, row| _ = row.put(deltas));
+        let tallies = Rows::new(
+            "tally_tail",
+            self.tallies.encode(),
+            |_| 0,
+            |deltas, row| _ = row.put(deltas).put(Tallies::FORMAT),
+        );
         let pages =
             [self.pages(PageTable::Entries, |it| &it.entries), self.pages(PageTable::Changes, |it| &it.changes)];
-        let others = [acts, superseded, raw_pages, readings, tallies];
+        let carried = Rows::new(
+            "carried_pages",
+            self.acts.iter().flat_map(|sealed| (0i32..).zip(&sealed.carried).map(|page| (sealed.act.act, page))),
+            |(_, (_, lines))| lines.len(),
+            |(act, (page, lines)), row| _ = row.put(act).put(page).put(*lines),
+        );
+        let upgrades = Rows::new(
+            "upgrades",
+            self.acts.iter().map(|sealed| &sealed.act).filter(|act| matches!(act.action, Action::Upgrade(_))),
+            |_| 0,
+            |act, row| _ = row.put(act.act).put(act.rules_version as i32),
+        );
+        let others = [acts, carried, upgrades, superseded, raw_pages, readings, tallies];
         let dead_letters = dead_letter_rows::rows(&self.acts, follows.disputes);
         others.into_iter().chain(dead_letters).chain(pages).chain(lines::rows(&self.acts))
     }

@@ -32,7 +32,7 @@ impl Database {
         let mut owner =
             within(CONNECT_WITHIN * 5, options.connect()).await.context("cannot connect to the database")?;
         check_server(&mut owner).await?;
-        sqlx::migrate!().run(&mut owner).await.context("cannot migrate the database")?;
+        super::migrations::run(&mut owner).await?;
         let role = grant(&mut owner).await?;
         owner.close().await?;
         if role == "none" {
@@ -126,9 +126,10 @@ async fn check_server(conn: &mut Conn) -> anyhow::Result<()> {
 async fn prepare(conn: &mut Conn, role: &str, plans: &str) -> Result<()> {
     let settings = "
         SELECT set_config('role', $1, false), set_config('jit', 'off', false),
+               set_config('dateline.last_migration', $3::text, false),
                set_config('enable_seqscan', 'off', false), set_config('max_parallel_workers_per_gather', '0', false),
                set_config('plan_cache_mode', CASE WHEN to_regnamespace('citus') IS NULL THEN $2 ELSE 'auto' END, false),
                set_config('default_transaction_isolation', 'read committed', false),
                set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)";
-    sqlx::query(settings).bind(role).bind(plans).execute(conn).await.map(drop)
+    sqlx::query(settings).bind(role).bind(plans).bind(super::migrations::last()).execute(conn).await.map(drop)
 }

@@ -63,8 +63,10 @@ pub async fn read_changing(
     counts.merge(
         tallies::read(&mut snapshot, metrics, Instant::MIN.utc_day()..=Instant::MAX.utc_day(), &Scope::ALL).await?,
     );
-    for deltas in sqlx::query_scalar::<_, Vec<u8>>("SELECT deltas FROM tally_tail").fetch_all(&mut *snapshot).await? {
-        counts.merge_encoded(&deltas).map_err(super::damaged)?;
+    for (deltas, format) in
+        sqlx::query_as::<_, (Vec<u8>, i16)>("SELECT deltas, format FROM tally_tail").fetch_all(&mut *snapshot).await?
+    {
+        counts.merge_encoded(&deltas, format).map_err(super::damaged)?;
     }
     snapshot.rollback().await?;
     Ok(counts)

@@ -16,6 +16,7 @@ FROM (VALUES
     ('change_pages', 'first'),
     ('superseded', 'change'),
     ('raw_pages', 'batch'),
+    ('carried_pages', 'act'),
     ('dead_letters', 'dlq_id'),
     ('telemetry_segments', 'device_key')
 ) AS big (name, key)

@@ -1,6 +1,6 @@
 //! The head of the log, the lock on it, and finding acts again.
 
-use sqlx::{Row, postgres::PgRow};
+use sqlx::{AssertSqlSafe, Row, postgres::PgRow};
 
 use super::{Conn, Result, damaged, from_json, types::column};
 use crate::{
@@ -17,6 +17,7 @@ fn head_from(row: &PgRow) -> Result<Head> {
         disputes: row.try_get::<i64, _>("disputes")? as u64,
         policy_version: row.try_get::<i32, _>("policy_version")? as u32,
         at: row.try_get("at")?,
+        rules_version: row.try_get::<i32, _>("rules_version")? as u32,
     })
 }
 
@@ -81,21 +82,35 @@ pub async fn raw_pages(conn: &mut Conn, wanted: &[(Id, i32)]) -> Result<Vec<(Id,
     sqlx::query_as(query).bind(column(wanted, |it| it.0)).bind(column(wanted, |it| it.1)).fetch_all(conn).await
 }
 
-/// The compressed pages from this batch and page number on, until they pass `bytes`.
-pub async fn raw_pages_from(
+/// A table of pages that are numbered within their act.
+#[derive(Clone, Copy)]
+pub enum ActPages {
+    Raw,
+    Carried,
+}
+
+/// The pages from this act and page number on, until they pass `bytes`.
+pub async fn pages_from(
     conn: &mut Conn,
+    pages: ActPages,
     from: (Id, i32),
     last: Id,
     bytes: usize,
 ) -> Result<Vec<(Id, i32, Vec<u8>)>> {
-    let query = "
-        SELECT batch, page, records FROM (
-            SELECT *, sum(length(records)) OVER (ORDER BY batch, page) - length(records) AS before FROM (
-                SELECT * FROM raw_pages WHERE (batch, page) >= ($1, $2) AND batch <= $3 ORDER BY batch, page LIMIT 128
+    let table = match pages {
+        ActPages::Raw => "raw_pages",
+        ActPages::Carried => "carried_pages",
+    };
+    let query = format!(
+        "SELECT act, page, bytes FROM (
+            SELECT *, sum(length(bytes)) OVER (ORDER BY act, page) - length(bytes) AS before FROM (
+                SELECT * FROM {table} AS pages (act, page, bytes)
+                WHERE (act, page) >= ($1, $2) AND act <= $3 ORDER BY act, page LIMIT 128
             ) AS next
         ) AS summed
-        WHERE before < $4 ORDER BY batch, page";
-    sqlx::query_as(query).bind(from.0).bind(from.1).bind(last).bind(bytes as i64).fetch_all(conn).await
+        WHERE before < $4 ORDER BY act, page"
+    );
+    sqlx::query_as(AssertSqlSafe(query)).bind(from.0).bind(from.1).bind(last).bind(bytes as i64).fetch_all(conn).await
 }
 
 /// Each of these entries with the act that holds it.
@@ -103,6 +118,12 @@ pub async fn places(conn: &mut Conn, seqs: &[u64]) -> Result<Vec<(u64, Id)>> {
     let query = "SELECT seq, (SELECT max(act) FROM acts WHERE act <= seq) FROM unnest($1::int8[]) AS seq";
     let rows: Vec<(i64, Id)> = sqlx::query_as(query).bind(column(seqs, |seq| *seq as i64)).fetch_all(conn).await?;
     Ok(rows.into_iter().map(|(seq, act)| (seq as u64, act)).collect())
+}
+
+/// The act that first raised the log above this rules version.
+pub async fn upgrade_past(conn: &mut Conn, rules_version: u32) -> Result<Option<Id>> {
+    let query = sqlx::query_scalar("SELECT min(act) FROM upgrades WHERE rules_version > $1");
+    query.bind(i64::from(rules_version)).fetch_one(conn).await
 }
 
 pub async fn hashes(conn: &mut Conn, acts: &[Id]) -> Result<Vec<(Id, Hash)>> {

@@ -11,6 +11,7 @@ pub mod epcis;
 pub mod idempotency;
 pub mod lines;
 pub mod log;
+mod migrations;
 pub mod pages;
 pub mod policies;
 pub mod private;

@@ -18,7 +18,8 @@ use crate::{
 
 /// For counts that belong to no act.
 pub async fn append(conn: &mut Conn, tallies: &Tallies) -> Result<()> {
-    sqlx::query("INSERT INTO tally_tail VALUES ($1)").bind(tallies.encode()).execute(conn).await.map(drop)
+    let query = sqlx::query("INSERT INTO tally_tail VALUES ($1, $2)");
+    query.bind(tallies.encode()).bind(Tallies::FORMAT).execute(conn).await.map(drop)
 }
 
 /// Afterwards `tallies` holds everything that was committed before the call.
@@ -29,10 +30,10 @@ pub async fn fold(conn: &mut Conn) -> Result<()> {
     }
     let begin = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT pg_advisory_xact_lock(hashtext('dateline tallies'))";
     let mut transaction = conn.begin_with(begin).await?;
-    let tail = sqlx::query_scalar::<_, Vec<u8>>("DELETE FROM tally_tail RETURNING deltas");
+    let tail = sqlx::query_as::<_, (Vec<u8>, i16)>("DELETE FROM tally_tail RETURNING deltas, format");
     let mut tallies = Tallies::default();
-    for deltas in tail.fetch_all(&mut *transaction).await? {
-        tallies.merge_encoded(&deltas).map_err(damaged)?;
+    for (deltas, format) in tail.fetch_all(&mut *transaction).await? {
+        tallies.merge_encoded(&deltas, format).map_err(damaged)?;
     }
     let rows: Vec<_> = tallies.iter().map(|(key, sum)| (key, to_json(&key.counter), sum)).collect();
     let upsert = "

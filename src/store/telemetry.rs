@@ -11,7 +11,7 @@ use super::{
 use crate::{
     log::Hash,
     model::{Id, Scope},
-    telemetry::{Device, Segment, Span},
+    telemetry::{Device, LINE_FORMAT, Segment, Span},
     time::Instant,
 };
 
@@ -63,6 +63,7 @@ pub async fn empty_tail(conn: &mut Conn) -> Result<()> {
 pub async fn insert_segments(conn: &mut Conn, act: Id, segments: impl Iterator<Item = Segment> + Send) -> Result<()> {
     rows::copy(conn, "telemetry_segments", segments.zip(1i32..), |(it, part), row| {
         row.put(it.device_key).put(it.first_at).put(it.last_at).put(act).put(part).put(it.weight as i32).put(it.lines);
+        row.put(LINE_FORMAT);
     })
     .await
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::{
     Conn, Result,
-    log::{self, StoredAct},
+    log::{self, ActPages, StoredAct},
     pages::{self, PageFilter, PageTable, StoredPage},
 };
 use crate::{
@@ -22,15 +22,17 @@ pub struct Transcripts {
     last: u64,
     /// The first is the one being read. Its header is empty once that is passed on.
     acts: VecDeque<StoredAct>,
-    records: Records,
+    records: Pages,
     entries: Lines,
     changes: Lines,
+    carried: Pages,
 }
 
 impl Transcripts {
     pub fn until(last: u64) -> Self {
         let (entries, changes) = (Lines::of(PageTable::Entries), Lines::of(PageTable::Changes));
-        Self { next: 1, last, acts: VecDeque::new(), records: Records::default(), entries, changes }
+        let (records, carried) = (Pages::of(ActPages::Raw), Pages::of(ActPages::Carried));
+        Self { next: 1, last, acts: VecDeque::new(), records, entries, changes, carried }
     }
 
     /// Empty at the end.
@@ -55,35 +57,41 @@ impl Transcripts {
         Ok(if !header.is_empty() {
             Some(Part::Header(std::mem::take(header)))
         } else if let Some(page) = self.records.next_of(conn, *act, last_act).await? {
-            Some(Part::Records(page))
+            Some(Part::Records(RawPage::unpack(&page).unwrap_or(RawPage(Vec::new()))))
         } else if let Some(lines) = self.entries.next_of(conn, *act, last_seq).await? {
             Some(Part::Entries(lines))
         } else if let Some(lines) = self.changes.next_of(conn, *act, last_change).await? {
             Some(Part::Changes(lines))
+        } else if let Some(page) = self.carried.next_of(conn, *act, last_act).await? {
+            Some(Part::Carried(String::from_utf8_lossy(&page).into()))
         } else {
             self.acts.pop_front().map(|stored| Part::Hash(stored.hash))
         })
     }
 }
 
-/// Raw pages, read ahead.
-#[derive(Default)]
-struct Records {
-    /// The batch and number of the first page that has not been read.
+/// Raw or carried pages, read ahead.
+struct Pages {
+    table: ActPages,
+    /// The act and number of the first page that has not been read.
     next: (Id, i32),
     pages: VecDeque<(Id, i32, Vec<u8>)>,
 }
 
-impl Records {
-    async fn next_of(&mut self, conn: &mut Conn, act: Id, until: Id) -> Result<Option<RawPage>> {
+impl Pages {
+    fn of(table: ActPages) -> Self {
+        Self { table, next: (Id(0), 0), pages: VecDeque::new() }
+    }
+
+    async fn next_of(&mut self, conn: &mut Conn, act: Id, until: Id) -> Result<Option<Vec<u8>>> {
         loop {
             if self.pages.is_empty() && self.next.0 <= until {
-                self.pages = log::raw_pages_from(conn, self.next, until, BYTES_AT_ONCE).await?.into();
+                self.pages = log::pages_from(conn, self.table, self.next, until, BYTES_AT_ONCE).await?.into();
                 self.next = self.pages.back().map_or((Id(until.0 + 1), 0), |(batch, page, _)| (*batch, page + 1));
             }
             match self.pages.pop_front_if(|(batch, ..)| *batch <= act) {
                 Some((batch, ..)) if batch < act => {}
-                page => return Ok(page.map(|(.., bytes)| RawPage::unpack(&bytes).unwrap_or(RawPage(Vec::new())))),
+                page => return Ok(page.map(|(.., bytes)| bytes)),
             }
         }
     }

@@ -10,6 +10,9 @@ use crate::{
     time::{Day, Instant, SECOND},
 };
 
+/// Stored with each row of lines. Raise it if a line that is stored could no longer be read the same way.
+pub const LINE_FORMAT: i16 = 1;
+
 /// A fold's change and length in seconds, and whether the pass is assumed.
 type Pass = (i64, i64, bool);
 type Line<'l> = (

@@ -99,7 +99,7 @@ impl Checksums {
     }
 
     /// Takes away all that this act should have stored.
-    pub(super) fn expect(&mut self, sealed: &Sealed, tallies: &mut Tallies, spill: &mut Spill) -> std::io::Result<()> {
+    pub(super) fn expect(&mut self, sealed: &Sealed, tallies: &mut Tallies, spill: &mut Spill) -> anyhow::Result<()> {
         let (act, Head { seq, changes, at, policy_version, .. }) = (sealed.act.act, sealed.head);
         self.take_away(DerivedRow::Act { act, last_seq: seq, last_change: changes, at });
         for page in sealed.entries.iter().chain(&sealed.changes) {

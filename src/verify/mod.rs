@@ -1,11 +1,12 @@
 //! Checks a log without trusting the service that wrote it: the chain against a kept checkpoint, and every
 //! decision against the raw records. One thread reads and normalizes while another decides.
 
+mod approvals;
 mod checksums;
 mod compare;
+mod older_lines;
 mod reading;
 mod replay;
-
 mod spill;
 mod telemetry;
 
@@ -14,7 +15,7 @@ use std::{io::BufRead, sync::mpsc, thread};
 use anyhow::Context;
 
 use crate::{
-    log::{Checkpoint, Head, ReadError, Tallies, Transcript},
+    log::{Action, Checkpoint, Head, RULES_VERSION, ReadError, Tallies, Transcript},
     store::{self, connect::Database, transcripts::Transcripts},
     time::ZoneRules,
 };
@@ -31,7 +32,7 @@ pub enum Finding {
     Unproven(String),
     /// The chain holds, but this verifier would decide differently for a reason that is no fault of the log.
     #[error("the chain is intact, but from entry {seq} on the decisions could not be checked: {cause}")]
-    OtherVersion { seq: u64, cause: String },
+    OtherZones { seq: u64, cause: String },
     #[error(transparent)]
     Failed(#[from] anyhow::Error),
 }
@@ -49,10 +50,23 @@ pub struct Verified {
     pub repair_steps: u64,
     /// Versions that the log names and this verifier does not have, with which all came out the same.
     pub other_versions: std::collections::BTreeSet<String>,
+    /// The entries of older rules that were not decided again, and that no verified checkpoint covers.
+    pub undecided: Vec<OlderEntries>,
+    /// The last entry of older rules; 0 if there is none.
+    pub last_older_seq: u64,
+}
+
+#[derive(Debug)]
+pub struct OlderEntries {
+    pub rules_version: u32,
+    pub first: u64,
+    pub last: u64,
 }
 
 pub struct Verifier<'a> {
     pub checkpoint: &'a Checkpoint,
+    /// One that the auditor has verified before, with the release that made the acts up to it.
+    pub verified: Option<&'a Checkpoint>,
     /// The first is used for a release that none of them is.
     pub zones: &'a [ZoneRules],
 }
@@ -89,6 +103,9 @@ impl Verifier<'_> {
         if reached != head {
             return Err(differs(reached.seq + 1, "the log in the database does not end where its head says"));
         }
+        if verified.last_older_seq > 0 {
+            return Ok(verified);
+        }
         served.first_difference(&tallies).map_or(Ok(verified), Err)
     }
 
@@ -98,47 +115,59 @@ impl Verifier<'_> {
         served: Option<(&mut Checksums, &mut Tallies)>,
         progress: &dyn Fn(u64),
     ) -> Result<(Verified, Head), Finding> {
-        if !self.checkpoint.is_signed() {
+        let checkpoints = || [self.checkpoint].into_iter().chain(self.verified);
+        if !checkpoints().all(Checkpoint::is_signed) {
             return Err(Finding::Unproven("the checkpoint's signature does not match its content and key".into()));
         }
+        let signed_until = checkpoints().map(|checkpoint| checkpoint.seq).max().unwrap_or(0);
+        let verified_until = self.verified.map_or(0, |checkpoint| checkpoint.seq);
         thread::scope(|scope| {
             let (sender, readings) = mpsc::sync_channel(1);
             scope.spawn(move || Reader::new(self.zones).read_all(acts, &sender));
-            let (mut replay, mut other_version) = (Replay::new(served)?, None);
-            let mut has_passed_checkpoint = self.checkpoint.seq == 0;
-            let mut last_seq = 0;
+            let (mut replay, mut other_zones) = (Replay::new(served)?, None);
+            let (mut last_seq, mut last_older_seq, mut undecided) = (0, 0, Vec::<OlderEntries>::new());
             for reading in readings.into_iter().flatten() {
                 let reading = reading?;
-                let (first, hash) = (reading.act.act.0, reading.transcript.hash);
+                let (first, hash, rules_version) =
+                    (reading.act.act.0, reading.transcript.hash, reading.act.rules_version);
                 let broken = reading.broken_chain();
                 last_seq = first + reading.act.entries - 1;
+                if rules_version < RULES_VERSION {
+                    last_older_seq = last_seq;
+                    match undecided.last_mut().filter(|entries| entries.rules_version == rules_version) {
+                        Some(entries) => entries.last = last_seq,
+                        // A note decides nothing under any rules, and taking a checkpoint leaves one behind it.
+                        None if first <= verified_until || reading.act.action == Action::Note => {}
+                        None => undecided.push(OlderEntries { rules_version, first, last: last_seq }),
+                    }
+                }
                 // Deciding again comes first, because it can name the very entry where the chain only knows the act.
-                if other_version.is_none() {
+                if other_zones.is_none() {
                     match replay.act(reading) {
-                        Err(finding @ Finding::OtherVersion { .. }) => other_version = Some(finding),
+                        // Anyone can name other zone rules in an act that no checkpoint covers.
+                        Err(Finding::OtherZones { seq, cause }) if seq > signed_until => {
+                            return Err(differs(seq, format!("no checkpoint covers it, and it says that {cause}")));
+                        }
+                        Err(finding @ Finding::OtherZones { .. }) => other_zones = Some(finding),
                         outcome => outcome?,
                     }
                 }
                 broken.map_or(Ok(()), Err)?;
-                if (first..=last_seq).contains(&self.checkpoint.seq) {
-                    if last_seq != self.checkpoint.seq || hex::encode(hash) != self.checkpoint.hash {
-                        let seq = self.checkpoint.seq;
-                        return Err(Finding::Unproven(format!(
-                            "the chain up to entry {seq} is not the one that the checkpoint signed, so it was rewritten"
-                        )));
-                    }
-                    has_passed_checkpoint = true;
+                let mut within = checkpoints().filter(|checkpoint| (first..=last_seq).contains(&checkpoint.seq));
+                if let Some(Checkpoint { seq, .. }) = within.find(|checkpoint| !checkpoint.is_of(last_seq, &hash)) {
+                    return Err(Finding::Unproven(format!(
+                        "the chain up to entry {seq} is not the one that the checkpoint signed, so it was rewritten"
+                    )));
                 }
                 progress(last_seq);
             }
-            if !has_passed_checkpoint {
-                let cause = format!(
-                    "it is missing: the log ends here, and the checkpoint covers {} entries",
-                    self.checkpoint.seq
-                );
+            if last_seq < signed_until {
+                let cause =
+                    format!("it is missing: the log ends here, and the checkpoint covers {signed_until} entries");
                 return Err(differs(last_seq + 1, cause));
             }
-            other_version.map_or_else(|| Ok(replay.finish()), Err)
+            let (verified, head) = replay.finish();
+            other_zones.map_or(Ok((Verified { undecided, last_older_seq, ..verified }, head)), Err)
         })
     }
 }

@@ -8,7 +8,7 @@ use super::{Finding, differs};
 use crate::{
     engine::Input,
     intake, inventory,
-    log::{Act, Action, BatchInfo, Hash, RawPage, ReadError, Transcript},
+    log::{Act, Action, BatchInfo, FORMAT, Hash, RULES_VERSION, RawPage, ReadError, Transcript},
     model::Stream,
     policy::{Document, History, Policy, Rulebook},
     telemetry,
@@ -45,11 +45,18 @@ pub struct Reader<'z> {
     rulebook: Arc<Rulebook>,
     next_seq: u64,
     hash: Hash,
+    rules_version: u32,
 }
 
 impl<'z> Reader<'z> {
     pub fn new(zones: &'z [ZoneRules]) -> Self {
-        Self { zones, rulebook: Arc::new(Rulebook::empty(&zones[0])), next_seq: 1, hash: Hash::default() }
+        Self {
+            zones,
+            rulebook: Arc::new(Rulebook::empty(&zones[0])),
+            next_seq: 1,
+            hash: Hash::default(),
+            rules_version: 0,
+        }
     }
 
     /// Stops after a finding, or when nobody listens any more.
@@ -82,10 +89,11 @@ impl<'z> Reader<'z> {
     fn read(&mut self, transcript: Transcript) -> Result<Reading, Finding> {
         let seq = self.next_seq;
         let act: Act = serde_json::from_str(&transcript.header)
-            .map_err(|error| differs(seq, format!("its act cannot be read: {error}")))?;
+            .map_err(|error| differs(seq, format!("its act is damaged, or of a newer release: {error}")))?;
         if act.act.0 != seq || !(1..1 << 32).contains(&act.entries) {
             return Err(differs(seq, format!("it is missing or out of order: the next act starts at {}", act.act)));
         }
+        self.follow_version(&act).map_err(|cause| differs(seq, cause))?;
         let is_chained = transcript.hash_after(&self.hash) == transcript.hash;
         (self.next_seq, self.hash) = (seq + act.entries, transcript.hash);
 
@@ -111,15 +119,34 @@ impl<'z> Reader<'z> {
         }
         let records = lines.len() as u64;
         let input = match &act.action {
+            _ if act.rules_version < RULES_VERSION => Input::None,
             Action::Batch(batch) => normalize(batch, &transcript.records, lines, &before),
-            Action::Ruling { .. }
-            | Action::Repair { .. }
-            | Action::ReadingRuling { .. }
-            | Action::ReadingRepair { .. } => Input::None,
-            // These decide nothing, so their one entry is taken as it stands.
-            _ => serde_json::from_str(&transcript.entries).map_or(Input::None, Input::Note),
+            action if action.changes_no_record() => {
+                serde_json::from_str(&transcript.entries).map_or(Input::None, Input::Note)
+            }
+            _ => Input::None,
         };
         Ok(Reading { act, transcript, rulebook: before, input, records, is_chained, has_its_records })
+    }
+
+    /// The rules version rises with an upgrade and never changes otherwise, so no act can claim rules of its own.
+    fn follow_version(&mut self, act: &Act) -> Result<(), String> {
+        let (before, version) = (std::mem::replace(&mut self.rules_version, act.rules_version), act.rules_version);
+        if !(1..=RULES_VERSION).contains(&version) || act.format > FORMAT {
+            let format = act.format;
+            return Err(format!(
+                "it names rules version {version} and format {format}, which this release does not know"
+            ));
+        }
+        match &act.action {
+            Action::Upgrade(it) if !it.checkpoint.is_signed() || !it.checkpoint.is_of(act.act.0 - 1, &self.hash) => {
+                Err("the checkpoint that this upgrade kept is not a signed one of the log before it".into())
+            }
+            Action::Upgrade(_) if version > before => Ok(()),
+            Action::Upgrade(_) => Err(format!("it is an upgrade from rules version {before} to {version}")),
+            _ if version == before || before == 0 => Ok(()),
+            _ => Err(format!("it names rules version {version} in a log that is at version {before}")),
+        }
     }
 }
 

@@ -7,6 +7,8 @@ use std::{
     os::unix::fs::FileExt,
 };
 
+use anyhow::Context;
+
 use crate::model::{Id, LineId};
 
 /// 32 MiB. Past that many keys look-ups get slower, and the memory stays.
@@ -21,6 +23,9 @@ pub enum Key<'k> {
     Page(Id, u32),
     DeadLetter(Id),
     Segment(u64),
+    Proposal(&'k str),
+    OlderEntry(&'k LineId),
+    OlderChange(&'k LineId),
 }
 
 pub struct Spill {
@@ -39,18 +44,29 @@ impl Spill {
     }
 
     /// Hides the key's earlier value.
-    pub fn put(&mut self, key: Key, value: &[u8]) -> io::Result<()> {
+    pub fn put(&mut self, key: Key, value: &[u8]) -> anyhow::Result<()> {
         let [one, other] = self.hashers.each_ref().map(|hasher| hasher.hash_one(&key));
         let earlier = std::mem::replace(&mut self.buckets[one as usize % BUCKETS], self.length);
-        self.file.write_all([earlier, one, other, value.len() as u64].map(u64::to_le_bytes).as_flattened())?;
+        let header = [earlier, one, other, value.len() as u64].map(u64::to_le_bytes);
         self.length += (HEADER_BYTES + value.len()) as u64;
-        self.file.write_all(value)
+        let written = self.file.write_all(header.as_flattened()).and_then(|()| self.file.write_all(value));
+        written.context("cannot write to the temporary file; set TMPDIR")
     }
 
-    pub fn get(&mut self, key: Key) -> io::Result<Option<Vec<u8>>> {
+    pub fn get(&mut self, key: Key) -> anyhow::Result<Option<Vec<u8>>> {
+        Ok(self.newest(key, 1)?.pop())
+    }
+
+    /// Every value that was put under the key, oldest first.
+    pub fn all(&mut self, key: Key) -> anyhow::Result<Vec<Vec<u8>>> {
+        Ok(self.newest(key, usize::MAX)?.into_iter().rev().collect())
+    }
+
+    fn newest(&mut self, key: Key, most: usize) -> io::Result<Vec<Vec<u8>>> {
+        let mut found = Vec::new();
         let hash = self.hashers[0].hash_one(&key);
         let mut at = self.buckets[hash as usize % BUCKETS];
-        while at != 0 {
+        while at != 0 && found.len() < most {
             self.file.flush()?;
             let mut header = [[0; 8]; 4];
             self.file.get_ref().read_exact_at(header.as_flattened_mut(), at)?;
@@ -58,10 +74,10 @@ impl Spill {
             if one == hash && other == self.hashers[1].hash_one(&key) {
                 let mut value = vec![0; length as usize];
                 self.file.get_ref().read_exact_at(&mut value, at + HEADER_BYTES as u64)?;
-                return Ok(Some(value));
+                found.push(value);
             }
             at = earlier;
         }
-        Ok(None)
+        Ok(found)
     }
 }

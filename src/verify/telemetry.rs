@@ -27,7 +27,7 @@ pub struct SpilledReadings<'a> {
 }
 
 impl SegmentIndex {
-    pub fn spill_if_full(&mut self, spill: &mut Spill) -> std::io::Result<()> {
+    pub fn spill_if_full(&mut self, spill: &mut Spill) -> anyhow::Result<()> {
         let Self { segments, count, unspilled } = self;
         if !unspilled.is_full() {
             return Ok(());

@@ -26,6 +26,7 @@ pub use trial::Trial;
 
 use crate::{
     engine,
+    log::RULES_VERSION,
     model::Objection,
     policy::{Document, Policy, Rulebook},
     store::{self, Conn, connect::Database},
@@ -115,6 +116,9 @@ impl Writer {
         }
         let opened = state.open(self, mode).await;
         let (mut conn, group) = opened.inspect_err(|_| state.failed_at = Some(Stopwatch::now()))?;
+        if group.head.rules_version > RULES_VERSION {
+            return Err(Error::Unavailable("a newer release of dateline has upgraded this log"));
+        }
         let rulebook = self.rulebook_at(&mut conn, group.head.policy_version).await?;
         Ok(Transaction { writer: self.clone(), state, conn, group, mode, rulebook, has_changed_state: false })
     }

@@ -7,15 +7,22 @@ use futures_util::{Stream, stream};
 use super::reads;
 use crate::{
     log::{EntryKind, Part},
-    service::{App, Result, access::Caller},
-    store::transcripts::Transcripts,
+    service::{App, Error, Result, access::Caller},
+    store::{self, transcripts::Transcripts},
 };
 
-/// The export ends with its own entry, or soon after it.
-pub async fn export(app: Arc<App>, caller: Caller) -> Result<impl Stream<Item = Result<Vec<u8>>>> {
+/// Without `seq_to`, the export ends with its own entry, or soon after it.
+pub async fn export(app: Arc<App>, caller: Caller, seq_to: Option<u64>) -> Result<impl Stream<Item = Result<Vec<u8>>>> {
     caller.require_unconfined("an export, which holds the whole chain,")?;
-    reads::record(&app, Some(&caller), EntryKind::Export, "the whole log was exported".into()).await?;
-    let transcripts = Transcripts::until(app.read().await?.head.seq);
+    if let Some(seq) = seq_to.filter(|seq| *seq > 0) {
+        let last = store::log::act_holding(&mut app.read().await?.conn, seq.min(i64::MAX as u64)).await?;
+        if last.is_none_or(|act| act.last_seq != seq) {
+            return Err(Error::Invalid(format!("seq_to: no act ends at entry {seq}; give the seq of a checkpoint")));
+        }
+    }
+    let what = seq_to.map_or("the whole log".into(), |seq| format!("the log up to entry {seq}"));
+    reads::record(&app, Some(&caller), EntryKind::Export, format!("{what} was exported")).await?;
+    let transcripts = Transcripts::until(seq_to.unwrap_or(app.read().await?.head.seq));
     Ok(stream::try_unfold((app, transcripts), async |(app, mut transcripts)| {
         // A connection for each stretch, so that a slow download holds none.
         let parts = transcripts.more(&mut *app.db.reader().await?).await?;

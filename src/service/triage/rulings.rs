@@ -195,8 +195,9 @@ impl SelectionRequest {
 
 async fn propose(tx: &mut Transaction, caller: &Caller, letter: &DeadLetter, ruling: Ruling) -> Result<()> {
     let entry = Entry { kind: EntryKind::Proposal, entity: letter.dispute.held().entity.clone(), ..ruling.entry() };
-    let id = tx.note(&caller.sub, entry).await?.act;
     let ruling = Ruling { proposed_by: Some(caller.sub.clone()), ..ruling };
+    let proposal = Action::Proposal(command(caller, &letter.dispute, &ruling).action.into());
+    let id = tx.execute(Command::noted(&caller.sub, proposal, entry)).await?.act;
     Ok(store::dead_letters::propose(&mut tx.conn, &Proposal { id, revision: letter.revision, ruling }).await?)
 }
 

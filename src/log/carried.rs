@@ -1,0 +1,43 @@
+//! State that older rules left. A verifier has only today's rules and cannot work it out, so the log holds it.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+
+use super::Facts;
+use crate::inventory::Line;
+
+/// A page ends with the first line that takes it past this.
+const PAGE_BYTES: usize = 256 << 10;
+
+/// One line of an act, after its changes.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "carried", rename_all = "snake_case")]
+pub enum Carried {
+    /// An inventory line as the act found it: the facts of all its reports, in Base64.
+    Line { facts: String },
+}
+
+impl Carried {
+    pub fn line(line: &Line) -> Self {
+        let facts = Facts::encode(line, 0..line.reports.len() as u32, Default::default());
+        Self::Line { facts: BASE64_STANDARD.encode(facts) }
+    }
+
+    pub fn read_line(facts: &str) -> anyhow::Result<Line> {
+        let facts = Facts::decode(&BASE64_STANDARD.decode(facts)?)?;
+        let mut line = Line::new(facts.line.clone());
+        facts.add_to(&mut line);
+        Ok(line)
+    }
+
+    pub(super) fn pages(all: &[Self]) -> Vec<Vec<u8>> {
+        let mut pages: Vec<Vec<u8>> = Vec::new();
+        for carried in all {
+            let mut page = pages.pop_if(|page| page.len() < PAGE_BYTES).unwrap_or_default();
+            serde_json::to_writer(&mut page, carried).expect("log lines always serialize");
+            page.push(b'\n');
+            pages.push(page);
+        }
+        pages
+    }
+}
