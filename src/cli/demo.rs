@@ -78,7 +78,7 @@ async fn send<S: StreamBatch>(
     for batch in batches {
         counts += ingest_json::<S>(app, Caller::local("simulation"), batch).await?.counts;
     }
-    let Counts { received, resolved, collapsed, duplicate, dead_lettered } = counts;
+    let Counts { received, resolved, collapsed, duplicate, dead_lettered, .. } = counts;
     println!(
         "{received:>7} {name}: {resolved} resolved, {collapsed} collapsed, {duplicate} duplicate, \
          {dead_lettered} dead-lettered on arrival"

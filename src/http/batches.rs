@@ -11,21 +11,30 @@ use utoipa_axum::routes;
 
 use super::{
     Context, Routes,
-    auth::{Allowed, INGEST},
+    auth::{ANALYST, AUDITOR, Allowed, INGEST},
     extract::{Params, PathId, parse_query},
+    lists::Listing,
 };
+use crate::intake::Skipped;
 use crate::service::{
     Error, Result,
     access::Caller,
     ingest::{
         self, BatchOptions, InventoryBatch, StreamBatch, Submission,
         answers::{self, BatchAnswer},
+        kept,
     },
-    paging::NoFilter,
+    paging::{NoFilter, Page, Paging},
 };
 
+const RAW_READERS: u8 = INGEST | ANALYST | AUDITOR;
+
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(post_inventory_batch)).routes(routes!(get_batch))
+    Routes::new()
+        .routes(routes!(post_inventory_batch))
+        .routes(routes!(get_batch))
+        .routes(routes!(list_skipped))
+        .routes(routes!(get_document))
 }
 
 /// One node's account of a movement. Other fields are kept with the raw record.
@@ -143,4 +152,39 @@ async fn get_batch(
     _: Params<NoFilter>,
 ) -> Result<Json<BatchAnswer>> {
     answers::look_up(&context.app, &caller, id).await.map(Json)
+}
+
+/// List a batch's skipped rows
+///
+/// For the batch's sender, and for analysts and auditors without an `entities` claim.
+#[utoipa::path(get, path = "/v1/batches/{id}/skipped", tag = "batches",
+    security(("token" = ["ingest", "analyst", "auditor"])), params(("id" = String, Path), Paging),
+    responses((status = 200, description = "Each with its text and the cause", body = Page<Skipped>)),
+)]
+async fn list_skipped(
+    Allowed(caller): Allowed<RAW_READERS>,
+    PathId(id): PathId,
+    listing: Listing<NoFilter>,
+) -> Result<Response> {
+    listing.with_filter(id).answer(caller, kept::skipped).await
+}
+
+/// Download the document that a batch came in
+///
+/// A workbook or an EDI interchange, byte for byte. For the batch's sender, and for analysts and auditors without an
+/// `entities` claim.
+#[utoipa::path(get, path = "/v1/batches/{id}/document", tag = "batches",
+    security(("token" = ["ingest", "analyst", "auditor"])), params(("id" = String, Path)),
+    responses((status = 200, description = "The document", body = String, content_type = "application/octet-stream")),
+)]
+async fn get_document(
+    context: State<Context>,
+    Allowed(caller): Allowed<RAW_READERS>,
+    PathId(id): PathId,
+    _: Params<NoFilter>,
+) -> Result<Response> {
+    let (format, bytes) = kept::document(&context.app, &caller, id).await?;
+    let attachment = format!("attachment; filename=\"batch-{id}.{}\"", format.extension());
+    Ok(([(header::CONTENT_TYPE, "application/octet-stream"), (header::CONTENT_DISPOSITION, &attachment)], bytes)
+        .into_response())
 }

@@ -75,6 +75,11 @@ impl<F: Clone + Send + 'static> Listing<F> {
         (self.form == Form::Json).then_some(&self.paging)
     }
 
+    /// For a list whose filter is in its path.
+    pub fn with_filter<G>(self, filter: G) -> Listing<G> {
+        Listing { app: self.app, filter, paging: self.paging, form: self.form }
+    }
+
     pub async fn answer<T, Fetched>(
         self,
         caller: Caller,

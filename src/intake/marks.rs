@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{CsvLayout, MAX_RECORD_BYTES, MarkEvidence, json_file, rows::Cells, same_column};
+use super::{CsvLayout, MAX_RECORD_BYTES, MarkEvidence, json, rows::Cells, same_column};
 use crate::model::Name;
 
 /// The columns, or JSON keys, whose values can show a file's decimal mark.
@@ -52,7 +52,7 @@ impl MarkSurvey {
             }
         } else if !self.keys.is_empty() {
             // A broken record shows what it can, and is dead-lettered when it is read.
-            let _ = json_file::members(raw, |key, json| {
+            let _ = json::members(raw, |key, json| {
                 let may_show = json.starts_with('"') && json.contains(['.', ',']);
                 if may_show && self.keys.iter().any(|name| same_column(name, key)) {
                     let text: Name = serde_json::from_str(json).unwrap_or_default();

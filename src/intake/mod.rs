@@ -1,9 +1,13 @@
-//! Bytes to records. A body is split into raw records, and each raw record can be read again on its own.
+//! Bytes to records. Each format is a folder that splits a body into a [`Batch`] of raw records, each of which a
+//! [`Reader`] can read again on its own. All that follows is shared.
 
+mod batch;
 mod body;
-mod csv_file;
+mod codes;
+mod csv;
 pub mod epcis;
-mod json_file;
+mod format;
+mod json;
 mod marks;
 mod number;
 mod probe;
@@ -11,9 +15,10 @@ mod reader;
 mod record;
 mod rows;
 
-pub use body::{Batch, Body, CsvLayout, Format, Layout, Refusal, decoder_for, undecodable};
-pub use csv_file::{Header, find_header};
-pub use json_file::{Found, for_each_record};
+pub use batch::{Batch, CsvLayout, Layout, Skipped};
+pub use body::{Body, Refusal, decoder_for, undecodable};
+pub use format::Format;
+pub use json::{Found, for_each_record};
 pub use marks::{MarkSurvey, NumberColumns};
 pub use number::{MarkEvidence, Numbers};
 pub use probe::Probe;

@@ -1,9 +1,11 @@
 //! What the start of a file says about all of it, for a sender that cuts the file into batches.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Body, CsvLayout, Format, Layout, NumberColumns, Reader, Refusal, csv_file::search_header};
+use super::{Body, CsvLayout, Format, Layout, NumberColumns, Reader, Refusal, csv::search_header};
 use crate::{model::Stream, policy::Feed};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -47,7 +49,11 @@ impl Body<'_> {
             Ok(Probe { stream, csv: layout.csv, header_line, number_columns })
         };
         if self.format == Format::Csv {
-            return match search_header(&self.text, shape, feed) {
+            let text = match self.text() {
+                Ok(text) => text,
+                Err(refusal) => return (0, Err(refusal)),
+            };
+            return match search_header(&text, shape, feed) {
                 Ok(header) => {
                     (1, probe(Layout { csv: Some(header.layout), ..Layout::default() }, Some(header.lines_before + 1)))
                 }
@@ -60,7 +66,7 @@ impl Body<'_> {
         };
         let mut reader = Reader::new(shape, &Layout::default(), feed);
         let found =
-            |raw: &&str| reader.read(raw).named[..shape.required].iter().filter(|value| !value.is_blank()).count();
+            |raw: &Cow<str>| reader.read(raw).named[..shape.required].iter().filter(|value| !value.is_blank()).count();
         // An empty file suits either stream, so it need not be named.
         let best = records.iter().take(100).map(found).max().unwrap_or(usize::from(stream == Stream::Inventory));
         (best, probe(Layout::default(), None))

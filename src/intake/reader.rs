@@ -3,7 +3,9 @@
 use smallvec::SmallVec;
 
 use super::{
-    Layout, MAX_DEPTH, MAX_RECORD_BYTES, NumberColumns, Numbers, Record, Value, json_file,
+    Layout, MAX_DEPTH, MAX_RECORD_BYTES, NumberColumns, Numbers, Record, Value,
+    codes::Codes,
+    json,
     number::has_two_readings,
     rows::{Cells, has_stray_quote},
 };
@@ -29,6 +31,8 @@ struct Route {
     signal: Option<Name>,
     /// Nothing reads it, and the feed does not say to ignore it.
     is_unread: bool,
+    /// The feed's conditions that look at it.
+    conditions: SmallVec<[usize; 2]>,
 }
 
 /// A column that some field is made from.
@@ -43,6 +47,7 @@ struct Mapping {
     constants: Vec<(usize, Value)>,
     only_signals: Option<Vec<String>>,
     ignored: Vec<String>,
+    codes: Codes,
 }
 
 impl Mapping {
@@ -62,7 +67,8 @@ impl Mapping {
             }
         }
         let ignored = feed.map(|feed| feed.ignore.clone()).unwrap_or_default();
-        Self { shape, sources, constants, ignored, only_signals: feed.and_then(|feed| feed.signals.clone()) }
+        let codes = feed.map(|feed| Codes::new(shape, feed)).unwrap_or_default();
+        Self { shape, sources, constants, ignored, codes, only_signals: feed.and_then(|feed| feed.signals.clone()) }
     }
 
     fn route(&self, key: &str) -> Route {
@@ -73,7 +79,7 @@ impl Mapping {
         let signal = self.signal_name(key).filter(|_| sources.is_empty() || self.only_signals.is_some());
         let is_unread =
             sources.is_empty() && !self.shape.has_signals && !self.ignored.iter().any(|name| same_column(name, key));
-        Route { key: key.into(), sources, signal, is_unread }
+        Route { key: key.into(), sources, signal, is_unread, conditions: self.codes.conditions_on(key).collect() }
     }
 
     fn signal_name(&self, key: &str) -> Option<Name> {
@@ -116,7 +122,7 @@ impl Reader {
             routes: layout.csv.iter().flat_map(|csv| &csv.columns).map(|column| mapping.route(column)).collect(),
             cells: layout.csv.as_ref().map(|csv| Cells::new(csv.delimiter as u8)),
             values: vec![Value::Missing; mapping.sources.len()],
-            record: Record { shape, named, signals: Vec::new(), unread: Vec::new(), flaw: None, numbers },
+            record: Record { shape, named, signals: Vec::new(), unread: Vec::new(), flaw: None, skip: None, numbers },
             met_two_readings: false,
             mapping,
         }
@@ -126,7 +132,7 @@ impl Reader {
         self.record.named.fill(Value::Missing);
         self.record.signals.clear();
         self.record.unread.clear();
-        self.record.flaw = None;
+        (self.record.flaw, self.record.skip) = (None, None);
         if raw.len() > MAX_RECORD_BYTES {
             self.record.spoil(format!("the record is {} bytes long; the limit is 64 KiB", raw.len()));
         } else if self.cells.is_some() {
@@ -186,7 +192,7 @@ impl Reader {
     fn read_object(&mut self, object: &str, position: &mut usize, is_top: bool) {
         let has_signals = self.mapping.shape.has_signals && is_top;
         let mut is_telegraf = false;
-        let outcome = json_file::members(object, |key, json| match key {
+        let outcome = json::members(object, |key, json| match key {
             "signals" if has_signals && json.starts_with('{') => self.read_signals(json),
             "fields" | "tags" if has_signals && json.starts_with('{') => {
                 is_telegraf = true;
@@ -218,7 +224,7 @@ impl Reader {
         let fields = self.mapping.shape.fields;
         let stamp = self.mapping.sources.iter().position(|source| fields[source.field] == "local_ts");
         if let Some(stamp) = stamp.filter(|at| self.values[*at] == Value::Missing) {
-            let _ = json_file::members(object, |key, json| {
+            let _ = json::members(object, |key, json| {
                 if key == "timestamp" {
                     self.values[stamp] = self.value_of(key, json, 1);
                 }
@@ -227,7 +233,7 @@ impl Reader {
     }
 
     fn read_signals(&mut self, object: &str) {
-        let outcome = json_file::members(object, |key, json| {
+        let outcome = json::members(object, |key, json| {
             let value = self.value_of(key, json, 2);
             if let Some(name) = self.mapping.signal_name(key).filter(|_| self.accepts_signal(key)) {
                 self.record.signals.push((name, value));
@@ -255,7 +261,7 @@ impl Reader {
                 Ok(_) => "holds a NUL character",
                 Err(_) => "holds a lone surrogate",
             },
-            b'[' | b'{' if depth + json_file::depth(json) > MAX_DEPTH => "is nested more than 32 deep",
+            b'[' | b'{' if depth + json::depth(json) > MAX_DEPTH => "is nested more than 32 deep",
             b'[' | b'{' | b't' | b'f' => return Value::Json(json.into()),
             _ => return Value::Number(json.into()),
         };
@@ -265,6 +271,7 @@ impl Reader {
 
     fn deliver(&mut self, route: usize, value: Value) {
         let route = &self.routes[route];
+        route.conditions.iter().for_each(|condition| self.mapping.codes.see(*condition, &value));
         if let Value::Text(text) | Value::Cell(text) = &value {
             self.met_two_readings |= has_two_readings(text) && self.mapping.holds_numbers(route);
         }
@@ -282,14 +289,14 @@ impl Reader {
             }
         }
         if let Some(text) = value.text().filter(|_| route.is_unread && !value.is_blank()) {
-            self.record.unread.push((route.key.clone(), xxhash_rust::xxh3::xxh3_64(text.trim().as_bytes()) as u32));
+            self.record.note_unread(&route.key, text.trim());
         }
         if let Some(name) = &route.signal {
             self.record.signals.push((name.clone(), value));
         }
     }
 
-    /// Joins the parts of each field, and fills in the feed's constants.
+    /// Joins the parts of each field, and applies the feed's codes and constants.
     fn assemble(&mut self) {
         let mut hole: Option<&Source> = None;
         for (source, part) in self.mapping.sources.iter().zip(&mut self.values) {
@@ -308,10 +315,12 @@ impl Reader {
                 (Some(_), None) => {}
             }
         }
+        self.mapping.codes.translate(&mut self.record);
         for (field, constant) in &self.mapping.constants {
             if self.record.named[*field].text().is_none_or(str::is_empty) {
                 self.record.named[*field] = constant.clone();
             }
         }
+        self.mapping.codes.apply_conditions(&mut self.record);
     }
 }

@@ -14,13 +14,17 @@ pub enum Value {
     Cell(Name),
     /// Any other JSON: a boolean, an array or an object.
     Json(Name),
+    /// A code that the feed's `values` do not list.
+    Unlisted(Name),
 }
 
 impl Value {
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Missing => None,
-            Self::Text(text) | Self::Number(text) | Self::Cell(text) | Self::Json(text) => Some(text),
+            Self::Text(text) | Self::Number(text) | Self::Cell(text) | Self::Json(text) | Self::Unlisted(text) => {
+                Some(text)
+            }
         }
     }
 
@@ -31,7 +35,7 @@ impl Value {
             Self::Missing => true,
             Self::Cell(text) => text.len() <= 4 && BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(text)),
             Self::Text(text) => is_space(text),
-            Self::Number(_) | Self::Json(_) => false,
+            Self::Number(_) | Self::Json(_) | Self::Unlisted(_) => false,
         }
     }
 }
@@ -53,6 +57,8 @@ pub struct Record {
     pub unread: Vec<(Name, u32)>,
     /// Why the record as a whole cannot be trusted. The fields that could be read are still there.
     pub flaw: Option<Failure>,
+    /// Why its feed says that it is no movement or reading. The flaw then says the same.
+    pub skip: Option<String>,
     pub numbers: Numbers,
 }
 
@@ -60,6 +66,23 @@ impl Record {
     /// The named fields, in the order of the shape.
     pub fn fields<const N: usize>(&self) -> [Field<'_>; N] {
         std::array::from_fn(|at| Field { name: self.shape.fields[at], value: &self.named[at] })
+    }
+
+    /// Each field whose code the feed's `values` do not list, with that code.
+    pub fn unlisted_codes(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.shape.fields.iter().zip(&self.named).filter_map(|(field, value)| match value {
+            Value::Unlisted(code) => Some((*field, code.as_str())),
+            _ => None,
+        })
+    }
+
+    /// `None` if the stream has no such field.
+    pub(super) fn value(&self, field: &str) -> Option<&Value> {
+        self.shape.fields.iter().position(|name| *name == field).map(|at| &self.named[at])
+    }
+
+    pub(super) fn note_unread(&mut self, column: &Name, text: &str) {
+        self.unread.push((column.clone(), xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as u32));
     }
 
     pub(super) fn spoil(&mut self, detail: impl Into<String>) {
@@ -78,6 +101,9 @@ impl<'r> Field<'r> {
         let name = self.name;
         match (self.value, self.value.text()) {
             (Value::Json(_), Some(json)) => Err(invalid(format!("{name} must be text, not {}", quoted(json)))),
+            (Value::Unlisted(code), _) => {
+                Err(invalid(format!("{name} has the code {}, which the feed's values do not list", quoted(code))))
+            }
             (_, Some(text)) if text.len() > MAX_ID_BYTES => {
                 Err(invalid(format!("{name} is longer than {MAX_ID_BYTES} bytes")))
             }

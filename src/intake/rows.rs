@@ -5,6 +5,8 @@
 use csv_core::{ReadRecordResult, ReaderBuilder};
 use memchr::{memchr, memchr2, memchr2_iter, memchr3};
 
+use super::{Batch, Refusal};
+
 /// A quote that is still open this far into its row is a stray one.
 pub const QUOTE_REACH: usize = 1 << 20;
 /// Bounds how often stray quotes can have the same text scanned again.
@@ -26,6 +28,17 @@ pub struct Piece<'t> {
 }
 
 impl Splitter<'_> {
+    /// `line` numbers the text's first line.
+    pub(super) fn split<'t>(&self, mut text: &'t str, mut line: u64) -> Result<Batch<'t>, Refusal> {
+        let mut batch = Batch::default();
+        while !text.is_empty() {
+            let piece = self.first(text);
+            piece.record.map_or(Ok(()), |record| batch.push(line, record))?;
+            (text, line) = (&text[piece.length..], line.saturating_add(piece.lines));
+        }
+        Ok(batch)
+    }
+
     pub fn first<'t>(&self, text: &'t str) -> Piece<'t> {
         let unmarked = text.trim_start_matches('\u{feff}');
         let (row, record) = match *self {

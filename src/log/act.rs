@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Entry, EntryKind, Upgrade};
+use super::{Entry, EntryKind, Kept, Upgrade};
 use crate::{
-    intake::Layout,
+    intake::{Format, Layout},
     model::{Corrections, Decision, Id, LineId, Name, Quantity, RecordRef, Status, Stream, quoted},
     policy::Document,
     telemetry::Device,
@@ -109,18 +109,51 @@ pub struct BatchInfo {
     pub upload: Option<String>,
     pub layout: Layout,
     pub records: u32,
+    /// Of the records, and after them of what is `kept`.
     pub records_sha256: String,
+    #[serde(serialize_with = "Counts::of_records")]
     pub counts: Counts,
+    #[serde(default, skip_serializing_if = "Kept::is_empty")]
+    pub kept: Kept,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<FileInfo>,
+}
+
+/// The file that a batch is, or is a part of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileInfo {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Of the body, unless the sender gave that of the whole file.
+    pub sha256: String,
+    pub format: Format,
+    /// From 1, if the sender numbers its batches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<u32>,
+    /// The sender said that further parts follow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub more: bool,
+    /// The entities or plants that its records name. Only a token that reaches them all sees the file.
+    pub entities: Vec<Name>,
 }
 
 impl BatchInfo {
+    /// The records, and what is kept after them.
+    pub fn raw_records(&self) -> usize {
+        [self.records, self.kept.skipped, self.kept.document_pieces].into_iter().map(|count| count as usize).sum()
+    }
+
+    pub fn counts_with_skipped(&self) -> Counts {
+        Counts { skipped: self.kept.skipped.into(), ..self.counts }
+    }
+
     /// The same for all batches of one sender's upload, and never equal to a batch id.
     pub fn upload_key(&self, actor: &str) -> Option<u64> {
         self.upload.as_ref().map(|upload| xxh3_64(format!("{actor}\0{upload}").as_bytes()) | 1 << 63)
     }
 }
 
-/// `received` is always the sum of the other four.
+/// `received` is always the sum of the next four.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Counts {
     pub received: u64,
@@ -128,6 +161,19 @@ pub struct Counts {
     pub collapsed: u64,
     pub duplicate: u64,
     pub dead_lettered: u64,
+    /// Rows that are no records, such as totals. They are not part of `received`.
+    #[serde(default)]
+    #[schema(required)]
+    pub skipped: u64,
+}
+
+impl Counts {
+    /// An act's header has what was decided. It counts skipped rows under `kept`.
+    fn of_records<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { received, resolved, collapsed, duplicate, dead_lettered, .. } = *self;
+        let names = ["received", "resolved", "collapsed", "duplicate", "dead_lettered"];
+        serializer.collect_map(names.into_iter().zip([received, resolved, collapsed, duplicate, dead_lettered]))
+    }
 }
 
 impl std::ops::AddAssign for Counts {
@@ -137,6 +183,7 @@ impl std::ops::AddAssign for Counts {
         self.collapsed += more.collapsed;
         self.duplicate += more.duplicate;
         self.dead_lettered += more.dead_lettered;
+        self.skipped += more.skipped;
     }
 }
 

@@ -34,17 +34,42 @@ thread_local! {
 
 impl RawRecords {
     /// `lines` is empty for a JSON array.
-    pub fn pack(records: &[&str], lines: &[u64]) -> Self {
-        let (mut hash, mut framed) = (digest::Context::new(&digest::SHA256), Vec::new());
-        let pages = records.chunks(PAGE_LINES).enumerate().map(|(page, records)| {
-            framed.clear();
+    pub fn pack(records: &[impl AsRef<str>], lines: &[u64]) -> Self {
+        let mut packer = Packer::default();
+        packer.add(records, lines);
+        packer.finish()
+    }
+}
+
+pub(super) struct Packer {
+    hash: digest::Context,
+    framed: Vec<u8>,
+    pages: Vec<Vec<u8>>,
+}
+
+impl Default for Packer {
+    fn default() -> Self {
+        Self { hash: digest::Context::new(&digest::SHA256), framed: Vec::new(), pages: Vec::new() }
+    }
+}
+
+impl Packer {
+    /// Starts on a new page. The hash does not depend on where pages end.
+    pub fn add(&mut self, records: &[impl AsRef<str>], lines: &[u64]) {
+        for (page, records) in records.chunks(PAGE_LINES).enumerate() {
+            self.framed.clear();
             for (at, text) in records.iter().enumerate() {
-                RawRecord { line: lines.get(page * PAGE_LINES + at).copied().unwrap_or(0), text }.frame(&mut framed);
+                let line = lines.get(page * PAGE_LINES + at).copied().unwrap_or(0);
+                RawRecord { line, text: text.as_ref() }.frame(&mut self.framed);
             }
-            hash.update(&framed);
-            COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(&framed)).expect("compressing to memory cannot fail")
-        });
-        Self { pages: pages.collect(), sha256: hex::encode(hash.finish()) }
+            self.hash.update(&self.framed);
+            let compressed = COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(&self.framed));
+            self.pages.push(compressed.expect("compressing to memory cannot fail"));
+        }
+    }
+
+    pub fn finish(self) -> RawRecords {
+        RawRecords { pages: self.pages, sha256: hex::encode(self.hash.finish()) }
     }
 }
 

@@ -229,7 +229,8 @@ fn time_of_day(text: &str, field: &str) -> Checked<i64> {
 
 fn check_feed(feed: &Feed) -> Checked<()> {
     let columns = feed.columns.keys().map(|field| ("columns", field));
-    for (part, field) in columns.chain(feed.constants.keys().map(|field| ("constants", field))) {
+    let coded = feed.values.keys().map(|field| ("values", field));
+    for (part, field) in columns.chain(feed.constants.keys().map(|field| ("constants", field))).chain(coded) {
         let fields = || INVENTORY.fields.iter().chain(TELEMETRY.fields);
         let cause = format!("no such field; the fields are {}", fields().join(", "));
         require(fields().any(|known| known == field), &format!("{part}.{field}"), &cause)?;
@@ -238,5 +239,8 @@ fn check_feed(feed: &Feed) -> Checked<()> {
         let named = !columns.names().is_empty() && columns.names().iter().all(|name| !name.trim().is_empty());
         require(named, &format!("columns.{field}"), "names no column")?;
     }
-    Ok(())
+    for (part, rule) in [("negate_when", &feed.negate_when), ("skip_when", &feed.skip_when)] {
+        require(rule.keys().all(|column| !column.trim().is_empty()), part, "names no column")?;
+    }
+    require(feed.expected_every_s != Some(0), "expected_every_s", "must be 1 or more")
 }

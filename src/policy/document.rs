@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    model::DecimalMark,
+    model::{DecimalMark, Name},
     time::{DateOrder, Day, Instant},
 };
 
@@ -206,6 +206,22 @@ pub struct Feed {
     /// Columns that do not tell two rows apart, such as a row number or the time of the export.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignore: Vec<String>,
+    /// For a field, what each of the partner's codes stands for. A record with another code waits.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: BTreeMap<String, BTreeMap<String, Constant>>,
+    /// For a column, the codes of rows whose quantity and amount change sign.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub negate_when: BTreeMap<String, Vec<Constant>>,
+    /// For a column, the codes of rows that are no movements. They are counted and kept.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub skip_when: BTreeMap<String, Vec<Constant>>,
+    /// Which sheet of a workbook. Without it, the one that has the columns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
+    /// The signal `missing_feed` fires when nothing has come for this long.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1)]
+    pub expected_every_s: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -230,6 +246,15 @@ impl Columns {
 pub enum Constant {
     Text(String),
     Whole(i64),
+}
+
+impl Constant {
+    pub fn text(&self) -> Name {
+        match self {
+            Self::Text(text) => text.into(),
+            Self::Whole(number) => number.to_string().into(),
+        }
+    }
 }
 
 impl Document {

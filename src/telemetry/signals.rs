@@ -38,7 +38,7 @@ pub fn canonical(record: &Record, json: &mut String) -> Result<Box<str>, Failure
 fn write_value(value: &Value, numbers: &Numbers, json: &mut String) -> Result<(), &'static str> {
     match value {
         Value::Missing => {}
-        Value::Text(text) => write_text(text, json),
+        Value::Text(text) | Value::Unlisted(text) => write_text(text, json),
         Value::Number(digits) => json.push_str(&one_spelling(digits)?),
         Value::Cell(cell) if cell.eq_ignore_ascii_case("true") => json.push_str("true"),
         Value::Cell(cell) if cell.eq_ignore_ascii_case("false") => json.push_str("false"),

@@ -111,12 +111,15 @@ impl<'z> Reader<'z> {
 
         let mut hash = digest::Context::new(&digest::SHA256);
         transcript.records.iter().for_each(|page| hash.update(&page.0));
-        let lines: Vec<u64> = transcript.records.iter().flat_map(RawPage::records).map(|record| record.line).collect();
+        let mut lines: Vec<u64> =
+            transcript.records.iter().flat_map(RawPage::records).map(|record| record.line).collect();
         let has_its_records =
             act.batch().map_or(lines.is_empty(), |batch| hex::encode(hash.finish()) == batch.records_sha256);
-        if act.batch().is_some_and(|batch| batch.records as usize != lines.len()) {
+        if act.batch().is_some_and(|batch| batch.raw_records() != lines.len()) {
             return Err(differs(seq, "raw records of the batch that starts here are missing or were added"));
         }
+        // Nothing is decided about what a batch keeps after its records.
+        lines.truncate(act.batch().map_or(0, |batch| batch.records as usize));
         let records = lines.len() as u64;
         let input = match &act.action {
             _ if act.rules_version < RULES_VERSION => Input::None,
@@ -171,7 +174,8 @@ fn rulebook(
 fn normalize(batch: &BatchInfo, pages: &[RawPage], lines: Vec<u64>, Rulebook { policy, history }: &Rulebook) -> Input {
     let feed = batch.feed.as_deref().and_then(|name| history.feed(name));
     let mut reader = intake::Reader::new(batch.stream.shape(), &batch.layout, feed);
-    let texts: Vec<&str> = pages.iter().flat_map(RawPage::records).map(|record| record.text).collect();
+    let texts: Vec<&str> =
+        pages.iter().flat_map(RawPage::records).take(lines.len()).map(|record| record.text).collect();
     match batch.stream {
         Stream::Inventory => {
             let claims = texts.iter().map(|raw| inventory::normalize(reader.read(raw), raw, policy, batch.arrived_at));

@@ -7,6 +7,7 @@ mod database_owner;
 mod demo;
 mod epcis;
 mod faults;
+mod feeds;
 mod files;
 mod harness;
 mod inventory;

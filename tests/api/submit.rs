@@ -50,7 +50,8 @@ fn the_example_reports_are_the_same_in_every_format() {
     let app = app_for_examples();
     let dry = submit(&app, &example("reports.csv"), "--dry-run").ok();
     assert!(dry.contains("5 inventory records (dry run, nothing stored)") && app.movements().is_empty(), "{dry}");
-    let counts = json!({"received": 5, "resolved": 4, "collapsed": 1, "duplicate": 0, "dead_lettered": 0});
+    let counts =
+        json!({"received": 5, "resolved": 4, "collapsed": 1, "duplicate": 0, "dead_lettered": 0, "skipped": 0});
     assert_eq!(summary(&app, &example("reports.csv"), "")["counts"], counts);
 
     let text = |name| fs::read_to_string(example(name)).unwrap();

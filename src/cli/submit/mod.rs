@@ -180,8 +180,8 @@ impl<'a> Upload<'a> {
             feed,
             dry_run: self.args.dry_run,
             upload: Some(format!("{:032x}", content.digest128())),
-            first_line: None,
             decimal_marks: Some(marks.evidence()).filter(|evidence| !evidence.is_none()),
+            ..BatchOptions::default()
         })
     }
 

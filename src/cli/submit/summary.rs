@@ -68,7 +68,7 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Counts { received, resolved, collapsed, duplicate, dead_lettered } = self.counts;
+        let Counts { received, resolved, collapsed, duplicate, dead_lettered, skipped } = self.counts;
         let Some(stream) = self.stream.filter(|_| self.error.is_none() || received > 0) else { return Ok(()) };
         let note = if self.dry_run { " (dry run, nothing stored)" } else { "" };
         writeln!(f, "{}: {} {stream} records{note}", printable(&self.file), HumanCount(received))?;
@@ -78,7 +78,7 @@ impl fmt::Display for Summary {
             ("duplicate", duplicate),
             ("dead-lettered", dead_lettered),
         ];
-        for (outcome, count) in outcomes {
+        for (outcome, count) in outcomes.into_iter().chain([("skipped", skipped)].into_iter().filter(|_| skipped > 0)) {
             writeln!(f, "  {outcome:<14}{:>12}", HumanCount(count).to_string())?;
         }
         let unit = if self.format == Some(Format::Json) { "record" } else { "line" };

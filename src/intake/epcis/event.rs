@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::gtin::gtin;
 use crate::{
-    intake::{MAX_DEPTH, json_file},
+    intake::{MAX_DEPTH, json},
     model::{MAX_ID_BYTES, Quantity, plain, quoted},
     time::Instant,
 };
@@ -87,7 +87,7 @@ struct Amount<'t> {
 /// The `eventID`, even of an event that is otherwise unreadable. Of two, the last counts, as in most JSON readers.
 pub(super) fn id_of(text: &str) -> Option<String> {
     let mut id: Option<String> = None;
-    let _ = json_file::members(text, |key, json| {
+    let _ = json::members(text, |key, json| {
         if key == "eventID" {
             id = serde_json::from_str(json).ok();
         }
@@ -96,7 +96,7 @@ pub(super) fn id_of(text: &str) -> Option<String> {
 }
 
 pub(super) fn read(text: &str) -> Result<Meaning, String> {
-    if text.len() > MAX_EVENT_BYTES || json_file::depth(text) > MAX_DEPTH || !text.starts_with('{') {
+    if text.len() > MAX_EVENT_BYTES || json::depth(text) > MAX_DEPTH || !text.starts_with('{') {
         return Err("an event must be a JSON object of at most 4 MiB, nested at most 32 deep".into());
     }
     let event: Event = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))

@@ -127,7 +127,8 @@ fn what_the_csv_crate_writes_is_read_back() {
 #[test]
 fn any_text_gives_the_same_rows_wherever_it_is_cut() {
     let rows = |text: &str| {
-        let body = Body { format: Format::Csv, text: format!("{HEADER}\n{text}").into() };
+        let text = format!("{HEADER}\n{text}");
+        let body = Body::decode(text.as_bytes(), "text/csv", false).unwrap();
         body.split(&INVENTORY, None, 1).unwrap().records.into_iter().map(String::from).collect_vec()
     };
     let mut random = fastrand::Rng::with_seed(4);
@@ -139,4 +140,43 @@ fn any_text_gives_the_same_rows_wherever_it_is_cut() {
         }
         assert_eq!([rows(&text[..cut]), rows(&text[cut..])].concat(), rows(&text), "{text:?} at {cut}");
     }
+}
+
+#[test]
+fn totals_dashes_and_units_are_skipped() {
+    for (row, cause) in [
+        ("Total,,,,,80", "a total line"),
+        (",,,,Grand Total:,80", "a total line"),
+        ("007 Total,,,,,80", "a total line"),
+        ("007,Summe,,,,80", "a total line"),
+        (",,,,2026-01-15 Total,80", "a total line"),
+        ("**,,,,,80", "a total line"),
+        ("Total: 2 rows", "a total line"),
+        ("------,---,---,---,---,---", "a line of dashes"),
+        ("==========", "a line of dashes"),
+        (",,,,yyyy-mm-dd,pcs", "a row of units"),
+        ("[-],[-],[-],[-],[local],[m3]", "a row of units"),
+    ] {
+        assert_eq!(read(format!("{HEADER}\n{row}\n{ROW}")), [&format!("skipped: {cause}"), READ], "{row}");
+    }
+    let meter = feed("constants = { plant_id = 'home', device_id = 'm1' }");
+    let read = read_as(&TELEMETRY, Some(&meter), "text/csv", "local_ts;t\n;°C\n2026-01-05 07:00;3\nTotal;3");
+    assert_eq!(read, ["skipped: a row of units", "home|m1|2026-01-05 07:00|t=3", "skipped: a total line"]);
+}
+
+#[test]
+fn a_row_that_may_be_a_record_is_never_skipped() {
+    for row in [
+        "Total,A1,receipt,erp,2026-01-15,40,,",
+        "TOTAL 5W30,A1,receipt,erp,,40,,",
+        "007,A1,,,,40,,Total Quartz oil",
+        "007,,receipt,erp,,40,,Total Quartz oil",
+        "Total,A1,,erp,,,cancel,",
+        "007,A1,receipt,erp,unknown,many,,",
+        ",,,,,80,,",
+    ] {
+        let read = read(format!("{HEADER},action,text\n{row}"));
+        assert!(!read[0].starts_with("skipped"), "{row}: {read:?}");
+    }
+    assert_eq!(read(format!("{HEADER}\n{ROW}\n,,,,,pcs")), [READ, "pcs"]);
 }

@@ -1,3 +1,4 @@
+mod codes;
 mod csv;
 mod json;
 mod numbers;
@@ -14,7 +15,7 @@ fn feed(toml: &str) -> Feed {
     toml::from_str(toml).unwrap()
 }
 
-/// Each record as its flaw, or as the fields and signals that it has. A refusal stands alone.
+/// Each record as why it is skipped, as its flaw, or as the fields and signals that it has. A refusal stands alone.
 fn read_as(shape: &'static Shape, feed: Option<&Feed>, content_type: &str, bytes: impl AsRef<[u8]>) -> Vec<String> {
     let show = |record: &Record| {
         let named = record.named.iter().filter_map(Value::text).map(String::from);
@@ -22,8 +23,16 @@ fn read_as(shape: &'static Shape, feed: Option<&Feed>, content_type: &str, bytes
         record.flaw.as_ref().map_or_else(|| named.chain(signals).join("|"), |flaw| format!("flaw: {}", flaw.detail))
     };
     let body = Body::decode(bytes.as_ref(), content_type, false);
-    let read =
-        body.and_then(|body| Ok(body.split(shape, feed, 1)?.read::<_, Vec<_>>(shape, feed, |record, _| show(record))));
+    let read = body.and_then(|body| {
+        let mut batch = body.split(shape, feed, 1)?;
+        let mut read: Vec<String> = batch.read(shape, feed, |record, _| show(record));
+        assert_eq!(read.len(), batch.records.len());
+        batch
+            .skipped
+            .iter()
+            .for_each(|skipped| read.insert(skipped.index as usize, format!("skipped: {}", skipped.cause)));
+        Ok(read)
+    });
     read.unwrap_or_else(|refusal| vec![format!("refused: {refusal}")])
 }
 
@@ -43,13 +52,22 @@ fn the_content_type_names_the_format_and_the_charset() {
 }
 
 #[test]
+fn plain_text_that_starts_as_json_is_json() {
+    let read = |text| read_as(&INVENTORY, None, "text/plain; charset=utf-8", text);
+    assert_eq!(read(" [{\"sku_id\": 1}]"), ["1"]);
+    assert_eq!(read("{\"events\":\n[{\"sku_id\": 1}]}\n"), ["1"]);
+    assert_eq!(read("{\"sku_id\": 1}\n{\"sku_id\": 2}"), ["1", "2"]);
+    assert_mention(&read(HEADER), &["set it to application/json"]);
+}
+
+#[test]
 fn gzip_is_undone_only_up_to_the_limit() {
     let gzip = |bytes: &[u8]| {
         let mut packed = Vec::new();
         std::io::copy(&mut flate2::read::GzEncoder::new(bytes, flate2::Compression::fast()), &mut packed).unwrap();
         packed
     };
-    let text = |bytes: &[u8]| Body::decode(bytes, "text/csv", true).map(|body| body.text.into_owned());
+    let text = |bytes: &[u8]| Body::decode(bytes, "text/csv", true).and_then(|body| Ok(body.text()?.into_owned()));
     assert_eq!(text(&[gzip(b"one "), gzip(b"two")].concat()).unwrap(), "one two");
     assert!(matches!(text(&gzip(b"cut short")[..15]), Err(Refusal::Malformed(_))));
     assert_eq!(text(&gzip(&[b' '; 1 << 20]).repeat(33)), Err(Refusal::too_many_bytes()));

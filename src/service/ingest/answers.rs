@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::kept;
 use crate::{
-    log::{Counts, Entry, EntryKind, Precision},
+    intake::Skipped,
+    log::{BatchInfo, Counts, Entry, EntryKind, Precision},
     model::{Id, Reason, Scope, Status},
     service::{
         App, Error, Result,
@@ -19,7 +21,7 @@ use crate::{
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[schema(example = json!({
     "batch_id": "1042",
-    "counts": {"received": 2, "resolved": 1, "collapsed": 1, "duplicate": 0, "dead_lettered": 0},
+    "counts": {"received": 2, "resolved": 1, "collapsed": 1, "duplicate": 0, "dead_lettered": 0, "skipped": 0},
     "results": [
         {"index": 0, "resolve_status": "COLLAPSED", "event_ts": "2024-06-30T23:00:00Z", "fiscal_day": "2024-06-30", "movement_id": "17"},
         {"index": 1, "resolve_status": "RESOLVED", "event_ts": "2024-06-30T23:00:00Z", "fiscal_day": "2024-06-30", "movement_id": "17"}
@@ -31,9 +33,24 @@ pub struct BatchAnswer {
     pub batch_id: Option<Id>,
     pub counts: Counts,
     pub results: Vec<RecordResult>,
+    /// Absent if there are none. Each `raw` is cut after 200 characters; `/v1/batches/{id}/skipped` has them whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
 }
 
 impl BatchAnswer {
+    pub(super) fn new(id: Id, batch: &BatchInfo, mut results: Vec<RecordResult>, mut skipped: Vec<Skipped>) -> Self {
+        if !skipped.is_empty() {
+            // The log numbers only the records, while a sender counts all that it sent.
+            let places = Skipped::places_of_records(&skipped, batch.records as usize);
+            results.iter_mut().for_each(|result| result.index = places[result.index as usize]);
+        }
+        for Skipped { raw, .. } in &mut skipped {
+            raw.truncate(raw.char_indices().nth(200).map_or(raw.len(), |(cut, _)| cut));
+        }
+        Self { batch_id: Some(id), counts: batch.counts_with_skipped(), results, skipped }
+    }
+
     pub fn to_json(&self) -> Vec<u8> {
         store::compute(self.results.len(), || serde_json::to_vec(self).expect("answers always serialize"))
     }
@@ -101,7 +118,7 @@ pub async fn look_up(app: &App, caller: &Caller, id: Id) -> Result<BatchAnswer> 
     let act = store::log::acts(&mut view.conn, &[id]).await?.pop();
     let act = act.filter(|act| act.actor == caller.sub && caller.has(Role::Ingest));
     let not_found = || Error::NotFound(format!("this token's subject sent no batch {id}"));
-    let (counts, entries) = act.and_then(|act| Some((act.batch()?.counts, act.entries))).ok_or_else(not_found)?;
+    let (batch, entries) = act.as_ref().and_then(|act| Some((act.batch()?, act.entries))).ok_or_else(not_found)?;
     // An answer is given whole or not at all.
     let mut scan = Scan::new(PageTable::Entries, &Scope::ALL, id.0, id.0 + entries - 1);
     let mut results = Vec::new();
@@ -114,5 +131,6 @@ pub async fn look_up(app: &App, caller: &Caller, id: Id) -> Result<BatchAnswer> 
             results.extend(RecordResult::of(&entry, id));
         }
     }
-    Ok(BatchAnswer { batch_id: Some(id), counts, results })
+    let skipped = kept::skipped_on(&mut view.conn, id, batch.skipped_pages()).await?;
+    Ok(BatchAnswer::new(id, batch, results, skipped))
 }

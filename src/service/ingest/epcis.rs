@@ -104,10 +104,12 @@ pub async fn capture(
         return Err(Error::Unsupported("Content-Type: must be application/ld+json or application/json".into()));
     }
     let body = compute(likely_events, || Body::decode(&sent.body, &sent.content_type, sent.gzipped))?;
-    let capture = compute(likely_events, || epcis::read(&body.text, &sender))?;
+    let text = body.text()?;
+    let capture = compute(likely_events, || epcis::read(&text, &sender))?;
 
     let success = capture.errors.is_empty();
-    let mut answer = BatchAnswer { batch_id: None, counts: Counts::default(), results: Vec::new() };
+    let mut answer =
+        BatchAnswer { batch_id: None, counts: Counts::default(), results: Vec::new(), skipped: Vec::new() };
     if !capture.origins.is_empty() && (success || behaviour == ErrorBehaviour::Proceed) {
         // The events first, so that no report ever names one that is not there.
         store::epcis::insert_events(&mut *app.db.reader().await?, &capture.originals).await?;

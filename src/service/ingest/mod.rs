@@ -3,10 +3,11 @@
 pub mod answers;
 pub mod epcis;
 mod inventory;
+pub mod kept;
 pub mod layouts;
 mod telemetry;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use answers::{BatchAnswer, RecordResult};
 use aws_lc_rs::digest;
@@ -19,14 +20,17 @@ use utoipa::{IntoParams, ToSchema};
 use super::{App, Error, Result, access::Caller, now};
 use crate::{
     engine::{Command, Executed, Input},
-    intake::{Body, MarkEvidence, Record},
-    log::{Action, BatchInfo, Counter, RawRecords, Tallies},
-    model::{Objection, Status, Stream, quoted},
+    intake::{Body, Format, MarkEvidence, Record, Skipped},
+    log::{Action, BatchInfo, Counter, FileInfo, Kept, Tallies},
+    model::{Name, Objection, Status, Stream, quoted},
     policy::{Feed, Policy},
     store::{self, Conn, compute},
     time::Instant,
     writer::{self, CommitMode, Transaction},
 };
+
+/// A file that names more is registered under `*`, which no confined token reaches.
+const MAX_LISTED_ENTITIES: usize = 200;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -44,6 +48,55 @@ pub struct BatchOptions {
     pub first_line: Option<u64>,
     /// What the numbers in the rest of that file show about its decimal mark.
     pub decimal_marks: Option<MarkEvidence>,
+    /// The file's name, for the register of uploads.
+    #[param(max_length = 256)]
+    pub file_name: Option<String>,
+    /// The SHA-256 of the whole file, in hex. Without it, the register shows that of the body.
+    #[param(pattern = "^[0-9a-f]{64}$")]
+    pub file_sha256: Option<String>,
+    /// This batch's number in its `upload`, from 1.
+    #[param(minimum = 1, maximum = 1_000_000_000)]
+    pub part: Option<u32>,
+    /// Further parts follow. Until one comes without this, the register shows the file as unfinished.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub more: bool,
+}
+
+impl BatchOptions {
+    fn check(&self) -> Result<()> {
+        let is_name = |name: &String| name.len() <= 256 && !name.contains('\0');
+        let is_hash =
+            |hash: &String| hash.len() == 64 && hash.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
+        let rules = [
+            (self.upload.as_ref().is_none_or(|upload| upload.len() <= 256), "upload: at most 256 bytes"),
+            (
+                self.first_line.is_none_or(|line| (1..=1_000_000_000_000).contains(&line)),
+                "first_line: must be 1 to 1,000,000,000,000",
+            ),
+            (self.file_name.as_ref().is_none_or(is_name), "file_name: at most 256 bytes, and no NUL"),
+            (self.file_sha256.as_ref().is_none_or(is_hash), "file_sha256: must be 64 hex digits in lower case"),
+            (self.part.is_none_or(|part| (1..=1_000_000_000).contains(&part)), "part: must be 1 to 1,000,000,000"),
+            (self.upload.is_some() || self.part.is_none(), "part: needs upload, which tells whose part it is"),
+            (self.part.is_some() || !self.more, "more: needs upload and part"),
+        ];
+        rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, cause)| Err(Error::Malformed((*cause).into())))
+    }
+
+    /// `None` for JSON that nothing calls a file, as programs post it all day.
+    fn file(&self, body: &Body, entities: BTreeSet<Name>) -> Option<FileInfo> {
+        let is_named = self.file_name.is_some() || self.file_sha256.is_some() || self.upload.is_some();
+        (is_named || !matches!(body.format, Format::Json | Format::Ndjson)).then(|| FileInfo {
+            name: self.file_name.clone(),
+            sha256: self
+                .file_sha256
+                .clone()
+                .unwrap_or_else(|| hex::encode(digest::digest(&digest::SHA256, &body.bytes))),
+            format: body.format,
+            part: self.part,
+            more: self.more,
+            entities: entities.into_iter().collect(),
+        })
+    }
 }
 
 pub struct Submission {
@@ -94,6 +147,7 @@ pub trait StreamBatch: FromIterator<Self::Read> + Send + 'static {
 struct Prepared {
     command: Command,
     raw_pages: Vec<Vec<u8>>,
+    skipped: Vec<Skipped>,
     request_digest: Vec<u8>,
     policy_version: u32,
 }
@@ -168,7 +222,7 @@ async fn dry_run<S: StreamBatch>(app: &App, caller: &Caller, submission: &Submis
         return Ok(answer);
     }
     let executed = view.trial().decide(&mut view.conn, prepared.command).await.map_err(about_batch)?;
-    Ok(Answer::New(BatchAnswer { batch_id: None, ..answer::<S>(&executed, submission) }))
+    Ok(Answer::New(BatchAnswer { batch_id: None, ..answer::<S>(&executed, submission, prepared.skipped) }))
 }
 
 /// `None` if the policy is no longer the one that the batch was read under.
@@ -184,7 +238,7 @@ async fn store<S: StreamBatch>(
         return Ok(Some(answer));
     }
     let executed = tx.decide(prepared.command).await.map_err(about_batch)?;
-    let answer = answer::<S>(&executed, &submission);
+    let answer = answer::<S>(&executed, &submission, prepared.skipped);
     let act = tx.append(executed);
     tx.append_raw(act.act, prepared.raw_pages);
     if let Some(key) = &submission.idempotency_key {
@@ -208,9 +262,9 @@ async fn first_answer(conn: &mut Conn, prepared: &Prepared, submission: &Submiss
     }
 }
 
-fn answer<S: StreamBatch>(executed: &Executed, submission: &Submission) -> BatchAnswer {
-    let Action::Batch(BatchInfo { counts, .. }) = executed.action else { unreachable!("a batch was executed") };
-    BatchAnswer { batch_id: Some(executed.draft.act), counts, results: S::results(executed, submission) }
+fn answer<S: StreamBatch>(executed: &Executed, submission: &Submission, skipped: Vec<Skipped>) -> BatchAnswer {
+    let Action::Batch(batch) = &executed.action else { unreachable!("a batch was executed") };
+    BatchAnswer::new(executed.draft.act, batch, S::results(executed, submission), skipped)
 }
 
 fn about_batch(error: writer::Error) -> Error {
@@ -229,12 +283,7 @@ fn prepare<S: StreamBatch>(
     arrival: Instant,
 ) -> Result<Prepared> {
     let (options, shape) = (&submission.options, S::STREAM.shape());
-    if options.upload.as_ref().is_some_and(|upload| upload.len() > 256) {
-        return Err(Error::Malformed("upload: at most 256 bytes".into()));
-    }
-    if options.first_line.is_some_and(|line| !(1..=1_000_000_000_000).contains(&line)) {
-        return Err(Error::Malformed("first_line: must be 1 to 1,000,000,000,000".into()));
-    }
+    options.check()?;
     let feed = feed_named(policy, options.feed.as_deref())?;
     let body = Body::decode(&submission.body, &submission.content_type, submission.gzipped)?;
     let mut batch = body.split(shape, feed, options.first_line.unwrap_or(1))?;
@@ -244,17 +293,32 @@ fn prepare<S: StreamBatch>(
     }
     batch.layout.decimal_marks = options.decimal_marks.unwrap_or_default();
     let (mut normalize, mut permission) = (S::normalizer(policy, arrival), Ok(()));
+    let mut entities = BTreeSet::<Name>::new();
     let records: S = batch.read(shape, feed, |record, raw| {
         let read = normalize(record, raw);
         if permission.is_ok() {
             let (source, entity) = S::origin(&read);
             permission = caller.require_may_post(source, entity);
+            if !entities.contains(entity) && entities.len() <= MAX_LISTED_ENTITIES {
+                entities.insert(entity.into());
+            }
         }
         read
     });
     permission?;
 
-    let raw = RawRecords::pack(&batch.records, &batch.lines);
+    if entities.len() > MAX_LISTED_ENTITIES {
+        entities = [Name::const_new("*")].into();
+    }
+    // A confined sender's file stays in its reach even if some records name no entity.
+    if let Some(own) =
+        caller.entities.names().filter(|_| entities.iter().all(|entity| entity.is_empty() || entity == "*"))
+    {
+        entities = own.iter().cloned().collect();
+    }
+    entities.retain(|entity| !entity.is_empty() || caller.entities.is_all());
+
+    let (raw, kept) = Kept::pack(&batch, body.format.is_document().then_some(&body.bytes));
     let info = BatchInfo {
         stream: S::STREAM,
         arrived_at: arrival,
@@ -264,6 +328,8 @@ fn prepare<S: StreamBatch>(
         records: batch.records.len() as u32,
         records_sha256: raw.sha256,
         counts: Default::default(),
+        kept,
+        file: options.file(&body, entities),
     };
     let request_digest = submission.idempotency_key.as_ref().map(|_| {
         let request = serde_json::json!([info.stream, info.feed, info.layout, info.records_sha256]);
@@ -275,6 +341,7 @@ fn prepare<S: StreamBatch>(
             ..Command::new(&caller.sub, &caller.entities, Action::Batch(info))
         },
         raw_pages: raw.pages,
+        skipped: batch.skipped,
         request_digest: request_digest.unwrap_or_default(),
         policy_version: policy.version,
     })

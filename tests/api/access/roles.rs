@@ -18,6 +18,8 @@ const RULES: &[(&str, &str)] = &[
     ("POST /v1/inventory/batches", "ingest"),
     ("POST /v1/telemetry/batches", "ingest"),
     ("GET /v1/batches/{id}", "ingest"),
+    ("GET /v1/batches/{id}/skipped", "ingest analyst auditor"),
+    ("GET /v1/batches/{id}/document", "ingest analyst auditor"),
     ("POST /v1/layouts", "ingest"),
     ("POST /v1/epcis/capture", "ingest"),
     ("OPTIONS /v1/epcis/capture", "ingest"),

@@ -24,7 +24,7 @@ fn the_answer_accounts_for_every_record() {
     let answer = app.ingest(one_of_each());
     assert_eq!(
         answer["counts"],
-        json!({"received": 5, "resolved": 1, "collapsed": 1, "duplicate": 1, "dead_lettered": 2})
+        json!({"received": 5, "resolved": 1, "collapsed": 1, "duplicate": 1, "dead_lettered": 2, "skipped": 0})
     );
     let results = answer["results"].as_array().unwrap();
     let movement = &app.movements()[0]["movement_id"];

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{
+use crate::intake::{
     CsvLayout, MAX_RECORD_BYTES, Refusal, Splitter,
     rows::{Cells, first_row},
     same_column,
@@ -24,16 +24,8 @@ pub struct Header<'t> {
 }
 
 /// The first row that has every column the stream needs, under any delimiter.
-pub fn find_header<'t>(text: &'t str, shape: &Shape, feed: Option<&Feed>) -> Result<Header<'t>, Refusal> {
-    search_header(text, shape, feed).map_err(|(_, refusal)| refusal)
-}
-
 /// A refusal comes with the number of needed columns that the closest row has.
-pub(super) fn search_header<'t>(
-    text: &'t str,
-    shape: &Shape,
-    feed: Option<&Feed>,
-) -> Result<Header<'t>, (usize, Refusal)> {
+pub fn search_header<'t>(text: &'t str, shape: &Shape, feed: Option<&Feed>) -> Result<Header<'t>, (usize, Refusal)> {
     let needed = needed_columns(shape, feed);
     let mut closest = (needed.clone(), Vec::new());
     let mut parsers = DELIMITERS.map(|_| None);
@@ -104,7 +96,10 @@ fn needed_columns<'f>(shape: &Shape, feed: Option<&'f Feed>) -> Vec<&'f str> {
     }
     let signals = feed.filter(|_| shape.has_signals).and_then(|feed| feed.signals.as_ref());
     needed.extend(signals.into_iter().flatten().map(String::as_str));
-    needed
+    // Without its column, a rule that skips or negates would silently do nothing.
+    let tested = feed.into_iter().flat_map(|feed| feed.skip_when.keys().chain(feed.negate_when.keys()));
+    needed.extend(tested.map(String::as_str));
+    needed.into_iter().unique().collect()
 }
 
 fn check_columns(columns: &[String], shape: &Shape, feed: Option<&Feed>, needed: &[&str]) -> Result<(), String> {

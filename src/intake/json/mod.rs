@@ -8,14 +8,14 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{MAX_RECORDS, Refusal};
+use super::{Batch, MAX_RECORDS, Refusal};
 use crate::model::{Name, Shape};
 
-pub(super) fn split_array<'t>(text: &'t str, shape: &Shape) -> Result<Vec<&'t str>, Refusal> {
+pub(super) fn split<'t>(text: &'t str, shape: &Shape) -> Result<Batch<'t>, Refusal> {
     let mut records = Vec::new();
     let mut json = serde_json::Deserializer::from_str(text);
     let found = for_each_record(&mut json, shape, |record: &RawValue| {
-        records.push(record.get());
+        records.push(record.get().into());
         if records.len() > MAX_RECORDS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     if records.len() > MAX_RECORDS {
@@ -25,7 +25,10 @@ pub(super) fn split_array<'t>(text: &'t str, shape: &Shape) -> Result<Vec<&'t st
     json.end().map_err(|error| {
         Refusal::Malformed(format!("{error}; for one record a line, set Content-Type: application/x-ndjson"))
     })?;
-    Ok(if found == Found::LoneRecord { vec![text.trim()] } else { records })
+    Ok(Batch {
+        records: if found == Found::LoneRecord { vec![text.trim().into()] } else { records },
+        ..Batch::default()
+    })
 }
 
 #[derive(Debug, PartialEq)]

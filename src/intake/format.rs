@@ -1,0 +1,58 @@
+//! The formats that a batch can come in.
+
+use clap::ValueEnum;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+use utoipa::ToSchema;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
+#[schema(as = FileFormat)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Json,
+    Ndjson,
+    Csv,
+}
+
+impl Format {
+    pub fn of(content_type: &str) -> Option<Self> {
+        match content_type.split(';').next()?.trim().to_ascii_lowercase().as_str() {
+            "application/json" | "application/ld+json" => Some(Self::Json),
+            "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Some(Self::Ndjson),
+            "text/csv" | "application/csv" | "text/tab-separated-values" => Some(Self::Csv),
+            _ => None,
+        }
+    }
+
+    pub fn media_type(self) -> &'static str {
+        match self {
+            Self::Json => "application/json",
+            Self::Ndjson => "application/x-ndjson",
+            Self::Csv => "text/csv",
+        }
+    }
+
+    /// The format that a file's first bytes show. CSV shows none.
+    pub fn sniff(head: &[u8]) -> Option<Self> {
+        let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start();
+        let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+        match text.first()? {
+            b'{' if values.next().is_some_and(|first| first.is_ok()) && values.next().is_some() => Some(Self::Ndjson),
+            b'{' | b'[' => Some(Self::Json),
+            _ => None,
+        }
+    }
+
+    /// Whether its records are extracts, so that the body is kept whole beside them.
+    pub fn is_document(self) -> bool {
+        !matches!(self, Self::Json | Self::Ndjson | Self::Csv)
+    }
+
+    pub fn extension(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub(super) fn choices() -> String {
+        Self::value_variants().iter().map(|format| format.media_type()).join(", ")
+    }
+}
