@@ -16,25 +16,29 @@ pub trait Workload {
     const COLUMNS: &[&str];
     /// The columns by which the floor can find a record.
     const KEY: &str;
-    /// The SQL pipeline's tables. `policy` is a table that holds the policy document.
+    /// The SQL pipeline's tables. The table `policy` holds the policy as `doc`, and the `catalog`.
     const SCHEMA: &str;
     /// Moves one batch from `stage`, whose columns are all text, into those tables.
     const LOAD: &str;
 
     fn records(&self) -> &[impl Serialize];
     fn policy(&self) -> Value;
+    /// The body for `POST /v1/products`, if there are products to load.
+    fn catalog(&self) -> Option<Value> {
+        None
+    }
     fn judge_sql(&self, db: &Database) -> Accuracy;
     fn judge_service(&self, app: &App) -> Accuracy;
 }
 
-/// Against the simulation's truth.
+/// Against the simulation's truth. Inventory is counted in keys, and telemetry in readings.
 #[derive(Clone, Copy)]
 pub struct Accuracy {
     /// Stored, and never happened.
     pub wrong: usize,
     /// Happened, and is nowhere.
     pub lost: usize,
-    /// Happened, and waits in the dead-letter queue.
+    /// Waits in the dead-letter queue.
     pub held: usize,
 }
 
@@ -55,7 +59,11 @@ pub fn floor<W: Workload>(workload: &W, options: &Options) -> Result {
 /// What a team would write in an afternoon: COPY into a staging table, and one statement from there.
 pub fn plain_sql<W: Workload>(workload: &W, options: &Options) -> Result {
     let db = Database::fresh();
-    db.sql(&format!("CREATE TEMP TABLE policy AS SELECT $${}$$::jsonb AS doc; {}", workload.policy(), W::SCHEMA));
+    let (policy, catalog) = (workload.policy(), workload.catalog().unwrap_or_default());
+    db.sql(&format!(
+        "CREATE TEMP TABLE policy AS SELECT $${policy}$$::jsonb AS doc, $${catalog}$$::jsonb AS catalog; {}",
+        W::SCHEMA
+    ));
     let staging = format!("SET jit = off; CREATE TEMP TABLE stage ({}) ON COMMIT DELETE ROWS", text_columns::<W>());
     let result = copy_and_load(workload, options, &db, &staging, W::LOAD);
     Result { accuracy: Some(workload.judge_sql(&db)), ..result }
@@ -97,6 +105,9 @@ async fn commit_batch(link: &mut PgConnection, batch: Vec<u8>, load: &'static st
 /// The real binary with its default settings.
 pub fn service<W: Workload>(workload: &W, options: &Options) -> Result {
     let (app, records) = (App::with_policy(workload.policy()), workload.records());
+    if let Some(catalog) = workload.catalog() {
+        app.by("admin").post("/v1/products", catalog).ok();
+    }
     let bodies = records.chunks(options.batch.get()).map(|batch| encode::body(options.format, batch, W::COLUMNS));
     let bodies = bodies.map(|body| if options.gzip { encode::gzip(&body) } else { body }).collect();
     let (url, token) = (&format!("{}/v1/{}/batches", app.url, W::STREAM), &token("ingest", json!({})));

@@ -33,7 +33,10 @@ struct Options {
     clients: NonZeroUsize,
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// The share of movements that one system miscounts or stamps an hour off
+    /// How the systems of the supply chain report, and what the service is told about that
+    #[arg(long, value_enum, default_value_t = World::SetUp)]
+    world: World,
+    /// The share of deliveries that one system miscounts, posts twice or stamps an hour off
     #[arg(long, default_value_t = 0.01)]
     fault_rate: f64,
     /// Machines that the readings come from
@@ -59,6 +62,16 @@ struct Options {
 enum Stream {
     Inventory,
     Telemetry,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum World {
+    /// Sums, lags, cases and other ids, with the lag declared and the catalog loaded
+    SetUp,
+    /// The same with only ranks and zones set, and so with no node's own product codes
+    NotSetUp,
+    /// Pallet for pallet, at once, under the same ids
+    Plain,
 }
 
 fn main() {

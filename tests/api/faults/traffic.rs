@@ -11,7 +11,7 @@ use std::{
 };
 
 use dateline::{
-    simulation::supply_chain::{Difference, Scenario, SupplyChain},
+    simulation::supply_chain::{Scenario, Score, SupplyChain},
     time::{Instant, SECOND},
 };
 use fastrand::Rng;
@@ -131,7 +131,7 @@ fn reading(device: &str, cycle: usize) -> Value {
 
 /// Nothing is lost or doubled, the consumer missed nothing, and the audit is gapless and verifies.
 pub fn assert_intact(server: &Server, senders: Vec<Sent>, changes: &[Value]) {
-    let mut truth = SupplyChain { reports: Vec::new(), movements: Vec::new() };
+    let mut truth = SupplyChain::default();
     for sent in senders {
         for answer in sent.answers {
             let stored = server.by("ingest").get(&format!("/v1/batches/{}", answer["batch_id"].as_str().unwrap()));
@@ -142,11 +142,10 @@ pub fn assert_intact(server: &Server, senders: Vec<Sent>, changes: &[Value]) {
             let cycles = crate::harness::column(&server.by("reader").items(&path), "sequence_id");
             assert_eq!(cycles, Value::from_iter(0..count), "{device}");
         }
-        truth.movements.extend(sent.chains.into_iter().flat_map(|chain| chain.movements));
+        sent.chains.into_iter().for_each(|chain| truth.absorb(chain));
     }
     let ledger = server.movements();
-    let booked = ledger.iter().map(|movement| serde_json::from_value(movement.clone()).unwrap());
-    assert_eq!(truth.compare(booked), Difference::default());
+    assert_eq!(truth.score(ledger.clone(), server.by("analyst").items("/v1/dlq?status=open")), Score::default());
 
     let by_id = |movement: &Value| (movement["movement_id"].to_string(), movement["event_ts"].clone());
     let mut posted = BTreeMap::new();

@@ -160,8 +160,7 @@ fn senders_who_race_with_the_same_reports_book_each_movement_once() {
             scope.spawn(move || send_all(app, world.batches(size)));
         }
     });
-    let difference = world.compare(app.movements().into_iter().map(|it| serde_json::from_value(it).unwrap()));
-    assert_eq!(difference, Default::default());
+    assert_eq!(world.score(app.movements(), super::open_entries(&app)), Default::default());
     let seqs = column(&app.by("auditor").items("/v1/audit"), "seq");
     assert!(seqs.as_array().unwrap().iter().zip(1..).all(|(seq, expected)| *seq == expected));
 }
