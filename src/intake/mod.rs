@@ -11,6 +11,7 @@ mod json;
 mod marks;
 mod number;
 mod probe;
+pub mod products;
 mod reader;
 mod record;
 mod rows;

@@ -22,7 +22,8 @@ pub struct Policy {
     pub nodes: HashMap<Name, Node>,
     pub entities: HashMap<Name, Entity>,
     pub plants: HashMap<Name, Plant>,
-    has_closed_days: bool,
+    /// Through which day. An entity that has left the policy stays closed.
+    pub(super) closed: HashMap<Name, Day>,
     unlisted_plant: Plant,
 }
 
@@ -86,7 +87,7 @@ impl Policy {
             nodes: section("nodes", &document.nodes, |node| check_node(node, &document, zones))?,
             entities: section("entities", &document.entities, |entity| check_entity(entity, zones))?,
             plants: section("plants", &document.plants, |plant| Plant::check(plant, zones))?,
-            has_closed_days: document.entities.values().any(|entity| entity.closed_through.is_some()),
+            closed: document.entities.iter().filter_map(|(name, it)| Some((name.into(), it.closed_through?))).collect(),
             unlisted_plant: Plant::check(&PlantSection::default(), zones)?,
             catalog: Catalog::default(),
             zones: zones.clone(),
@@ -99,7 +100,7 @@ impl Policy {
     }
 
     pub fn has_closed_days(&self) -> bool {
-        self.has_closed_days
+        !self.closed.is_empty()
     }
 
     /// A plant that the policy does not list has the defaults, and no zone.
@@ -108,7 +109,7 @@ impl Policy {
     }
 
     pub fn is_closed(&self, entity: &str, day: Day) -> bool {
-        self.entities.get(entity).and_then(|entity| entity.closed_through).is_some_and(|closed| day <= closed)
+        self.closed.get(entity).is_some_and(|closed| day <= *closed)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Document, Feed, TieBreak};
+use super::{Closings, Document, Feed, TieBreak};
 use crate::{
     model::Name,
     time::{Day, SECOND},
@@ -44,51 +44,94 @@ impl LineSettings {
 
 #[derive(Clone)]
 pub struct History {
-    settings: Vec<LineSettings>,
-    /// For each entity, rising: the last day of a closed stretch and the version that closed it.
-    closings: HashMap<Name, Vec<(Day, u32)>>,
+    version: u32,
+    /// The last version that was not the catalog's alone.
+    shown_version: u32,
+    /// Each document's, after the version that it came with.
+    settings: Vec<(u32, LineSettings)>,
+    closings: Closings,
     feeds: HashMap<String, Feed>,
 }
 
 impl Default for History {
     fn default() -> Self {
         Self {
-            settings: vec![LineSettings::of(&Document::default())],
-            closings: HashMap::default(),
+            version: 0,
+            shown_version: 0,
+            settings: vec![(0, LineSettings::of(&Document::default()))],
+            closings: Closings::default(),
             feeds: HashMap::default(),
         }
     }
 }
 
 impl History {
-    /// Versions are added in order, from 1.
+    /// Versions are added in order, from 1. A document may close more days, and reopens none.
     pub fn add(&mut self, document: &Document) {
-        let version = self.settings.len() as u32;
-        self.settings.push(LineSettings::of(document));
+        self.version += 1;
+        self.shown_version = self.version;
+        self.settings.push((self.version, LineSettings::of(document)));
         self.feeds.extend(document.feeds.clone());
-        let closed_through = |name: &str| document.entities.get(name).and_then(|entity| entity.closed_through);
-        self.closings.retain(|name, _| closed_through(name).is_some());
-        for (name, closed) in document.entities.keys().filter_map(|name| Some((name, closed_through(name)?))) {
-            let closings = self.closings.entry(name.into()).or_default();
-            let kept = closings.partition_point(|(day, _)| *day < closed);
-            // Reopening part of a stretch leaves the rest closed since its own version.
-            let since = closings.get(kept).map_or(version, |(_, since)| *since);
-            closings.truncate(kept);
-            closings.push((closed, since));
+        for (name, entity) in &document.entities {
+            if entity.closed_through > self.closings.closed_through(name) {
+                self.closings.set(name, entity.closed_through, self.version);
+            }
         }
     }
 
+    /// Opens the days that the document which was added last does not close.
+    pub(super) fn reopen_as_in(&mut self, document: &Document) {
+        for name in Vec::from_iter(self.closings.entities().cloned()) {
+            let closed_through = document.entities.get(name.as_str()).and_then(|entity| entity.closed_through);
+            if closed_through < self.closings.closed_through(&name) {
+                self.closings.set(&name, closed_through, self.version);
+            }
+        }
+    }
+
+    pub(super) fn add_catalog_version(&mut self) {
+        self.version += 1;
+    }
+
+    pub(super) fn add_closing(&mut self, entity: &str, through: Option<Day>) {
+        self.version += 1;
+        self.shown_version = self.version;
+        self.closings.set(entity, through, self.version);
+    }
+
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    /// The versions at which the policy's document has read as it does now.
+    pub fn versions_of_document(&self) -> std::ops::RangeInclusive<u32> {
+        self.shown_version..=self.version
+    }
+
+    /// The version that brought the document which was in force at this one.
+    pub fn document_version(&self, version: u32) -> u32 {
+        self.document_at(version).0
+    }
+
     pub fn settings(&self, version: u32) -> &LineSettings {
-        &self.settings[version as usize]
+        &self.document_at(version).1
+    }
+
+    fn document_at(&self, version: u32) -> &(u32, LineSettings) {
+        &self.settings[self.settings.partition_point(|(since, _)| *since <= version) - 1]
+    }
+
+    /// The version since which this day has stayed closed, if it is closed now.
+    pub fn closed_by(&self, entity: &str, day: Day) -> Option<u32> {
+        self.closings.of(entity).iter().rev().take_while(|it| it.to >= Some(day)).last().map(|it| it.version)
+    }
+
+    pub fn closings(&self) -> &Closings {
+        &self.closings
     }
 
     /// A feed's latest definition. It outlives its removal, so that its records can still be read.
     pub fn feed(&self, name: &str) -> Option<&Feed> {
         self.feeds.get(name)
-    }
-
-    /// The version that closed this day, if it is closed now.
-    pub fn closed_by(&self, entity: &str, day: Day) -> Option<u32> {
-        self.closings.get(entity)?.iter().find(|(closed, _)| day <= *closed).map(|(_, version)| *version)
     }
 }

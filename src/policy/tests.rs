@@ -84,7 +84,7 @@ fn each_version_keeps_its_line_settings() {
 
 #[test]
 fn a_day_is_closed_by_the_version_since_which_it_has_stayed_closed() {
-    let mut history = History::default();
+    let mut rulebook = Rulebook::empty(&ZoneRules::bundled());
     for (closed_through, expected) in [
         ("closed_through = 2026-01-31", [Some(1), None, None]),
         ("closed_through = 2026-03-31", [Some(1), Some(2), Some(2)]),
@@ -93,8 +93,35 @@ fn a_day_is_closed_by_the_version_since_which_it_has_stayed_closed() {
         ("", [None, None, None]),
         ("closed_through = 2026-01-31", [Some(6), None, None]),
     ] {
-        history.add(&Document::from_toml(&format!("[entities.us]\nfiscal_zone = 'UTC'\n{closed_through}")).unwrap());
+        let mut revision = rulebook.revise();
+        revision.replace_policy_and_closings(&with_us(closed_through));
+        rulebook = revision.check(&ZoneRules::bundled()).unwrap();
         let days = ["2026-01-31", "2026-02-01", "2026-03-01"];
-        assert_eq!(days.map(|day| history.closed_by("us", day.parse().unwrap())), expected);
+        assert_eq!(days.map(|day| rulebook.history.closed_by("us", day.parse().unwrap())), expected);
     }
+}
+
+fn with_us(more: &str) -> Document {
+    Document::from_toml(&format!("[entities.us]\nfiscal_zone = 'UTC'\n{more}")).unwrap()
+}
+
+#[test]
+fn a_policy_closes_days_and_only_a_reopening_opens_them() {
+    let (zones, day) = (ZoneRules::bundled(), |text: &str| text.parse::<crate::time::Day>().unwrap());
+    let mut revision = Revision::default();
+    revision.replace_policy(&with_us("closed_through = 2026-01-31"));
+    revision.close("us", day("2026-02-28")).unwrap();
+    assert!(revision.close("us", day("2026-02-27")).is_err() && revision.close("de", day("2026-02-28")).is_err());
+    for document in [with_us("closed_through = 2026-01-31"), Document::default(), with_us("")] {
+        revision.replace_policy(&document);
+        let rulebook = revision.check(&zones).unwrap();
+        assert!(
+            rulebook.policy.is_closed("us", day("2026-02-28")) && !rulebook.policy.is_closed("us", day("2026-03-01"))
+        );
+        revision = rulebook.revise();
+    }
+    assert!(revision.reopen("us", Some(day("2026-02-28"))).is_err());
+    revision.reopen("us", Some(day("2026-01-15"))).unwrap();
+    let policy = revision.check(&zones).unwrap().policy;
+    assert_eq!((policy.version, policy.document.entities["us"].closed_through), (6, Some(day("2026-01-15"))));
 }

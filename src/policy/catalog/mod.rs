@@ -1,10 +1,12 @@
 //! The product catalog: which product a node means by an id, and how its units convert.
 
+mod edit;
 mod product;
 mod sorted;
 
-use std::sync::Arc;
+use std::{borrow::Borrow, sync::Arc};
 
+pub use edit::{Edit, Edited, Row};
 use foldhash::HashMap;
 use itertools::Itertools;
 use product::{FIELD, after_key, key};
@@ -98,6 +100,16 @@ impl Catalog {
         spellings(&self.products, sku_id).map(ProductRef::unpack)
     }
 
+    /// Those of them that [`Self::after`] gives.
+    pub fn spelled_like_after<'c>(
+        &'c self,
+        sku_id: &str,
+        after: Option<&str>,
+    ) -> impl Iterator<Item = ProductRef<'c>> + use<'c> {
+        let after = after.map(key).unwrap_or_default();
+        self.spelled_like(sku_id).filter(move |product| key(product.sku_id()) > after)
+    }
+
     /// The ids of the products that any spelling of this alias stood for in earlier versions.
     pub fn former_ids<'c>(&'c self, node: &str, sku: &str) -> impl Iterator<Item = &'c str> + use<'c> {
         self.former_aliases.like(node, sku).map(|(_, product)| product)
@@ -110,13 +122,14 @@ impl Catalog {
     }
 
     /// The next version, in which each of these takes the place of the product with its id.
-    pub fn with(&self, products: &[Product]) -> Result<Self, BadProduct> {
+    pub fn with(&self, products: impl IntoIterator<Item: Borrow<Product>>) -> Result<Self, BadProduct> {
         let (mut removed, mut added) = (Vec::new(), Vec::new());
         let (mut aliases, mut former) = (AliasChanges::default(), AliasChanges::default());
-        let mut ids = foldhash::HashSet::default();
-        for (index, product) in products.iter().enumerate() {
+        let mut ids = indexmap::IndexSet::new();
+        for (index, product) in products.into_iter().enumerate() {
+            let product: &Product = product.borrow();
             product.check().map_err(|cause| BadProduct { index, cause })?;
-            if !ids.insert(&product.sku_id) {
+            if !ids.insert(product.sku_id.clone()) {
                 return Err(BadProduct { index, cause: "it is listed twice".into() });
             }
             let line_of = |alias: &str| key(alias) + &product.sku_id;
@@ -142,16 +155,22 @@ impl Catalog {
             former_aliases: self.former_aliases.changed(former),
         };
         // From the end, so that of two rows with one alias the later one is named.
-        for (index, product) in products.iter().enumerate().rev().filter(|(_, product)| !product.removed) {
+        for (index, product) in ids.iter().enumerate().rev().filter_map(|(index, id)| Some((index, next.get(id)?))) {
             next.check_aliases(product).map_err(|cause| BadProduct { index, cause })?;
         }
         Ok(next)
     }
 
-    fn check_aliases(&self, product: &Product) -> Result<(), String> {
+    /// The product that has exactly this alias.
+    fn owner(&self, node: &str, alias: &str) -> Option<&str> {
+        self.aliases.like(node, alias).find(|(spelling, _)| *spelling == alias).map(|(_, product)| product)
+    }
+
+    fn check_aliases(&self, product: ProductRef) -> Result<(), String> {
         for (node, alias) in product.each_alias() {
             let mut owners = self.aliases.like(node, alias);
-            if let Some((_, other)) = owners.find(|(spelling, owner)| spelling == alias && *owner != product.sku_id) {
+            if let Some((_, other)) = owners.find(|(spelling, owner)| *spelling == alias && *owner != product.sku_id())
+            {
                 let (node, alias, other) = (quoted(node), quoted(alias), quoted(other));
                 return Err(format!("the alias {alias} of node {node} also stands for the product {other}"));
             }
