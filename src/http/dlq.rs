@@ -6,15 +6,18 @@ use utoipa_axum::routes;
 use super::{
     Context, Routes,
     auth::{ANALYST, AUDITOR, Allowed},
-    extract::{JsonBody, Params, PathId},
+    extract::{JsonBody, Params, PathId, Trial},
     lists::Listing,
 };
 use crate::service::{
     Result,
     paging::{NoFilter, Page, Paging},
     triage::{
-        dead_letters::{self, DeadLetterFilter, DeadLetterView},
-        rulings::{self, Approval, RulingCounts, RulingRequest, SelectionRequest},
+        dead_letters::{self, DeadLetterCount, DeadLetterFilter, DeadLetterView},
+        rulings::{
+            self, RuledDeadLetter, RulingCounts, RulingRequest, SelectionRequest,
+            proposals::{self, Approval, Approvals, RejectionCounts, Rejections},
+        },
         summary::{self, Summary, SummaryFilter},
     },
 };
@@ -25,10 +28,14 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_dead_letters))
         .routes(routes!(summarize_dead_letters))
+        .routes(routes!(count_dead_letters))
         .routes(routes!(get_dead_letter))
         .routes(routes!(rule_on_dead_letter))
         .routes(routes!(rule_on_selection))
+        .routes(routes!(list_proposals))
         .routes(routes!(approve_ruling))
+        .routes(routes!(approve_selection))
+        .routes(routes!(reject_proposals))
 }
 
 /// List dead letters
@@ -53,6 +60,19 @@ async fn summarize_dead_letters(
     summary::summarize(&context.app, &caller, &filter).await.map(Json)
 }
 
+/// Count the dead letters that a filter of the list finds
+#[utoipa::path(get, path = "/v1/dlq/count", tag = "triage", security(("token" = ["analyst", "auditor"])),
+    params(DeadLetterFilter),
+    responses((status = 200, description = "The count", body = DeadLetterCount)),
+)]
+async fn count_dead_letters(
+    context: State<Context>,
+    Allowed(caller): Triage,
+    Params(filter): Params<DeadLetterFilter>,
+) -> Result<Json<DeadLetterCount>> {
+    dead_letters::count(&context.app, &caller, &filter).await.map(Json)
+}
+
 /// Read a dead letter
 #[utoipa::path(get, path = "/v1/dlq/{id}", tag = "triage", security(("token" = ["analyst", "auditor"])),
     params(("id" = String, Path)),
@@ -67,59 +87,69 @@ async fn get_dead_letter(
     dead_letters::get(&context.app, &caller, id).await.map(Json)
 }
 
-fn status_after(counts: &RulingCounts) -> StatusCode {
-    if counts.proposed > 0 { StatusCode::ACCEPTED } else { StatusCode::OK }
+fn status_after(counts: &RulingCounts, trial: &Trial) -> StatusCode {
+    if counts.proposed > 0 && !trial.dry_run { StatusCode::ACCEPTED } else { StatusCode::OK }
 }
 
-/// Rule on a dead letter
+/// Preview or make a ruling on a dead letter
 ///
 /// A ruling is audited, reaches the change feed, and outlasts later arrivals.
 #[utoipa::path(post, path = "/v1/dlq/{id}/resolution", tag = "triage", security(("token" = ["analyst"])),
-    params(("id" = String, Path)), request_body = RulingRequest,
+    params(("id" = String, Path), Trial), request_body = RulingRequest,
     responses(
-        (status = 200, description = "The entry after the ruling", body = DeadLetterView),
-        (status = 202, description = "The ruling waits for a second person's approval", body = DeadLetterView),
-        (status = 409, description = "The entry has changed since it was read, or the ruling reaches a closed period"),
+        (status = 200, description = "The entry, and the ruling's effects", body = RuledDeadLetter),
+        (status = 202, description = "The ruling waits for a second person's approval", body = RuledDeadLetter),
+        (status = 409, description = "The entry has changed, another's proposal waits, or a closed period is reached"),
     ),
 )]
 async fn rule_on_dead_letter(
     context: State<Context>,
     Allowed(caller): Allowed<ANALYST>,
     PathId(id): PathId,
-    _: Params<NoFilter>,
+    Params(trial): Params<Trial>,
     JsonBody(request): JsonBody<RulingRequest>,
-) -> Result<(StatusCode, Json<DeadLetterView>)> {
-    let counts = rulings::rule(&context.app, caller.clone(), request.on(id)).await?;
-    Ok((status_after(&counts), Json(dead_letters::get(&context.app, &caller, id).await?)))
+) -> Result<(StatusCode, Json<RuledDeadLetter>)> {
+    let counts = rulings::rule(&context.app, caller.clone(), request.on(id), trial.dry_run).await?;
+    let entry = dead_letters::get(&context.app, &caller, id).await?;
+    Ok((status_after(&counts, &trial), Json(RuledDeadLetter { entry, effects: counts.effects })))
 }
 
-/// Rule on a reviewed selection
+/// Preview or make a ruling on a reviewed selection
 ///
 /// All of it takes effect, or none of it.
 #[utoipa::path(post, path = "/v1/dlq/resolutions", tag = "triage", security(("token" = ["analyst"])),
-    request_body = SelectionRequest,
+    params(Trial), request_body = SelectionRequest,
     responses(
-        (status = 200, description = "The rulings took effect", body = RulingCounts),
+        (status = 200, description = "The rulings' effects", body = RulingCounts),
         (status = 202, description = "The rulings wait for a second person's approval", body = RulingCounts),
         (status = 404, description = "One of the entries does not exist"),
-        (status = 409, description = "An entry has changed since it was read, or a ruling reaches a closed period"),
+        (status = 409, description = "An entry has changed, another's proposal waits, or a closed period is reached"),
     ),
 )]
 async fn rule_on_selection(
     context: State<Context>,
     Allowed(caller): Allowed<ANALYST>,
-    _: Params<NoFilter>,
+    Params(trial): Params<Trial>,
     JsonBody(request): JsonBody<SelectionRequest>,
 ) -> Result<(StatusCode, Json<RulingCounts>)> {
-    let counts = rulings::rule(&context.app, caller, request).await?;
-    Ok((status_after(&counts), Json(counts)))
+    let counts = rulings::rule(&context.app, caller, request, trial.dry_run).await?;
+    Ok((status_after(&counts, &trial), Json(counts)))
 }
 
-/// Approve another analyst's ruling
+/// List the entries on which a proposal waits
+#[utoipa::path(get, path = "/v1/dlq/proposals", tag = "triage", security(("token" = ["analyst", "auditor"])),
+    params(Paging),
+    responses((status = 200, description = "Entries with their `proposal`, oldest first", body = Page<DeadLetterView>)),
+)]
+async fn list_proposals(Allowed(caller): Triage, listing: Listing<NoFilter>) -> Result<Response> {
+    listing.answer(caller, proposals::list).await
+}
+
+/// Preview or approve another analyst's ruling
 #[utoipa::path(post, path = "/v1/dlq/{id}/approval", tag = "triage", security(("token" = ["analyst"])),
-    params(("id" = String, Path)), request_body = Approval,
+    params(("id" = String, Path), Trial), request_body = Approval,
     responses(
-        (status = 200, description = "The entry after the ruling", body = DeadLetterView),
+        (status = 200, description = "The entry, and the ruling's effects", body = RuledDeadLetter),
         (status = 409, description = "The entry or the proposal has changed, or the ruling reaches a closed period"),
     ),
 )]
@@ -127,9 +157,49 @@ async fn approve_ruling(
     context: State<Context>,
     Allowed(caller): Allowed<ANALYST>,
     PathId(id): PathId,
-    _: Params<NoFilter>,
+    Params(trial): Params<Trial>,
     JsonBody(approval): JsonBody<Approval>,
-) -> Result<Json<DeadLetterView>> {
-    rulings::approve(&context.app, caller.clone(), id, approval).await?;
-    dead_letters::get(&context.app, &caller, id).await.map(Json)
+) -> Result<Json<RuledDeadLetter>> {
+    let effects = proposals::approve(&context.app, caller.clone(), approval.on(id), trial.dry_run).await?.effects;
+    Ok(Json(RuledDeadLetter { entry: dead_letters::get(&context.app, &caller, id).await?, effects }))
+}
+
+/// Preview or approve a selection of other analysts' rulings
+///
+/// All of it takes effect, or none of it.
+#[utoipa::path(post, path = "/v1/dlq/approvals", tag = "triage", security(("token" = ["analyst"])),
+    params(Trial), request_body = Approvals,
+    responses(
+        (status = 200, description = "The rulings' effects", body = RulingCounts),
+        (status = 404, description = "One of the entries does not exist"),
+        (status = 409, description = "An entry or a proposal has changed, or a ruling reaches a closed period"),
+    ),
+)]
+async fn approve_selection(
+    context: State<Context>,
+    Allowed(caller): Allowed<ANALYST>,
+    Params(trial): Params<Trial>,
+    JsonBody(request): JsonBody<Approvals>,
+) -> Result<Json<RulingCounts>> {
+    proposals::approve(&context.app, caller, request, trial.dry_run).await.map(Json)
+}
+
+/// Reject proposals, or withdraw one's own
+///
+/// Their entries stay as they are, and the audit has the note.
+#[utoipa::path(post, path = "/v1/dlq/rejections", tag = "triage", security(("token" = ["analyst"])),
+    request_body = Rejections,
+    responses(
+        (status = 200, description = "The proposals no longer wait", body = RejectionCounts),
+        (status = 404, description = "One of the entries does not exist"),
+        (status = 409, description = "An entry or a proposal has changed"),
+    ),
+)]
+async fn reject_proposals(
+    context: State<Context>,
+    Allowed(caller): Allowed<ANALYST>,
+    _: Params<NoFilter>,
+    JsonBody(request): JsonBody<Rejections>,
+) -> Result<Json<RejectionCounts>> {
+    proposals::reject(&context.app, caller, request).await.map(Json)
 }

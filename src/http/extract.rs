@@ -1,5 +1,7 @@
 //! Query strings, ids and JSON bodies, with errors that name the field.
 
+use std::collections::HashMap;
+
 use axum::{
     extract::{FromRequest, FromRequestParts, Path, Request},
     http::request::Parts,
@@ -8,8 +10,9 @@ use serde::de::DeserializeOwned;
 
 use super::Context;
 use crate::{
-    model::Id,
+    model::{Id, read_document},
     service::{Error, Result},
+    time::Day,
 };
 
 /// Query parameters. `T` refuses unknown ones.
@@ -27,8 +30,22 @@ pub fn parse_query<T: DeserializeOwned>(query: &str) -> Result<T> {
     if query.contains("%00") {
         return Err(Error::Malformed("the query holds a NUL character".into()));
     }
+    check_periods(query)?;
     let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
     serde_path_to_error::deserialize(pairs).map_err(|error| Error::Malformed(format!("query parameter {error}")))
+}
+
+/// A period that ends before it starts holds nothing, and an empty answer would read as "all is well".
+fn check_periods(query: &str) -> Result<()> {
+    let days = form_urlencoded::parse(query.as_bytes()).filter_map(|(name, value)| Some((name, value.parse().ok()?)));
+    let days: HashMap<_, Day> = days.collect();
+    for (name, from) in &days {
+        let to = name.strip_suffix("from").and_then(|stem| days.get(format!("{stem}to").as_str()));
+        if let Some(to) = to.filter(|to| *to < from) {
+            return Err(Error::Malformed(format!("query parameter {name}: {from} is after the period's end, {to}")));
+        }
+    }
+    Ok(())
 }
 
 /// The `{id}` of a path.
@@ -55,8 +72,7 @@ impl<T: DeserializeOwned> FromRequest<Context> for JsonBody<T> {
         if !json.is_object() || holds_nul(&json) {
             return Err(Error::Invalid("the body must be a JSON object with no NUL character in it".into()));
         }
-        let read = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&bytes));
-        read.map(Self).map_err(|error| Error::Invalid(error.to_string()))
+        read_document(&bytes).map(Self).map_err(Error::Invalid)
     }
 }
 

@@ -23,22 +23,28 @@ use crate::service::{
         movements::{self, MovementFilter},
         outcomes::{self, DayOutcome},
         rates::PricedMovement,
+        sums::{self, MovementSums},
         totals::{self, Total, TotalsFilter},
         transit::{self, TransitFilter, TransitView},
     },
     paging::{Page, Paging},
-    triage::signals::{self, Signals},
+    triage::signals::{
+        self, Signals,
+        evidence::{self, Evidence, EvidenceQuery},
+    },
 };
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_movements))
+        .routes(routes!(sum_movements))
         .routes(routes!(list_changes))
         .routes(routes!(list_totals))
         .routes(routes!(list_in_transit))
         .routes(routes!(list_outcomes))
         .routes(routes!(get_line))
         .routes(routes!(list_signals))
+        .routes(routes!(list_signal_evidence))
 }
 
 /// List booked movements
@@ -54,6 +60,19 @@ pub fn routes() -> Routes {
 )]
 async fn list_movements(Allowed(caller): Allowed<READERS>, listing: Listing<MovementFilter>) -> Result<Response> {
     listing.answer(caller, movements::list).await
+}
+
+/// Count and sum the movements that a filter of the list finds
+#[utoipa::path(get, path = "/v1/inventory/movements/sums", tag = "inventory",
+    security(("token" = ["reader", "analyst", "auditor"])), params(MovementFilter),
+    responses((status = 200, description = "Sums by event type, unit and currency", body = MovementSums)),
+)]
+async fn sum_movements(
+    context: State<Context>,
+    Allowed(caller): Allowed<READERS>,
+    Params(filter): Params<MovementFilter>,
+) -> Result<Json<MovementSums>> {
+    sums::sum(&context.app, &caller, filter).await.map(Json)
 }
 
 /// Follow the change feed
@@ -139,4 +158,15 @@ async fn list_signals(
         Some(paging) => Ok(Json(signals::page(&context.app, &caller, &listing.filter, paging).await?).into_response()),
         None => listing.answer(caller, signals::list).await,
     }
+}
+
+/// List what a signal counted
+///
+/// A signal's `evidence` is this path with its parameters. The rows' counts add up to the signal's `count`.
+#[utoipa::path(get, path = "/v1/signals/evidence", tag = "triage",
+    security(("token" = ["reader", "analyst", "auditor"])), params(EvidenceQuery, Paging),
+    responses((status = 200, description = "Dead letters, reports, bookings or lines", body = Page<Evidence>)),
+)]
+async fn list_signal_evidence(Allowed(caller): Allowed<READERS>, listing: Listing<EvidenceQuery>) -> Result<Response> {
+    listing.answer(caller, evidence::list).await
 }

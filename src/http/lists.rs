@@ -126,22 +126,30 @@ fn as_ndjson(items: &[impl Serialize]) -> Result<Vec<u8>> {
     Ok(lines)
 }
 
-fn columns_of(schema: &RefOr<Schema>) -> Vec<String> {
+/// Each as the names that lead to it. An object that is described in place has a column for each of its fields.
+fn columns_of(schema: &RefOr<Schema>) -> Vec<Vec<String>> {
+    let of_field = |(name, field): (&String, _)| match columns_of(field) {
+        inner if inner.is_empty() => vec![vec![name.clone()]],
+        inner => inner.into_iter().map(|path| [vec![name.clone()], path].concat()).collect(),
+    };
     match schema {
-        RefOr::T(Schema::Object(object)) => object.properties.keys().cloned().collect(),
+        RefOr::T(Schema::Object(object)) => object.properties.iter().flat_map(of_field).collect(),
         RefOr::T(Schema::AllOf(parts)) => parts.items.iter().flat_map(columns_of).collect(),
+        RefOr::T(Schema::OneOf(object_or_null)) => object_or_null.items.iter().flat_map(columns_of).collect(),
         _ => Vec::new(),
     }
 }
 
-fn as_csv(items: &[impl Serialize], columns: &[String], with_header: bool) -> anyhow::Result<Vec<u8>> {
+fn as_csv(items: &[impl Serialize], columns: &[Vec<String>], with_header: bool) -> anyhow::Result<Vec<u8>> {
     let mut file = csv::Writer::from_writer(Vec::new());
     if with_header {
-        file.write_record(columns)?;
+        file.write_record(columns.iter().map(|path| path.join("_")))?;
     }
     for item in items {
         let mut row = serde_json::to_value(item)?;
-        file.write_record(columns.iter().map(|column| cell(row[column].take())))?;
+        let mut take =
+            |path: &[String]| path.iter().try_fold(&mut row, |value, name| value.get_mut(name)).map(Value::take);
+        file.write_record(columns.iter().map(|path| cell(take(path).unwrap_or_default())))?;
     }
     Ok(file.into_inner()?)
 }

@@ -79,6 +79,13 @@ pub enum Counter {
         held: i64,
         reports: i64,
     },
+    /// Refused batches of a sender that posts for several entities.
+    SharedRefused {
+        stream: Stream,
+        actor: Name,
+        http_status: u16,
+        entities: Vec<Name>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 mod failure;
 mod id;
+mod json;
 mod line_id;
 mod quantity;
 mod record;
@@ -11,6 +12,7 @@ mod stream;
 
 pub use failure::{Failure, Reason, invalid, quoted};
 pub use id::Id;
+pub use json::read_document;
 pub use line_id::LineId;
 pub use quantity::{Quantity, plain};
 pub use record::{Corrections, Decision, Objection, PAGE_LINES, RecordRef, Status};

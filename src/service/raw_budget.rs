@@ -15,4 +15,10 @@ impl RawBudget {
             _ => raw.into(),
         }
     }
+
+    /// A file's header comes with each of its records. Past the budget it is left out.
+    pub fn spend_on_columns(&mut self, columns: &[String]) -> Option<Vec<String>> {
+        self.0 += columns.iter().map(|name| name.len() + size_of::<String>()).sum::<usize>();
+        (self.0 <= RAW_BYTES_IN_AN_ANSWER).then(|| columns.to_vec())
+    }
 }

@@ -1,4 +1,4 @@
-//! Reads the dead-letter queue of both streams, and keeps proposed rulings.
+//! Reads the dead-letter queue of both streams.
 
 use std::ops::RangeInclusive;
 
@@ -9,11 +9,10 @@ use utoipa::IntoParams;
 use super::{
     Conn, Result, from_json,
     seek::{INDEXED, Seek, UNINDEXED},
-    to_json,
     types::entities,
 };
 use crate::{
-    log::{Dispute, DisputeKey, DisputeStatus, Head, Pair, Ruling},
+    log::{Dispute, DisputeKey, DisputeStatus, Head, Pair},
     model::{Id, Reason, Scope, Stream},
     time::{Day, HOUR, Instant},
 };
@@ -193,25 +192,4 @@ pub async fn count_around(conn: &mut Conn, at: Instant, scope: &Scope) -> Result
     let rows: Vec<(String, String, Day, i64)> =
         query.push(" GROUP BY 1, 2, 3").build_query_as().fetch_all(conn).await?;
     Ok(rows.into_iter().map(|(one, other, day, count)| (Pair::of(&one.into(), &other.into()), day, count)).collect())
-}
-
-/// A ruling that waits for a second person.
-pub struct Proposal {
-    pub id: Id,
-    /// The revision of the entry that it was about.
-    pub revision: Id,
-    pub ruling: Ruling,
-}
-
-pub async fn propose(conn: &mut Conn, proposal: &Proposal) -> Result<()> {
-    let query = "INSERT INTO proposals VALUES ($1, $2, $3, $4) ON CONFLICT (dlq_id)
-                 DO UPDATE SET proposal = excluded.proposal, revision = excluded.revision, ruling = excluded.ruling";
-    let query = sqlx::query(query).bind(proposal.ruling.dlq_id).bind(proposal.id).bind(proposal.revision);
-    query.bind(to_json(&proposal.ruling)).execute(conn).await.map(drop)
-}
-
-pub async fn proposals(conn: &mut Conn, dlq_ids: &[Id]) -> Result<Vec<Proposal>> {
-    let query = sqlx::query_as("SELECT proposal, revision, ruling FROM proposals WHERE dlq_id = ANY($1)");
-    let rows: Vec<(Id, Id, String)> = query.bind(dlq_ids).fetch_all(conn).await?;
-    rows.into_iter().map(|(id, revision, ruling)| Ok(Proposal { id, revision, ruling: from_json(&ruling)? })).collect()
 }

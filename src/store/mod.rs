@@ -16,6 +16,7 @@ pub mod pages;
 pub mod policies;
 pub mod private;
 pub mod probe;
+pub mod proposals;
 pub mod rates;
 mod records;
 pub mod repairs;

@@ -9,7 +9,7 @@ use crate::{
     engine::read_each,
     inventory::Verdict,
     log::{Act, Action, Entry, EntryKind, Ruling},
-    model::{Id, PAGE_LINES, Reason, Status},
+    model::{Id, LineId, PAGE_LINES, Reason, Status},
     service::{Result, View, access::Caller, raw_budget::RawBudget, triage::dead_letters::text},
     store::{self, pages::PageTable},
     time::{Day, Instant},
@@ -62,9 +62,31 @@ pub struct AuditEntry {
     pub tzdb_version: String,
     /// The record as it was sent.
     pub raw: Option<String>,
+    /// The header of its CSV file.
+    pub raw_columns: Option<Vec<String>>,
+}
+
+/// A record as it was sent, and what its batch says of it.
+#[derive(Clone, Default)]
+struct Sent {
+    raw: Option<String>,
+    raw_columns: Option<Vec<String>>,
+    arrived_at: Option<Instant>,
 }
 
 impl View {
+    /// Those of all the entries about these lines, in order.
+    pub async fn places_on(&mut self, lines: &[&LineId]) -> Result<Vec<EntryPlace>> {
+        let (keys, mut places) = (lines.iter().map(|line| line.key()).collect_vec(), Vec::new());
+        let lines: HashSet<&LineId> = lines.iter().copied().collect();
+        let collect = store::lines::each_fact(&mut self.conn, &keys, self.head.seq, |act, facts| {
+            let own = facts.entries.iter().filter(|_| lines.contains(&facts.line));
+            places.extend(own.map(|place| (act.0 + u64::from(*place), act)));
+        });
+        collect.await?;
+        Ok(places.into_iter().sorted_unstable().dedup().collect())
+    }
+
     /// The entries that `keep` likes at these places, which are in order.
     pub async fn entries_at(
         &mut self,
@@ -101,13 +123,15 @@ impl View {
         let records = entries.iter().filter_map(|(act, entry)| entry.record_in(*act)).collect();
         let mut budget = RawBudget::default();
         let sent = read_each(&mut *self.conn, records, |stored, record| {
-            let arrived_at = stored.act(record.batch)?.batch().map(|batch| batch.arrived_at);
-            Ok((budget.spend(stored.raw(record)?.text), arrived_at))
+            let batch = stored.act(record.batch)?.batch();
+            let (arrived_at, csv) = (batch.map(|it| it.arrived_at), batch.and_then(|it| it.layout.csv.as_ref()));
+            let raw_columns = csv.and_then(|csv| budget.spend_on_columns(&csv.columns));
+            Ok(Sent { raw: Some(budget.spend(stored.raw(record)?.text)), raw_columns, arrived_at })
         });
         let sent = sent.await?;
         let shown = entries.into_iter().map(|(number, mut entry)| {
             let act = acts.get(&number).ok_or_else(|| anyhow::anyhow!("act {number} is missing"))?;
-            let (raw, arrived_at) = entry.record_in(number).and_then(|record| sent.get(&record)).cloned().unzip();
+            let sent = entry.record_in(number).and_then(|record| sent.get(&record)).cloned().unwrap_or_default();
             if !caller.sees_winner(&entry) {
                 (entry.winner_node, entry.movement_id) = Default::default();
             }
@@ -115,7 +139,7 @@ impl View {
             let hidden_ruling = ruled_on(&number, &entry).filter(|id| partly_hidden.contains(id));
             let is_note = matches!(entry.kind, EntryKind::Ruling | EntryKind::Proposal);
             entry.detail.take_if(|_| is_note && hidden_ruling.is_some());
-            let mut shown = show(entry, act, raw, arrived_at.flatten());
+            let mut shown = show(entry, act, sent);
             if let Some((id, cause)) = hidden_ruling.zip(shown.cause.as_mut()) {
                 *cause = format!("ruling on dead letter {id}");
             }
@@ -141,7 +165,7 @@ fn ruling_of(act: &Act) -> Option<&Ruling> {
     }
 }
 
-fn show(entry: Entry, act: &Act, raw: Option<String>, arrived_at: Option<Instant>) -> AuditEntry {
+fn show(entry: Entry, act: &Act, Sent { raw, raw_columns, arrived_at }: Sent) -> AuditEntry {
     let (verdict, record) = (entry.verdict(), entry.record_in(act.act));
     let has_won = verdict == Some(Verdict::Won);
     let cause = match &act.action {
@@ -183,5 +207,6 @@ fn show(entry: Entry, act: &Act, raw: Option<String>, arrived_at: Option<Instant
         policy_version: act.policy_version,
         tzdb_version: act.tzdb_version.clone(),
         raw,
+        raw_columns,
     }
 }

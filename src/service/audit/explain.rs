@@ -1,7 +1,5 @@
 //! The story of a movement, a line or a dead letter.
 
-use std::collections::BTreeSet;
-
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -73,17 +71,11 @@ pub async fn explain(app: &App, caller: &Caller, subject: Subject) -> Result<Exp
     };
     let (until, mut movements) = (view.head.seq, Vec::new());
     let mut entries = if let Some(line) = &line {
-        let mut places = BTreeSet::new();
-        let keys = [line.key()];
-        let collect = store::lines::each_fact(&mut view.conn, &keys, until, |act, facts| {
-            let own = facts.entries.iter().filter(|_| facts.line == *line);
-            places.extend(own.map(|place| (act.0 + u64::from(*place), act)));
-        });
-        collect.await?;
+        let places = view.places_on(&[line]).await?;
         let stored = store::lines::load(&mut view.conn, [line.clone()], until).await?;
         movements = view.movements_of(&stored[0], caller);
         let mut entries = Vec::new();
-        for places in places.into_iter().collect_vec().chunks(MAX_STEPS + 1) {
+        for places in places.chunks(MAX_STEPS + 1) {
             if entries.len() <= MAX_STEPS {
                 entries.extend(view.entries_at(places, |entry| caller.sees(&entry.entity)).await?);
             }

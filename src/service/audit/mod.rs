@@ -4,6 +4,7 @@ pub mod completeness;
 pub mod entries;
 pub mod explain;
 pub mod export;
+mod present;
 pub mod reads;
 pub mod sample;
 pub mod search;

@@ -8,6 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{entries::AuditEntry, search::AuditFilter};
 use crate::{
     log::{Entry, EntryKind, Tag},
+    model::Status,
     service::{App, Error, Result, access::Caller},
     store,
     time::Instant,
@@ -38,7 +39,16 @@ pub struct Sample {
     pub seq_from: u64,
     pub seq_to: u64,
     /// Inventory reports' entries on arrival, in the order drawn. Fewer than asked for if the stretch has few.
-    pub items: Vec<AuditEntry>,
+    pub items: Vec<SampledReport>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SampledReport {
+    #[serde(flatten)]
+    #[schema(inline)]
+    pub on_arrival: AuditEntry,
+    /// Null if a correction has since put it outside the token's entities.
+    pub present_status: Option<Status>,
 }
 
 pub async fn sample(app: &App, caller: &Caller, request: SampleRequest) -> Result<Sample> {
@@ -70,7 +80,16 @@ pub async fn sample(app: &App, caller: &Caller, request: SampleRequest) -> Resul
         );
     }
     found.truncate(size);
-    Ok(Sample { seed, seq_from: first, seq_to: last, items: view.show_entries(caller, found).await? })
+    let places = found.iter().filter_map(|(act, entry)| Some((entry.line_id(), entry.record_in(*act)?))).collect_vec();
+    let present = view.present_reports(places.clone()).await?;
+    let items = view.show_entries(caller, found).await?.into_iter().zip(places).map(|(on_arrival, (_, record))| {
+        let present_status = match present.get(&record) {
+            Some(report) => caller.sees(&report.claim.entity).then(|| report.verdict().status()),
+            None => on_arrival.resolve_status,
+        };
+        SampledReport { on_arrival, present_status }
+    });
+    Ok(Sample { seed, seq_from: first, seq_to: last, items: items.collect() })
 }
 
 /// The first 8 bytes of SHA-256 of `seed:draw`, so that an auditor can draw the same without the service.

@@ -17,11 +17,11 @@ use serde::{Deserialize, Serialize};
 pub use telemetry::TelemetryBatch;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{App, Error, Result, access::Caller, now};
+use super::{App, Error, Result, access::Caller, audit::completeness, now};
 use crate::{
     engine::{Command, Executed, Input},
     intake::{Body, Format, MarkEvidence, Record, Skipped},
-    log::{Action, BatchInfo, Counter, FileInfo, Kept, Tallies},
+    log::{Action, BatchInfo, FileInfo, Kept},
     model::{Name, Objection, Status, Stream, quoted},
     policy::{Feed, Policy},
     store::{self, Conn, compute},
@@ -358,15 +358,11 @@ pub async fn count_refusal(app: &App, caller: &Caller, stream: Stream, refusal: 
     if matches!(http_status, 429 | 500..) {
         return;
     }
-    let mut tallies = Tallies::default();
-    let entity = caller.scope().names().filter(|entities| entities.len() == 1).map_or("", |entities| &entities[0]);
-    tallies.count(
-        now().utc_day(),
-        entity,
-        Counter::Refused { stream, actor: caller.sub.as_str().into(), http_status },
-        1,
-    );
-    if let Err(error) = async { store::tallies::append(&mut *app.db.reader().await?, &tallies).await }.await {
+    let count = async {
+        let tallies = completeness::refusal(&app.read().await?.rulebook.policy, caller, stream, http_status);
+        Ok::<_, Error>(store::tallies::append(&mut *app.db.reader().await?, &tallies).await?)
+    };
+    if let Err(error) = count.await {
         tracing::warn!(%error, "a refused batch was not counted");
     }
 }

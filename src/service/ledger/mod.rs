@@ -7,6 +7,7 @@ pub mod lines;
 pub mod movements;
 pub mod outcomes;
 pub mod rates;
+pub mod sums;
 pub mod totals;
 pub mod transit;
 pub mod walk;

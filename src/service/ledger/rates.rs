@@ -27,6 +27,7 @@ pub struct PricedMovement {
     pub movement: Movement,
     /// Present when the movement has an `amount`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(inline)]
     pub fx: Option<Conversion>,
 }
 

@@ -7,20 +7,22 @@ use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+pub use super::candidates::CandidateView;
+use super::rulings::proposals;
 pub use crate::store::dead_letters::DeadLetterFilter;
 use crate::{
-    engine::read_each,
-    log::{Action, Candidate, DisputeKey, DisputeStatus, Facts, Ruling},
-    model::{Corrections, Decision, Id, LineId, Name, Quantity, Reason, RecordRef, Status, Stream},
+    log::{Action, DisputeKey, DisputeStatus, Facts, Ruling},
+    model::{Corrections, Decision, Id, LineId, Name, Reason, Stream},
     service::{
         App, Error, Result, View,
         access::Caller,
-        paging::{Page, Paging},
-        raw_budget::RawBudget,
+        paging::{MAX_LIMIT, Page, Paging},
     },
     store::{self, dead_letters::DeadLetter},
-    time::{Day, Instant},
+    time::Instant,
 };
+
+const MAX_COUNTED: usize = 4 * MAX_LIMIT;
 
 /// One dispute.
 #[derive(Serialize, ToSchema)]
@@ -51,41 +53,6 @@ pub struct DeadLetterView {
     pub ruling: Option<RulingView>,
     /// A ruling that waits for a second person's approval.
     pub proposal: Option<RulingView>,
-}
-
-/// One side of a dispute. Outside the token's entities, all but `redacted` is null.
-#[derive(Default, Serialize, ToSchema)]
-#[schema(as = Candidate)]
-pub struct CandidateView {
-    pub redacted: bool,
-    /// Names the candidate in a ruling.
-    pub report_id: Option<Id>,
-    pub batch_id: Option<Id>,
-    pub index: Option<u32>,
-    /// Where it starts in a CSV or NDJSON file.
-    pub line: Option<u64>,
-    /// Whether it is one of those that wait.
-    pub held: Option<bool>,
-    pub resolve_status: Option<Status>,
-    /// The node or the plant.
-    pub source_node: Option<String>,
-    pub receiving_entity: Option<String>,
-    pub event_type: Option<String>,
-    pub trust: Option<i32>,
-    pub quantity: Option<Quantity>,
-    pub uom: Option<String>,
-    /// The stamp as it was sent.
-    pub raw_ts: Option<String>,
-    pub event_ts: Option<Instant>,
-    /// Both passes of a repeated hour, while neither is settled.
-    pub possible_instants: Vec<Instant>,
-    /// Of the source's own clock.
-    pub utc_offset_s: Option<i32>,
-    pub fiscal_day: Option<Day>,
-    /// The record as it was sent.
-    pub raw: Option<String>,
-    /// The header of its CSV file.
-    pub raw_columns: Option<Vec<String>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -126,6 +93,29 @@ pub async fn list(
     let mut page = Page::cut(found, paging.limit(), "dlq", |last| last.dispute.id);
     let letters = std::mem::take(&mut page.items);
     Ok(page.with(view.show_dead_letters(&caller, letters).await?))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct DeadLetterCount {
+    pub count: i64,
+    /// False if there are more. Under a filter on ids or on the time of opening, counting stops at 20,000.
+    pub is_exact: bool,
+}
+
+pub async fn count(app: &App, caller: &Caller, filter: &DeadLetterFilter) -> Result<DeadLetterCount> {
+    let mut view = app.read().await?;
+    let DeadLetterFilter { sku_id, asn_id, plant_id, device_id, opened_from, opened_before, .. } = filter;
+    if [sku_id, asn_id, plant_id, device_id].iter().all(|id| id.is_none()) && opened_from.or(*opened_before).is_none() {
+        let count = view.count_dead_letters(caller, filter).await?.iter().map(|(_, count)| count).sum();
+        return Ok(DeadLetterCount { count, is_exact: true });
+    }
+    let (mut count, mut after) = (0, Some(Id(0)));
+    while let Some(id) = after.filter(|_| count <= MAX_COUNTED) {
+        let letters = view.dead_letters(caller, filter, id, MAX_LIMIT).await?;
+        after = letters.get(MAX_LIMIT - 1).map(|last| last.dispute.id);
+        count += letters.len();
+    }
+    Ok(DeadLetterCount { count: count.min(MAX_COUNTED) as i64, is_exact: count <= MAX_COUNTED })
 }
 
 pub async fn get(app: &App, caller: &Caller, id: Id) -> Result<DeadLetterView> {
@@ -172,23 +162,16 @@ impl View {
         caller: &Caller,
         letters: Vec<DeadLetter>,
     ) -> Result<Vec<DeadLetterView>> {
-        let with_status = |status| letters.iter().filter(move |letter| letter.dispute.status == status);
-        let open = with_status(DisputeStatus::Open).map(|letter| letter.dispute.id).collect_vec();
-        let ruled = with_status(DisputeStatus::Resolved).map(|letter| letter.revision).collect_vec();
+        let resolved = letters.iter().filter(|letter| letter.dispute.status == DisputeStatus::Resolved);
+        let ruled = resolved.map(|letter| letter.revision).collect_vec();
         let mut rulings = HashMap::default();
-        for proposal in store::dead_letters::proposals(&mut self.conn, &open).await? {
-            rulings.insert(
-                (proposal.ruling.dlq_id, proposal.revision),
-                RulingView::new(proposal.id, proposal.ruling, None),
-            );
-        }
         for act in store::log::acts(&mut self.conn, &ruled).await? {
             if let Action::Ruling { ruling, .. } | Action::ReadingRuling { ruling, .. } = act.action {
                 rulings.insert((ruling.dlq_id, act.act), RulingView::new(act.act, ruling, Some(act.actor)));
             }
         }
-        let sides = letters.iter().flat_map(|letter| &letter.dispute.candidates).collect_vec();
-        let mut candidates = self.show_candidates(caller, &sides).await?.into_iter();
+        let mut proposals = proposals::waiting_on(&mut self.conn, letters.iter().collect()).await?.into_iter();
+        let mut candidates = self.present_candidates(caller, &letters).await?.into_iter();
         let shared_keys = self.keys_shared_with_others(caller, &letters).await?;
 
         let shown = letters.iter().map(|DeadLetter { dispute, revision, opened_at, changed_at }| {
@@ -197,8 +180,8 @@ impl View {
             let is_whole = candidates.iter().all(|candidate| !candidate.redacted);
             let is_shared = |line: &LineId| shared_keys.contains(&(line.clone(), dispute.event_type.clone()));
             let ruling = rulings.remove(&(dispute.id, *revision)).filter(|_| is_whole);
-            let (ruling, proposal) =
-                if dispute.status == DisputeStatus::Open { (None, ruling) } else { (ruling, None) };
+            let proposal = proposals.next().flatten().filter(|_| is_whole);
+            let proposal = proposal.map(|proposal| RulingView::new(proposal.id, proposal.ruling, None));
             DeadLetterView {
                 dlq_id: dispute.id,
                 revision: *revision,
@@ -251,49 +234,5 @@ impl View {
         });
         collect.await?;
         Ok(shared)
-    }
-
-    pub async fn show_candidates(&mut self, caller: &Caller, sides: &[&Candidate]) -> Result<Vec<CandidateView>> {
-        let records = sides.iter().filter(|side| caller.sees(&side.entity)).map(|side| side.record).collect();
-        let (history, mut budget) = (&self.rulebook.history, RawBudget::default());
-        let sent = read_each(&mut *self.conn, records, |stored, record| {
-            let (read, raw, batch) = stored.read(record, &Corrections::new(), history)?;
-            let stamp = batch.stream.shape().fields.iter().position(|field| matches!(*field, "event_ts" | "local_ts"));
-            let stamp = stamp.and_then(|at| read.named[at].text()).map(|stamp| budget.spend(stamp));
-            let columns = batch.layout.csv.as_ref().map(|csv| csv.columns.clone());
-            Ok((budget.spend(raw.text), raw.line, stamp, columns, record.id_in(batch.stream)))
-        });
-        let sent = sent.await?;
-        let shown = sides.iter().map(|side| {
-            let Some((raw, line, raw_ts, raw_columns, id)) =
-                sent.get(&side.record).filter(|_| caller.sees(&side.entity)).cloned()
-            else {
-                return CandidateView { redacted: true, ..CandidateView::default() };
-            };
-            let RecordRef { batch, index } = side.record;
-            CandidateView {
-                redacted: false,
-                report_id: Some(id),
-                batch_id: Some(batch),
-                index: Some(index),
-                line: Some(line).filter(|line| *line > 0),
-                held: Some(side.is_held),
-                resolve_status: Some(side.status),
-                source_node: text(&side.source),
-                receiving_entity: text(&side.entity),
-                event_type: text(&side.event_type),
-                trust: side.trust,
-                quantity: side.quantity,
-                uom: text(&side.uom),
-                raw_ts,
-                event_ts: side.instant,
-                possible_instants: side.possible_instants.clone(),
-                utc_offset_s: side.offset_s,
-                fiscal_day: side.fiscal_day,
-                raw: Some(raw),
-                raw_columns,
-            }
-        });
-        Ok(shown.collect())
     }
 }

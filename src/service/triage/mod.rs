@@ -1,5 +1,6 @@
 //! What waits for a person, why, and what they can do about it.
 
+pub mod candidates;
 pub mod causes;
 pub mod dead_letters;
 pub mod repairs;

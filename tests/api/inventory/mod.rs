@@ -3,11 +3,13 @@
 mod audit;
 mod batches;
 mod consumer;
+mod counts;
 mod dead_letters;
 mod guide;
 mod movements;
 mod periods;
 mod policy;
+mod proposals;
 mod repairs;
 mod rulings;
 mod signals;

@@ -1,13 +1,13 @@
 use serde_json::{Value, json};
 
-use super::{at, miscount, open_entries, rule, text};
-use crate::harness::{App, column, merged, usual_policy};
+use super::{at, miscount, open_entries, rule};
+use crate::harness::{App, column, merged};
 
-fn pick_held(entry: &Value) -> Value {
+pub fn pick_held(entry: &Value) -> Value {
     json!({"action": "pick_winner", "report_id": entry["candidates"][0]["report_id"]})
 }
 
-fn selection(entries: &[Value], ruling: Value) -> Value {
+pub fn selection(entries: &[Value], ruling: Value) -> Value {
     let entries: Vec<_> =
         entries.iter().map(|it| json!({"dlq_id": it["dlq_id"], "revision": it["revision"]})).collect();
     merged(json!({"entries": entries, "note": "all checked"}), ruling)
@@ -107,24 +107,63 @@ fn a_selection_may_hold_several_entries_of_one_line() {
 }
 
 #[test]
-fn the_policy_can_ask_for_a_second_person() {
-    let app = App::with_policy(merged(usual_policy(), json!({"triage": {"require_approval": true}})));
+fn a_preview_stores_nothing_and_tells_what_the_ruling_then_does() {
+    let app = App::with_usual_policy();
     app.ingest(json!(["S1", "S2"].map(miscount).concat()));
-    let [first, second] = ["first", "second"].map(|sub| app.by_claims("analyst", json!({"sub": sub})));
-    let proposed: Vec<_> = open_entries(&app).iter().map(|it| rule(&first, it, pick_held(it)).expect(202)).collect();
-    let approve = |analyst: &crate::harness::Client, entry: &Value| {
-        analyst.post(
-            &format!("/v1/dlq/{}/approval", text(&entry["dlq_id"])),
-            json!({"proposal_id": entry["proposal"]["id"]}),
-        )
-    };
-    approve(&first, &proposed[0]).problem(403);
-    assert_eq!(column(&app.movements(), "quantity"), json!(["10", "10"]));
+    let analyst = app.by("analyst");
+    let request = selection(&open_entries(&app), json!({"action": "pick_winner", "winner_node": "erp"}));
+    let preview = analyst.post("/v1/dlq/resolutions?dry_run=true", merged(request.clone(), json!({"note": ""}))).ok();
+    assert_eq!((open_entries(&app).len(), column(&app.movements(), "quantity")), (2, json!(["10", "10"])));
+    assert_eq!(analyst.post("/v1/dlq/resolutions", request).ok(), preview);
 
-    let ruling = approve(&second, &proposed[0]).ok()["ruling"].take();
-    assert_eq!([&ruling["actor"], &ruling["approved_by"]], ["first", "second"]);
-    approve(&second, &proposed[0]).problem(409);
-    app.ingest(json!([at("carrier", "10:00:00", "S2", json!({"quantity": 11}))]));
-    approve(&second, &proposed[1]).problem(409);
-    assert_eq!(column(&app.movements(), "quantity"), json!(["10", "11"]));
+    let list = |name: &str| preview["effects"][name].as_array().unwrap();
+    assert_eq!(column(list("quantity_by_day"), "quantity_change"), json!(["2"]));
+    assert_eq!([&list("bookings")[0]["before"]["quantity"], &list("bookings")[0]["after"]["quantity"]], ["10", "11"]);
+    assert_eq!(column(list("reports"), "resolve_status"), json!(["COLLAPSED", "RESOLVED", "COLLAPSED", "RESOLVED"]));
+    assert_eq!(column(list("entries"), "outcome"), json!(["resolved", "resolved"]));
+}
+
+#[test]
+fn a_correction_that_settles_nothing_says_so_and_names_the_entry_that_it_opens() {
+    let app = App::with_usual_policy();
+    app.ingest(json!(miscount("S1")));
+    let correct = |fields| {
+        let mut ruled =
+            rule(&app.by("analyst"), &open_entries(&app)[0], json!({"action": "correct", "fields": fields})).ok();
+        (ruled["effects"]["entries"].as_array().unwrap().clone(), ruled["candidates"][0].take())
+    };
+    let (entries, _) = correct(json!({"quantity": "12"}));
+    assert_eq!(column(&entries, "outcome"), json!(["still_open"]));
+    assert_eq!(entries[0]["detail"], open_entries(&app)[0]["detail"]);
+
+    app.ingest(json!([at("memphis", "10:00:00", "S2", json!({}))]));
+    let (entries, corrected) = correct(json!({"sku_id": "S2"}));
+    assert_eq!(column(&entries, "outcome"), json!(["resolved", "opened"]));
+    assert_eq!([&entries[1]["dlq_id"], &corrected["waits_in"]], [&open_entries(&app)[0]["dlq_id"]; 2]);
+}
+
+#[test]
+fn a_closed_entry_and_a_sample_show_where_each_report_stands_now() {
+    let app = App::with_usual_policy();
+    app.ingest(json!(miscount("S1")));
+    let entry = open_entries(&app).remove(0);
+    let ruled = rule(&app.by("analyst"), &entry, pick_held(&entry)).ok();
+    let sides = |field| column(ruled["candidates"].as_array().unwrap(), field);
+    assert_eq!([sides("source_node"), sides("held")], [json!(["erp", "memphis"]), json!([false, false])]);
+    assert_eq!(sides("resolve_status"), json!(["RESOLVED", "COLLAPSED"]));
+
+    let sample = app.by("auditor").get("/v1/audit/sample?seed=1").ok();
+    let erp = sample["items"].as_array().unwrap().iter().find(|it| it["source_node"] == "erp").unwrap();
+    assert_eq!([&erp["resolve_status"], &erp["present_status"]], ["DEAD_LETTERED", "RESOLVED"]);
+}
+
+#[test]
+fn a_closed_entry_of_readings_shows_which_one_was_kept() {
+    let app = App::with_usual_policy();
+    let reading = |rpm| json!({"plant_id": "berlin", "device_id": "press", "local_ts": "2025-05-05 10:00", "sequence_id": 1, "rpm": rpm});
+    app.ingest_readings(json!([reading(1)]));
+    app.ingest_readings(json!([reading(2)]));
+    let entry = open_entries(&app).remove(0);
+    let ruled = rule(&app.by("analyst"), &entry, pick_held(&entry)).ok();
+    assert_eq!(column(ruled["candidates"].as_array().unwrap(), "resolve_status"), json!(["RESOLVED", "DISCARDED"]));
 }

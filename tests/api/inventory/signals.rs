@@ -1,8 +1,9 @@
+use dateline::simulation::supply_chain::Scenario;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{at, miscount, movements::streamed, text};
-use crate::harness::{App, report};
+use super::{at, miscount, movements::streamed, simulated, text};
+use crate::harness::{App, Client, column, report};
 
 const YEAR: &str = "/v1/signals?from=2025-01-01&to=2025-12-31";
 
@@ -19,12 +20,23 @@ fn healthy(months: &[u32]) -> App {
     app
 }
 
-/// Each must link to evidence that is there.
+/// The signals, each of which must link to a list of just what it counted.
+fn with_evidence(client: &Client, path: &str) -> Vec<Value> {
+    let signals = client.items(path);
+    for signal in &signals {
+        // Several pages, however long the list is.
+        let limit = signal["count"].as_i64().unwrap() / 3 + 1;
+        let rows = client.items(&format!("{}&limit={limit}", text(&signal["evidence"])));
+        assert_eq!(rows.iter().map(|row| row["count"].as_i64().unwrap()).sum::<i64>(), signal["count"], "{signal}");
+    }
+    signals
+}
+
 fn firing(app: &App, path: &str) -> Vec<Value> {
-    let firing = app.by("reader").items(path).into_iter().filter(|signal| signal["fires"] == true).collect_vec();
+    let firing = with_evidence(&app.by("reader"), path).into_iter().filter(|it| it["fires"] == true).collect_vec();
     for signal in &firing {
         assert!(signal["value"].as_f64() > signal["threshold"].as_f64(), "{signal}");
-        assert_ne!(app.by("analyst").get(text(&signal["evidence"])).ok()["items"], json!([]), "{signal}");
+        assert!(signal["count"].as_i64() > Some(0), "{signal}");
     }
     firing
 }
@@ -124,6 +136,36 @@ fn a_burst_inside_the_hour_of_a_clock_change_is_expected() {
     let signals = app.by("reader").items(&format!("{YEAR}&limit=2"));
     assert_eq!(signals.iter().filter(|it| it["signal"] == "systemic_drift" && it["expected"] == true).count(), 2);
     assert_eq!(firing(&app, YEAR), [] as [Value; 0]);
+}
+
+#[test]
+fn every_signal_of_a_troubled_supply_chain_lists_what_it_counted() {
+    let mistakes = json!({"nodes": {"wms-osaka": {"timezone": "Europe/Amsterdam"}}});
+    let (app, _) = simulated(Scenario::new(3000, 1), mistakes);
+    let policy = app.by("analyst").get("/v1/policy").ok();
+    let entity = policy["entities"].as_object().unwrap().keys().next().unwrap();
+    for client in [app.by("analyst"), app.by_claims("analyst", json!({"entities": [entity]}))] {
+        let signals = with_evidence(&client, "/v1/signals?from=2020-01-01");
+        assert!(signals.iter().any(|signal| signal["count"].as_i64() > Some(0)));
+    }
+}
+
+#[test]
+fn evidence_names_the_records_and_tells_a_reader_nothing_of_held_reports() {
+    let app = healthy(&[5]);
+    plant(&app, 6, "2025-05-05 21:30", "2025-05-06T02:30:00Z");
+    let in_a_repeated_hour = |id| report("memphis", "2025-11-02 01:30", json!({"sku_id": "S9", "event_id": id}));
+    app.ingest((0..5).map(in_a_repeated_hour).collect());
+    let signals = firing(&app, "/v1/signals?from=2025-01-01");
+    let boundary = text(&signals.iter().find(|it| it["signal"] == "boundary_duplicate_rate").unwrap()["evidence"]);
+    let rows = app.by("analyst").items(boundary);
+    assert_eq!(column(&rows, "sku_id"), (0..6).map(|it| format!("2025-05-05 21:30-{it}")).collect::<Value>());
+    assert_eq!(
+        rows[0]["detail"],
+        "memphis has a receipt of 10 on its 2025-05-05; erp has a receipt of 10 on its 2025-05-06"
+    );
+    assert_eq!(app.by("reader").items(boundary)[0]["detail"], Value::Null);
+    assert_eq!(signals.iter().find(|it| text(&it["evidence"]).contains("sku_id=S9")).unwrap()["count"], 5);
 }
 
 #[test]

@@ -26,7 +26,7 @@ use crate::{
     time::{Day, Instant},
 };
 
-pub use effects::Effects;
+pub use effects::{DayEffect, Effects};
 pub use worker::keep_working;
 
 /// Which records to read again. Every condition must hold; none at all means every record.

@@ -1,5 +1,6 @@
 //! Gathers what the signals are worked out from.
 
+pub mod evidence;
 mod phantoms;
 pub mod survey;
 
@@ -76,8 +77,8 @@ pub async fn survey(view: &mut View, caller: &Caller, period: &Period) -> Result
         Some(to) => to,
         None => view.last_day(caller).await?.unwrap_or(now().utc_day()),
     };
-    let (first, end) =
-        (period.from.unwrap_or(last - (USUAL_WINDOW_DAYS - 1)), period.to.unwrap_or(last.max(now().utc_day())));
+    let first = period.from.unwrap_or(last - (USUAL_WINDOW_DAYS - 1));
+    let end = period.to.unwrap_or(last.max(now().utc_day()).max(first));
     let (window, looking_back, scope) = (first..=end, first - LOOK_BACK_DAYS, caller.scope());
     let in_window = [Metric::AcrossMidnight, Metric::LocalDaySkew, Metric::TroubledKey];
     let mut tallies = view.tallies(scope, &in_window, window.clone()).await?;

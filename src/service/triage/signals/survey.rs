@@ -6,9 +6,10 @@ use std::{
 };
 
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::evidence::EvidenceQuery;
 use crate::{
     engine::inventory::MIN_DISPUTES,
     log::{Counter, DisputeKey, DisputeStatus, Heading, Movement, Pair, Sum, TallyKey},
@@ -26,7 +27,18 @@ const JUMP: f64 = 3.0;
 const MAX_EXAMPLES: usize = 20;
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema, strum::EnumIter, strum::IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::EnumIter,
+    strum::IntoStaticStr,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -53,7 +65,9 @@ pub struct Signal {
     /// Of a sustained climb: the node that most likely causes it.
     pub node_to_fix: Option<String>,
     pub detail: String,
-    /// A path on this service.
+    /// How many reports, lines or dead letters it counted. A rate is this count's share.
+    pub count: i64,
+    /// The path on this service that lists exactly those.
     pub evidence: String,
     /// For `boundary_duplicate_rate`: such receipts in each of the 24 hours of the UTC day.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,27 +75,19 @@ pub struct Signal {
 }
 
 impl Signal {
-    fn new(
-        signal: SignalName,
-        pair: Option<&Pair>,
-        (value, threshold): (f64, f64),
-        detail: String,
-        evidence: String,
-    ) -> Self {
-        let name = |name: &Name| (!name.is_empty()).then(|| name.to_string());
-        let (node, partner) = (pair.and_then(|pair| name(&pair.0)), pair.and_then(|pair| name(&pair.1)));
-        let (fires, value) = (value > threshold, (value * 100.0).round() / 100.0);
+    fn new(counted: EvidenceQuery, count: i64, (value, threshold): (f64, f64), detail: String) -> Self {
         Self {
-            signal,
-            node,
-            partner,
-            value,
+            evidence: counted.path(),
+            signal: counted.signal,
+            node: counted.node,
+            partner: counted.partner,
+            value: (value * 100.0).round() / 100.0,
             threshold,
-            fires,
+            fires: value > threshold,
             expected: false,
             node_to_fix: None,
             detail,
-            evidence,
+            count,
             by_utc_hour: None,
         }
     }
@@ -91,9 +97,9 @@ fn percent(part: i64, whole: i64) -> f64 {
     100.0 * part as f64 / whole.max(part).max(1) as f64
 }
 
-fn link(path: &str, parameters: &[(&str, &str)]) -> String {
-    let given = parameters.iter().filter(|(_, value)| !value.is_empty());
-    format!("{path}?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish())
+/// The pair that a dead letter counts for. That of one node on its own has no second name.
+pub fn pair_of(heading: &Heading) -> Pair {
+    if heading.is_one_sided() { Pair(heading.source.clone(), Name::default()) } else { heading.pair() }
 }
 
 /// What the tallies say of one pair of nodes, or of one node on its own.
@@ -106,7 +112,6 @@ struct PairCounts {
     receipts: i64,
     across_midnight: [i64; 24],
     skewed: i64,
-    skewed_asn: Name,
     late: i64,
     /// Disputes that fall inside the hour of a clock change, by the day they are counted on.
     in_change_hour: BTreeMap<Day, i64>,
@@ -129,7 +134,9 @@ pub struct Survey<'p> {
     window: RangeInclusive<Day>,
     pairs: BTreeMap<Pair, PairCounts>,
     received: BTreeMap<Name, i64>,
-    troubled_keys: Vec<Counter>,
+    troubled_keys: Vec<(Name, Counter)>,
+    /// The first and the last day with a dispute.
+    disputed_days: Option<(Day, Day)>,
 }
 
 impl<'p> Survey<'p> {
@@ -140,21 +147,22 @@ impl<'p> Survey<'p> {
         window: RangeInclusive<Day>,
         policy: &'p Policy,
     ) -> Self {
-        let mut survey =
-            Self { policy, window, pairs: BTreeMap::new(), received: BTreeMap::new(), troubled_keys: Vec::new() };
-        for (TallyKey { day, counter, .. }, Sum { count, .. }) in tallies {
-            survey.add(day, counter, count);
+        let (pairs, received, troubled_keys, disputed_days) = Default::default();
+        let mut survey = Self { policy, window, pairs, received, troubled_keys, disputed_days };
+        for (key, Sum { count, .. }) in tallies {
+            survey.add(key, count);
         }
         for (key, count) in dead_letters.iter().filter(|(it, _)| it.heading.status != DisputeStatus::Cleared) {
             survey.add_disputes(key.day, &key.heading, *count);
         }
+        let days = survey.pairs.values().flat_map(|counts| counts.disputed.keys().copied());
+        survey.disputed_days = days.minmax().into_option();
         survey
     }
 
     fn add_disputes(&mut self, day: Day, heading: &Heading, count: i64) {
         let in_window = if self.window.contains(&day) { count } else { 0 };
-        let pair = if heading.is_one_sided() { Pair(heading.source.clone(), Name::default()) } else { heading.pair() };
-        let counts = self.pairs.entry(pair).or_default();
+        let counts = self.pairs.entry(pair_of(heading)).or_default();
         *counts.disputed.entry(day).or_default() += count;
         *counts.held.entry(heading.source.clone()).or_default() += in_window;
         counts.late += if heading.reason == Reason::LateReversion { in_window } else { 0 };
@@ -168,7 +176,7 @@ impl<'p> Survey<'p> {
         *self.pairs.entry(pair).or_default().in_change_hour.entry(day).or_default() += count;
     }
 
-    fn add(&mut self, day: Day, counter: Counter, count: i64) {
+    fn add(&mut self, TallyKey { day, entity, counter }: TallyKey, count: i64) {
         let in_window = if self.window.contains(&day) { count } else { 0 };
         match counter {
             Counter::Compared { pair, receipts } => {
@@ -179,15 +187,12 @@ impl<'p> Survey<'p> {
             Counter::AcrossMidnight { pair, utc_hour } => {
                 self.pairs.entry(pair).or_default().across_midnight[usize::from(utc_hour)] += in_window;
             }
-            Counter::LocalDaySkew { pair, asn_id } if in_window > 0 => {
-                let counts = self.pairs.entry(pair).or_default();
-                (counts.skewed, counts.skewed_asn) = (counts.skewed + count, asn_id);
-            }
+            Counter::LocalDaySkew { pair, .. } if in_window > 0 => self.pairs.entry(pair).or_default().skewed += count,
             // A record arrives on its own day or later, so everything since the window's start is in the denominator.
             Counter::Received { stream: Stream::Inventory, source, .. } if day >= *self.window.start() => {
                 *self.received.entry(source).or_default() += count;
             }
-            Counter::TroubledKey { .. } if in_window > 0 => self.troubled_keys.push(counter),
+            Counter::TroubledKey { .. } if in_window > 0 => self.troubled_keys.push((entity, counter)),
             _ => {}
         }
     }
@@ -195,11 +200,9 @@ impl<'p> Survey<'p> {
     /// The clock changes of a node's zone that bear on the window.
     fn changes_of(&self, node: &str) -> Vec<Transition> {
         let zone = self.policy.nodes.get(node).and_then(|node| node.clock.zone.as_ref());
-        let last = self.pairs.values().filter_map(|counts| counts.disputed.keys().last()).max();
-        let (Some(zone), Some(last)) = (zone, last) else { return Vec::new() };
-        let first = self.pairs.values().filter_map(|counts| counts.disputed.keys().next()).min().unwrap_or(last);
-        let changes = zone.transitions_after((*first.max(self.window.start()) - 2 * BASELINE_DAYS).utc_start());
-        changes.take_while(|change| change.at.utc_day() <= *last.min(self.window.end()) + 1).collect()
+        let (Some(zone), Some((first, last))) = (zone, self.disputed_days) else { return Vec::new() };
+        let changes = zone.transitions_after((first.max(*self.window.start()) - 2 * BASELINE_DAYS).utc_start());
+        changes.take_while(|change| change.at.utc_day() <= last.min(*self.window.end()) + 1).collect()
     }
 
     /// The clock changes around which pairs have enough disputes to ask at what hour they fell, with those pairs.
@@ -212,20 +215,6 @@ impl<'p> Survey<'p> {
             changes.filter(is_burst).map(|at| (at, pair.clone())).collect_vec()
         });
         bursts.into_group_map()
-    }
-
-    fn disputes_link(&self, pair: &Pair, reason: &str, days: &RangeInclusive<Day>) -> String {
-        let (from, to) = (days.start().to_string(), days.end().to_string());
-        link(
-            "/v1/dlq",
-            &[
-                ("node", &pair.0),
-                ("partner", &pair.1),
-                ("failure_reason", reason),
-                ("day_from", &from),
-                ("day_to", &to),
-            ],
-        )
     }
 
     /// All but `phantom_adjustments`.
@@ -248,18 +237,8 @@ impl<'p> Survey<'p> {
         let (across, receipts) =
             (counts.across_midnight.iter().sum(), Some(counts.receipts).filter(|receipts| *receipts > 0)?);
         let detail = format!("receipts on two adjacent local days: {across} of the {receipts} that both reported");
-        let (from, to) = (self.window.start().to_string(), self.window.end().to_string());
-        let evidence = link(
-            "/v1/inventory/movements",
-            &[("event_type", "receipt"), ("fiscal_day_from", &from), ("fiscal_day_to", &to)],
-        );
-        let signal = Signal::new(
-            SignalName::BoundaryDuplicateRate,
-            Some(pair),
-            (percent(across, receipts), BOUNDARY_PCT),
-            detail,
-            evidence,
-        );
+        let counted = EvidenceQuery::of_pair(SignalName::BoundaryDuplicateRate, pair, &self.window);
+        let signal = Signal::new(counted, across, (percent(across, receipts), BOUNDARY_PCT), detail);
         Some(Signal { by_utc_hour: Some(counts.across_midnight.into()), ..signal })
     }
 
@@ -267,15 +246,15 @@ impl<'p> Survey<'p> {
         let lines = Some(counts.skewed).filter(|lines| *lines > 0)?;
         let detail =
             format!("lines received before they left or past the transit limit, by the nodes' own days: {lines}");
-        let evidence = link("/v1/inventory/movements", &[("asn_id", &counts.skewed_asn)]);
-        Some(Signal::new(SignalName::DaySkew, Some(pair), (lines as f64, 0.0), detail, evidence))
+        let counted = EvidenceQuery::of_pair(SignalName::DaySkew, pair, &self.window);
+        Some(Signal::new(counted, lines, (lines as f64, 0.0), detail))
     }
 
     fn late(&self, pair: &Pair, counts: &PairCounts) -> Option<Signal> {
         let late = Some(counts.late).filter(|late| *late > 0)?;
         let detail = format!("movements reported below the watermark or into a closed period: {late}");
-        let evidence = self.disputes_link(pair, Reason::LateReversion.into(), &self.window);
-        Some(Signal::new(SignalName::LateArrivals, Some(pair), (late as f64, 0.0), detail, evidence))
+        let counted = EvidenceQuery::of_pair(SignalName::LateArrivals, pair, &self.window);
+        Some(Signal::new(counted, late, (late as f64, 0.0), detail))
     }
 
     fn alert_pct(&self) -> f64 {
@@ -294,13 +273,9 @@ impl<'p> Survey<'p> {
         let passes = |count| count >= MIN_DISPUTES && percent(count, whole) > threshold;
         let (fires, expected) = (passes(sustained), passes(disputed) && !passes(sustained));
         let burst = if expected { ", in a burst inside the hour of a clock change, which is expected" } else { "" };
-        let detail = format!("reports in dispute: {disputed} of {}{burst}", whole.max(disputed));
-        let evidence = self.disputes_link(pair, "", days);
-        Signal {
-            fires,
-            expected,
-            ..Signal::new(name, Some(pair), (percent(disputed, whole), threshold), detail, evidence)
-        }
+        let detail = format!("disputes: {disputed} among {} reports{burst}", whole.max(disputed));
+        let counted = EvidenceQuery::of_pair(name, pair, days);
+        Signal { fires, expected, ..Signal::new(counted, disputed, (percent(disputed, whole), threshold), detail) }
     }
 
     fn drift(&self, pair: &Pair, counts: &PairCounts) -> Option<Signal> {
@@ -338,17 +313,17 @@ impl<'p> Survey<'p> {
         })
     }
 
-    fn troubled_key(&self, counter: &Counter) -> Option<Signal> {
+    fn troubled_key(&self, (entity, counter): &(Name, Counter)) -> Option<Signal> {
         let Counter::TroubledKey { sku_id, asn_id, event_type, held, reports } = counter else { return None };
         let detail = format!("{held} of the {reports} {event_type} reports of {sku_id} on {asn_id} are held");
-        let evidence = link("/v1/dlq", &[("sku_id", sku_id), ("asn_id", asn_id)]);
-        let signal = Signal::new(
-            SignalName::SystemicDrift,
-            None,
-            (percent(*held, *reports), self.alert_pct()),
-            detail,
-            evidence,
-        );
+        let counted = EvidenceQuery {
+            sku_id: Some(sku_id.to_string()),
+            asn_id: Some(asn_id.to_string()),
+            event_type: Some(event_type.to_string()),
+            entity: Some(entity.to_string()),
+            ..EvidenceQuery::new(SignalName::SystemicDrift, &self.window)
+        };
+        let signal = Signal::new(counted, *held, (percent(*held, *reports), self.alert_pct()), detail);
         signal.fires.then_some(signal)
     }
 
@@ -359,27 +334,37 @@ impl<'p> Survey<'p> {
             SignalName::DstDivergence | SignalName::SystemicDrift => self.alert_pct(),
             _ => 0.0,
         };
-        Signal::new(name, None, (0.0, threshold), "nothing in the window".into(), "/v1/dlq/summary".into())
+        Signal::new(EvidenceQuery::new(name, &self.window), 0, (0.0, threshold), "nothing in the window".into())
     }
 }
 
-/// `movements` are one SKU's. A dispatch that is signed negative and its own receipt are no phantom.
-pub fn phantom_adjustments(movements: &[Movement], window: &RangeInclusive<Day>) -> Option<Signal> {
+/// Each negative booking in the window with the one that it undoes, among one SKU's `movements`.
+/// A dispatch that is signed negative and its own receipt are no such pair.
+pub fn undone<'m>(movements: &'m [Movement], window: &RangeInclusive<Day>) -> Vec<(&'m Movement, &'m Movement)> {
     let positives = movements.iter().filter(|it| !it.quantity.is_negative());
     let positives = positives.sorted_by_key(|it| (it.quantity, it.event_ts)).collect_vec();
-    let is_undone = |minus: &&Movement| {
+    let undone_by = |minus: &Movement| {
         let (quantity, from) = (minus.quantity.negated(), minus.event_ts - DAY);
         let near = positives[positives.partition_point(|it| (it.quantity, it.event_ts) < (quantity, from))..].iter();
-        near.take_while(|plus| plus.quantity == quantity && plus.event_ts <= minus.event_ts + DAY).any(|plus| {
-            let is_shipment =
-                plus.asn_id == minus.asn_id && minus.event_type == "dispatch" && plus.event_type == "receipt";
-            plus.uom.eq_ignore_ascii_case(&minus.uom) && !is_shipment
-        })
+        near.copied().take_while(|plus| plus.quantity == quantity && plus.event_ts <= minus.event_ts + DAY).find(
+            |plus| {
+                let is_shipment =
+                    plus.asn_id == minus.asn_id && minus.event_type == "dispatch" && plus.event_type == "receipt";
+                plus.uom.eq_ignore_ascii_case(&minus.uom) && !is_shipment
+            },
+        )
     };
     let negatives = movements.iter().filter(|it| it.quantity.is_negative() && window.contains(&it.fiscal_day));
-    let undone = negatives.filter(is_undone).collect_vec();
-    let Movement { sku_id, quantity, fiscal_day, .. } = undone.first()?;
+    negatives.filter_map(|minus| Some((minus, undone_by(minus)?))).collect()
+}
+
+pub fn phantom_adjustments(movements: &[Movement], window: &RangeInclusive<Day>) -> Option<Signal> {
+    let undone = undone(movements, window);
+    let (Movement { sku_id, quantity, fiscal_day, .. }, _) = undone.first()?;
     let detail = format!("{sku_id} has +{} and {quantity} within 24 h, around {fiscal_day}", quantity.negated());
-    let evidence = link("/v1/inventory/movements", &[("sku_id", sku_id)]);
-    Some(Signal::new(SignalName::PhantomAdjustments, None, (undone.len() as f64, 0.0), detail, evidence))
+    let counted = EvidenceQuery {
+        sku_id: Some(sku_id.to_string()),
+        ..EvidenceQuery::new(SignalName::PhantomAdjustments, window)
+    };
+    Some(Signal::new(counted, undone.len() as i64, (undone.len() as f64, 0.0), detail))
 }

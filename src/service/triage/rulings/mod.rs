@@ -1,24 +1,26 @@
 //! People's decisions on dead letters, one at a time or for a reviewed selection.
 
+mod effects;
+pub mod proposals;
+
 use std::sync::Arc;
 
+pub use effects::RulingEffects;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::dead_letters;
+use super::dead_letters::{self, DeadLetterView};
 use crate::{
     engine::Command,
-    log::{Action, Dispute, DisputeStatus, Entry, EntryKind, Filed, Ruling},
+    log::{Action, Dispute, DisputeStatus, Filed, Ruling},
     model::{Corrections, Decision, Id, Objection, quoted},
-    service::{App, Error, Result, access::Caller},
-    store::{
-        self,
-        dead_letters::{DeadLetter, Proposal},
-    },
+    service::{App, Error, Result, View, access::Caller},
+    store::{Conn, dead_letters::DeadLetter},
     telemetry::Device,
     writer::{self, Transaction, Trial},
 };
+use effects::Tracker;
 
 const MAX_SELECTION: usize = 1000;
 
@@ -38,6 +40,9 @@ pub struct RulingRequest {
     /// Allows it to change bookings in a closed period.
     #[serde(default)]
     pub override_closed: bool,
+    /// Has it wait for a second person, also where the policy does not ask for one.
+    #[serde(default)]
+    pub propose: bool,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -54,6 +59,9 @@ pub struct SelectionRequest {
     pub note: String,
     #[serde(default)]
     pub override_closed: bool,
+    /// Has it wait for a second person, also where the policy does not ask for one.
+    #[serde(default)]
+    pub propose: bool,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -66,26 +74,31 @@ pub struct Selected {
 
 impl RulingRequest {
     pub fn on(self, dlq_id: Id) -> SelectionRequest {
-        let Self { revision, action, report_id, fields, note, override_closed } = self;
+        let Self { revision, action, report_id, fields, note, override_closed, propose } = self;
         let entries = vec![Selected { dlq_id, revision, report_id }];
-        SelectionRequest { entries, action, winner_node: None, fields, note, override_closed }
+        SelectionRequest { entries, action, winner_node: None, fields, note, override_closed, propose }
     }
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Approval {
-    /// The `id` of the entry's `proposal`.
-    pub proposal_id: Id,
 }
 
 #[derive(Default, Serialize, ToSchema)]
 pub struct RulingCounts {
+    /// A ruling that is applied can leave its entry open. `effects` tells.
     pub applied: usize,
-    /// Waiting for a second person, as the policy requires.
+    /// Waiting for a second person.
     pub proposed: usize,
     /// Settled by an earlier ruling of the same selection.
     pub already_settled: usize,
+    /// What the rulings did. Of a dry run, what they would do once they take effect.
+    pub effects: RulingEffects,
+}
+
+/// The entry as it stands now, with what the ruling did or, in a dry run, would do.
+#[derive(Serialize, ToSchema)]
+pub struct RuledDeadLetter {
+    #[serde(flatten)]
+    #[schema(inline)]
+    pub entry: DeadLetterView,
+    pub effects: RulingEffects,
 }
 
 pub fn check_note(note: &str) -> Result<()> {
@@ -95,68 +108,75 @@ pub fn check_note(note: &str) -> Result<()> {
     }
 }
 
-/// All of the selection takes effect, or none of it.
-pub async fn rule(app: &Arc<App>, caller: Caller, mut request: SelectionRequest) -> Result<RulingCounts> {
-    check_note(&request.note)?;
-    request.entries.sort_by_key(|entry| entry.dlq_id);
-    let ids = request.entries.iter().map(|entry| entry.dlq_id).collect_vec();
+/// The entries of a selection, in order of id. Fails unless the caller may see every one.
+async fn find_selection(conn: &mut Conn, caller: &Caller, field: &str, ids: Vec<Id>) -> Result<Vec<DeadLetter>> {
     if !(1..=MAX_SELECTION).contains(&ids.len()) || !ids.iter().all_unique() {
-        return Err(Error::Invalid("entries: give 1 to 1,000 entries, each once".into()));
+        return Err(Error::Invalid(format!("{field}: give 1 to 1,000 entries, each once")));
     }
+    dead_letters::find(conn, caller, &ids).await
+}
+
+/// All of the selection takes effect, or none of it. A dry run needs no note.
+pub async fn rule(app: &Arc<App>, caller: Caller, request: SelectionRequest, dry_run: bool) -> Result<RulingCounts> {
     if request.fields.is_empty() == (request.action == Decision::Correct) {
         return Err(Error::Invalid("fields: correct needs them, and no other action takes them".into()));
     }
+    if dry_run {
+        let mut view = app.read().await?;
+        let rulings = request.rulings(&mut view.conn, &caller).await?;
+        let counts = Decider::trial(&mut view).decide_all(&caller, &rulings).await?;
+        return Ok(match request.propose || view.rulebook.policy.document.triage.require_approval {
+            true => RulingCounts { proposed: rulings.len(), applied: 0, already_settled: 0, ..counts },
+            false => counts,
+        });
+    }
+    check_note(&request.note)?;
     app.write(move |tx| {
         Box::pin(async move {
-            let letters = dead_letters::find(&mut tx.conn, &caller, &ids).await?;
-            let needs_approval = tx.rulebook.policy.document.triage.require_approval;
-            let (mut counts, mut trial) = (RulingCounts::default(), Trial::new(*tx.head(), tx.rulebook.clone()));
-            for (letter, selected) in letters.iter().zip(&request.entries) {
-                check_standing(letter, &caller, selected.revision)?;
-                let ruling = request.ruling_for(selected, &letter.dispute)?;
-                let (command, about) =
-                    (command(&caller, &letter.dispute, &ruling), |error| about(selected.dlq_id, error));
-                if needs_approval {
-                    // Each is approved on its own, so each must work on its own.
-                    trial.forget();
-                    trial.decide(&mut tx.conn, command).await.map_err(about)?;
-                    propose(tx, &caller, letter, ruling).await?;
-                    counts.proposed += 1;
-                    continue;
-                }
-                match tx.execute(command).await {
-                    Ok(_) => counts.applied += 1,
-                    Err(writer::Error::Refused(Objection::Changed)) if counts.applied > 0 => {
-                        counts.already_settled += 1
-                    }
-                    Err(error) => return Err(about(error)),
-                }
+            let rulings = request.rulings(&mut tx.conn, &caller).await?;
+            match request.propose || tx.rulebook.policy.document.triage.require_approval {
+                true => proposals::propose(tx, &caller, rulings).await,
+                false => Decider::Write(tx).decide_all(&caller, &rulings).await,
             }
-            Ok(counts)
         })
     })
     .await
 }
 
-pub async fn approve(app: &Arc<App>, caller: Caller, dlq_id: Id, approval: Approval) -> Result<()> {
-    app.write(move |tx| {
-        Box::pin(async move {
-            let letter = dead_letters::find(&mut tx.conn, &caller, &[dlq_id]).await?.remove(0);
-            let proposal = store::dead_letters::proposals(&mut tx.conn, &[dlq_id]).await?.pop();
-            let proposal = proposal.filter(|proposal| proposal.id == approval.proposal_id);
-            let proposal = proposal
-                .ok_or(Error::Conflict("proposal_id: that is not the proposal that waits on this entry".into()))?;
-            check_standing(&letter, &caller, proposal.revision)?;
-            if proposal.ruling.proposed_by.as_ref() == Some(&caller.sub) {
-                return Err(Error::Forbidden("a ruling must be approved by someone other than who proposed it".into()));
+/// Where rulings are decided. A preview and the ruling itself differ in nothing else.
+enum Decider<'a> {
+    Write(&'a mut Transaction),
+    Trial(Box<Trial>, &'a mut Conn),
+}
+
+impl<'a> Decider<'a> {
+    fn trial(view: &'a mut View) -> Self {
+        Self::Trial(view.trial().into(), &mut view.conn)
+    }
+
+    async fn decide_all(mut self, caller: &Caller, rulings: &[(DeadLetter, Ruling)]) -> Result<RulingCounts> {
+        let mut counts = RulingCounts::default();
+        let mut tracker = Tracker::of(rulings.iter().map(|(letter, _)| &letter.dispute));
+        for (DeadLetter { dispute, .. }, ruling) in rulings {
+            let command = command(caller, dispute, ruling);
+            let decided = match &mut self {
+                Self::Write(tx) => tx.decide(command).await,
+                Self::Trial(trial, conn) => trial.decide(conn, command).await,
+            };
+            match decided {
+                Ok(executed) => {
+                    counts.applied += 1;
+                    tracker.add(&executed, dispute.stream);
+                    if let Self::Write(tx) = &mut self {
+                        tx.append(executed);
+                    }
+                }
+                Err(writer::Error::Refused(Objection::Changed)) if counts.applied > 0 => counts.already_settled += 1,
+                Err(error) => return Err(about(dispute.id, error)),
             }
-            tx.execute(command(&caller, &letter.dispute, &proposal.ruling))
-                .await
-                .map_err(|error| about(dlq_id, error))?;
-            Ok(())
-        })
-    })
-    .await
+        }
+        Ok(RulingCounts { effects: tracker.finish(caller), ..counts })
+    }
 }
 
 fn check_standing(letter: &DeadLetter, caller: &Caller, revision: Id) -> Result<()> {
@@ -171,6 +191,17 @@ fn check_standing(letter: &DeadLetter, caller: &Caller, revision: Id) -> Result<
 }
 
 impl SelectionRequest {
+    async fn rulings(&self, conn: &mut Conn, caller: &Caller) -> Result<Vec<(DeadLetter, Ruling)>> {
+        let entries = self.entries.iter().sorted_by_key(|entry| entry.dlq_id).collect_vec();
+        let letters = find_selection(conn, caller, "entries", entries.iter().map(|it| it.dlq_id).collect()).await?;
+        let rulings = letters.into_iter().zip(entries).map(|(letter, selected)| {
+            check_standing(&letter, caller, selected.revision)?;
+            let ruling = self.ruling_for(selected, &letter.dispute)?;
+            Ok((letter, ruling))
+        });
+        rulings.collect()
+    }
+
     fn ruling_for(&self, selected: &Selected, dispute: &Dispute) -> Result<Ruling> {
         let fields = dispute.stream.shape().fields;
         if let Some(unknown) = self.fields.keys().find(|name| !fields.contains(&name.as_str())) {
@@ -191,14 +222,6 @@ impl SelectionRequest {
             proposed_by: None,
         })
     }
-}
-
-async fn propose(tx: &mut Transaction, caller: &Caller, letter: &DeadLetter, ruling: Ruling) -> Result<()> {
-    let entry = Entry { kind: EntryKind::Proposal, entity: letter.dispute.held().entity.clone(), ..ruling.entry() };
-    let ruling = Ruling { proposed_by: Some(caller.sub.clone()), ..ruling };
-    let proposal = Action::Proposal(command(caller, &letter.dispute, &ruling).action.into());
-    let id = tx.execute(Command::noted(&caller.sub, proposal, entry)).await?.act;
-    Ok(store::dead_letters::propose(&mut tx.conn, &Proposal { id, revision: letter.revision, ruling }).await?)
 }
 
 fn about(id: Id, error: writer::Error) -> Error {

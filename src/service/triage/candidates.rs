@@ -1,0 +1,159 @@
+//! The records that a dead letter sets against each other.
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::dead_letters::text;
+use crate::{
+    engine::read_each,
+    log::{Candidate, DisputeStatus},
+    model::{Corrections, Id, Quantity, RecordRef, Status, Stream},
+    service::{Result, View, access::Caller, raw_budget::RawBudget},
+    store::{self, dead_letters::DeadLetter},
+    time::{Day, Instant},
+};
+
+/// One side of a dispute, as it stands now. Outside the token's entities, all but `redacted` is null.
+#[derive(Default, Serialize, ToSchema)]
+#[schema(as = Candidate)]
+pub struct CandidateView {
+    pub redacted: bool,
+    /// Names the candidate in a ruling.
+    pub report_id: Option<Id>,
+    pub batch_id: Option<Id>,
+    pub index: Option<u32>,
+    /// Where it starts in a CSV or NDJSON file.
+    pub line: Option<u64>,
+    /// Whether it waits in this entry. In an entry that is no longer open, none does.
+    pub held: Option<bool>,
+    /// Another entry in which it waits, once this one is closed.
+    pub waits_in: Option<Id>,
+    /// A reading's is the one that it had when the entry closed.
+    pub resolve_status: Option<Status>,
+    /// The node or the plant.
+    pub source_node: Option<String>,
+    pub receiving_entity: Option<String>,
+    pub event_type: Option<String>,
+    pub trust: Option<i32>,
+    pub quantity: Option<Quantity>,
+    pub uom: Option<String>,
+    /// The stamp as it was sent.
+    pub raw_ts: Option<String>,
+    pub event_ts: Option<Instant>,
+    /// Both passes of a repeated hour, while neither is settled.
+    pub possible_instants: Vec<Instant>,
+    /// Of the source's own clock.
+    pub utc_offset_s: Option<i32>,
+    pub fiscal_day: Option<Day>,
+    /// The record as it was sent.
+    pub raw: Option<String>,
+    /// The header of its CSV file.
+    pub raw_columns: Option<Vec<String>>,
+}
+
+impl View {
+    /// The candidates of all these entries, in order. A closed entry has stored them as they were before it closed.
+    pub async fn present_candidates(&mut self, caller: &Caller, letters: &[DeadLetter]) -> Result<Vec<CandidateView>> {
+        let closed = letters.iter().filter(|letter| letter.dispute.status != DisputeStatus::Open).collect_vec();
+        let on_lines = closed.iter().filter_map(|letter| Some((letter.dispute.line.as_ref()?, &letter.dispute)));
+        let places = on_lines.flat_map(|(line, it)| it.candidates.iter().map(|side| (line.clone(), side.record)));
+        let places = places.collect_vec();
+        let reports = self.present_reports(places).await?;
+        let of_readings = closed.iter().filter(|letter| letter.dispute.stream == Stream::Telemetry);
+        let closing_acts = of_readings.map(|letter| letter.revision).unique().collect_vec();
+        let statuses = self.statuses_set_by(&closing_acts).await?;
+
+        let (mut sides, mut elsewhere) = (Vec::new(), Vec::new());
+        for DeadLetter { dispute, revision, .. } in letters {
+            for stored in &dispute.candidates {
+                let report = reports.get(&stored.record).filter(|_| dispute.line.is_some());
+                let (side, now) = match report.map(|report| (report, report.as_candidate(None))) {
+                    _ if dispute.status == DisputeStatus::Open || !caller.sees(&stored.entity) => {
+                        (stored.clone(), None)
+                    }
+                    Some((report, side)) if caller.sees(&side.entity) => {
+                        let now = (Some(side.status), report.standing.dispute);
+                        (side, Some(now))
+                    }
+                    Some(_) => (stored.clone(), Some((None, None))),
+                    None => {
+                        let unchanged = (Some(stored.status).filter(|_| !stored.is_held), None);
+                        (stored.clone(), Some(statuses.get(&(*revision, stored.record)).copied().unwrap_or(unchanged)))
+                    }
+                };
+                sides.push(side);
+                elsewhere.push(now);
+            }
+        }
+        let mut shown = self.show_candidates(caller, &sides.iter().collect_vec()).await?;
+        for (view, now) in shown.iter_mut().zip(elsewhere) {
+            if let Some((status, waits_in)) = now {
+                (view.held, view.resolve_status, view.waits_in) = (Some(false), status, waits_in);
+            }
+        }
+        Ok(shown)
+    }
+
+    /// The status that each of these acts gave to older records, and the entry in which such a record then waited.
+    async fn statuses_set_by(&mut self, acts: &[Id]) -> Result<HashMap<(Id, RecordRef), (Option<Status>, Option<Id>)>> {
+        if acts.is_empty() {
+            return Ok(HashMap::default());
+        }
+        let acts = store::log::acts(&mut self.conn, acts).await?;
+        let places = acts.iter().flat_map(|act| (act.act.0..act.act.0 + act.entries).map(|seq| (seq, act.act)));
+        let places = places.sorted_unstable().collect_vec();
+        let entries = self.entries_at(&places, |entry| entry.record.is_some()).await?;
+        let statuses = entries.into_iter().filter_map(|(act, entry)| {
+            let waits_in = entry.dlq_id.filter(|_| entry.resolve_status == Some(Status::DeadLettered));
+            Some(((act, entry.record?), (entry.resolve_status, waits_in)))
+        });
+        Ok(statuses.collect())
+    }
+
+    pub async fn show_candidates(&mut self, caller: &Caller, sides: &[&Candidate]) -> Result<Vec<CandidateView>> {
+        let records = sides.iter().filter(|side| caller.sees(&side.entity)).map(|side| side.record).collect();
+        let (history, mut budget) = (&self.rulebook.history, RawBudget::default());
+        let sent = read_each(&mut *self.conn, records, |stored, record| {
+            let (read, raw, batch) = stored.read(record, &Corrections::new(), history)?;
+            let stamp = batch.stream.shape().fields.iter().position(|field| matches!(*field, "event_ts" | "local_ts"));
+            let stamp = stamp.and_then(|at| read.named[at].text()).map(|stamp| budget.spend(stamp));
+            let columns = batch.layout.csv.as_ref().and_then(|csv| budget.spend_on_columns(&csv.columns));
+            Ok((budget.spend(raw.text), raw.line, stamp, columns, record.id_in(batch.stream)))
+        });
+        let sent = sent.await?;
+        let shown = sides.iter().map(|side| {
+            let Some((raw, line, raw_ts, raw_columns, id)) =
+                sent.get(&side.record).filter(|_| caller.sees(&side.entity)).cloned()
+            else {
+                return CandidateView { redacted: true, ..CandidateView::default() };
+            };
+            let RecordRef { batch, index } = side.record;
+            CandidateView {
+                redacted: false,
+                report_id: Some(id),
+                batch_id: Some(batch),
+                index: Some(index),
+                line: Some(line).filter(|line| *line > 0),
+                held: Some(side.is_held),
+                waits_in: None,
+                resolve_status: Some(side.status),
+                source_node: text(&side.source),
+                receiving_entity: text(&side.entity),
+                event_type: text(&side.event_type),
+                trust: side.trust,
+                quantity: side.quantity,
+                uom: text(&side.uom),
+                raw_ts,
+                event_ts: side.instant,
+                possible_instants: side.possible_instants.clone(),
+                utc_offset_s: side.offset_s,
+                fiscal_day: side.fiscal_day,
+                raw: Some(raw),
+                raw_columns,
+            }
+        });
+        Ok(shown.collect())
+    }
+}
