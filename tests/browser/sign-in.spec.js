@@ -90,7 +90,7 @@ test("a new tab shares the session, and signing out ends it in both", async ({ p
 });
 
 const EVERY_READER = ["Overview", "Signals", "Ledger", "Devices"];
-const TRIAGE = ["Overview", "Queue", "Signals", "Repairs", "Ledger", "Devices", "Policy"];
+const TRIAGE = ["Overview", "Queue", "Approvals", "Signals", "Repairs", "Ledger", "Devices", "Policy"];
 const MENUS = {
   reader: EVERY_READER,
   analyst: TRIAGE,

@@ -1,7 +1,5 @@
 import { readFileSync } from "node:fs";
-import { expect, settled, sharedService, signIn, test, visit } from "./support/fixtures.js";
-
-/** @import { Page } from "@playwright/test" */
+import { confirm, expect, settled, sharedService, signIn, test, visit } from "./support/fixtures.js";
 
 const MARKUP = `<img src=x onerror=alert(1)><i id="planted">&amp;'#?/`;
 const POLICY = {
@@ -37,15 +35,6 @@ async function booked(sku_id) {
   /** @type {{ items: Api<"Movement">[] }} */
   const { items } = await service.api("GET", `/v1/inventory/movements?${new URLSearchParams({ sku_id })}`);
   return items.map((it) => `${it.winner_node} ${it.fiscal_day}`).sort();
-}
-
-/**
- * @param {Page} page
- * @param {string} note
- */
-async function confirm(page, note) {
-  await page.getByLabel("Note").fill(note);
-  await page.keyboard.press("Control+Enter");
 }
 
 test("a dispute shows both sides on one axis, with each one's midnight and the watermark", async ({ page }) => {
@@ -130,6 +119,7 @@ test("a bad correction is refused with the cause, and a good one books", async (
   await confirm(page, "from the delivery note");
   await expect(page.getByRole("alert")).toContainText("NONEXISTENT_LOCAL_TIME");
   await page.getByLabel("event_ts").fill("2025-03-09 03:30");
+  await expect(page.getByText("1 booking changes")).toBeVisible();
   await page.keyboard.press("Enter");
   await expect(page.getByText("Resolved by tester")).toBeVisible();
   expect(await booked("TYPO")).toEqual(["memphis 2025-03-09"]);
@@ -142,7 +132,6 @@ test("a ruling on an entry that has changed is refused, and the entry is shown a
   const { revision } = await service.api("GET", `/v1/dlq/${id}`);
   await service.api("POST", `/v1/dlq/${id}/resolution`, { revision, action: "discard", note: "got here first" });
   await page.getByRole("button", { name: "Book separately" }).click();
-  await confirm(page, "too late");
   await expect(page.getByRole("alert")).toContainText("changed");
   await page.getByRole("button", { name: "Show what is there now" }).click();
   await expect(page.getByText("got here first")).toBeVisible();
@@ -161,6 +150,8 @@ test("under the approval switch a ruling waits for a second analyst", async ({ p
   await signIn(page, service, "analyst", "second");
   await visit(page, "dispute", { id });
   await page.getByRole("button", { name: "Approve" }).click();
+  await expect(page.getByRole("dialog")).toContainText("1 booking changes");
+  await page.getByRole("dialog").getByRole("button", { name: "Approve" }).click();
   await expect(page.getByText("Resolved by first, approved by second")).toBeVisible();
   expect(await booked("TWO")).toHaveLength(2);
 });
@@ -194,7 +185,7 @@ test("a lost connection is said to be one, and the page can be tried again", asy
   await expect(page.getByRole("alert")).toContainText("No connection");
   await context.setOffline(false);
   await page.getByRole("button", { name: "Try again" }).click();
-  await expect(page.getByRole("heading", { name: "Movements" })).toBeVisible();
+  await expect(page.getByRole("heading", { name: "Movements", exact: true })).toBeVisible();
 });
 
 test("markup in ids, names and notes stays text on every page", async ({ page }) => {

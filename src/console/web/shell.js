@@ -1,5 +1,6 @@
 // The frame around every page: navigation, the person who is signed in, and loading the page that the link names.
 
+import { failedWith } from "./lib/api.js";
 import { fill, h } from "./lib/dom.js";
 import { showHelp } from "./lib/keys.js";
 import { href, parseRoute, refresh } from "./lib/route.js";
@@ -8,6 +9,7 @@ import { PAGES } from "./pages/index.js";
 import { brand } from "./pages/sign-in.js";
 import { actions, button, heading, icon, id, link } from "./parts/basics.js";
 import { closeDialogs } from "./parts/dialog.js";
+import { filterBar } from "./parts/forms.js";
 import { empty, failure, loading, toasts } from "./parts/states.js";
 
 const THEME = "dateline.theme";
@@ -94,7 +96,11 @@ async function content(name, params, left) {
       button("Back", () => history.back(), { class: "quiet" }),
       button("Try again", refresh),
     );
-  return render(params, left).catch((error) => [heading(title, ""), failure(error, remedies())]);
+  return render(params, left).catch((error) => [
+    heading(title, ""),
+    failedWith(error, 400) && filterBar(name, params, []),
+    failure(error, remedies()),
+  ]);
 }
 
 export async function showPage() {

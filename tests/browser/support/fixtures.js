@@ -74,6 +74,17 @@ export async function visit(page, name, query = {}) {
 }
 
 /**
+ * Sends the open dialog with this note, once it shows its preview if it has one.
+ * @param {Page} page
+ * @param {string} note
+ */
+export async function confirm(page, note) {
+  await page.getByLabel("Note").fill(note);
+  await expect(page.locator("dialog .skeleton")).toHaveCount(0);
+  await page.keyboard.press("Control+Enter");
+}
+
+/**
  * @param {Page} page
  * @param {string} label
  */

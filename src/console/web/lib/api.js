@@ -1,5 +1,6 @@
 // Calls to /v1. Paths and answers are typed from the OpenAPI document.
 
+import { MINUTE, SECOND } from "./format.js";
 import { queryString } from "./route.js";
 import { endSession, token } from "./session.js";
 
@@ -18,27 +19,92 @@ export class ApiError extends Error {
   }
 }
 
+/** @typedef {{ query?: Query, body?: unknown, headers?: Record<string, string> }} Options `query.id` fills the path's `{id}`. */
+
+/** After this much silence the page says that it is still waiting, with a `waiting` event. */
+const SLOW_MS = 8 * SECOND;
+const SILENT_READ_MS = MINUTE;
+/** Longer than the service gives a write, and time for the preview of a large repair. */
+const SILENT_WRITE_MS = 10 * MINUTE;
+
+let slowCalls = 0;
+
+/** @param {number} limit */
+function watchSilence(limit) {
+  const controller = new AbortController();
+  /** @type {ReturnType<typeof setTimeout>[]} */
+  let timers = [];
+  let isSlow = false;
+  /** @param {boolean} now */
+  const setSlow = (now) => {
+    slowCalls += Number(now) - Number(isSlow);
+    isSlow = now;
+    dispatchEvent(new CustomEvent("waiting", { detail: slowCalls > 0 }));
+  };
+  const stop = () => {
+    timers.forEach(clearTimeout);
+    if (isSlow) setSlow(false);
+  };
+  const restart = () => {
+    stop();
+    timers = [setTimeout(() => setSlow(true), SLOW_MS), setTimeout(() => controller.abort(), limit)];
+  };
+  restart();
+  return { signal: controller.signal, restart, stop };
+}
+
 /**
- * `query.id` fills the path's `{id}`.
+ * Gives the answer once all of it has come.
+ * @param {Request} request
+ */
+async function fetchWhole(request) {
+  const isRead = request.method === "GET" || new URL(request.url).searchParams.get("dry_run") === "true";
+  const silence = watchSilence(request.method === "GET" ? SILENT_READ_MS : SILENT_WRITE_MS);
+  let trouble = "The service did not answer.";
+  try {
+    const response = await fetch(request, { signal: silence.signal });
+    trouble = "The answer broke off before its end.";
+    const [reader, parts] = [response.body?.getReader(), []];
+    for (let part = await reader?.read(); part?.value; part = await reader?.read()) {
+      parts.push(part.value);
+      silence.restart();
+    }
+    return new Response(parts.length ? new Blob(parts) : null, response);
+  } catch {
+    const advice = isRead
+      ? "Check the connection and try again."
+      : "It may still have acted: look before you try again.";
+    throw new ApiError(0, `${trouble} ${advice}`);
+  } finally {
+    silence.stop();
+  }
+}
+
+/**
  * @param {string} method
  * @param {string} path
- * @param {{ query?: Query, body?: unknown, headers?: Record<string, string> }} options
+ * @param {Options} options
  */
 export async function send(method, path, { query = {}, body, headers } = {}) {
   const { id, ...rest } = query;
-  const request = new Request(path.replace("{id}", encodeURIComponent(String(id))) + queryString(rest), {
-    method,
-    headers: { authorization: `Bearer ${token()}`, "content-type": "application/json", ...headers },
-    body: JSON.stringify(body),
-  });
-  const response = await fetch(request).catch(() => {
-    throw new ApiError(0, "The service did not answer. Check the connection and try again.");
-  });
+  const response = await fetchWhole(
+    new Request(path.replace("{id}", encodeURIComponent(String(id))) + queryString(rest), {
+      method,
+      headers: { authorization: `Bearer ${token()}`, "content-type": "application/json", ...headers },
+      body: JSON.stringify(body),
+    }),
+  );
   if (response.ok) return response;
   const { detail = `The service answered ${response.status}.` } = await response.json().catch(() => ({}));
   if (response.status === 401) endSession(detail);
   throw new ApiError(response.status, detail, response.headers.get("x-request-id"));
 }
+
+/** @param {Response} response */
+export const jsonOf = (response) =>
+  response.json().catch(() => {
+    throw new ApiError(0, "What answered is not the service. A proxy or a network's sign-in page may be in the way.");
+  });
 
 /**
  * @template {PathWith<"get">} Path
@@ -47,7 +113,7 @@ export async function send(method, path, { query = {}, body, headers } = {}) {
  * @returns {Promise<Answer<Path, "get">>}
  */
 export async function get(path, query) {
-  return (await send("GET", path, { query })).json();
+  return jsonOf(await send("GET", path, { query }));
 }
 
 /**
@@ -58,15 +124,21 @@ export async function get(path, query) {
  * @returns {Promise<Answer<Path, "post">>}
  */
 export async function post(path, body, query) {
-  return (await send("POST", path, { query, body })).json();
+  return jsonOf(await send("POST", path, { query, body }));
 }
+
+/**
+ * @param {unknown} error
+ * @param {number[]} statuses
+ */
+export const failedWith = (error, ...statuses) => error instanceof ApiError && statuses.includes(error.status);
 
 /** @typedef {{ policy: Required<Api<"Policy">>, etag: string }} VersionedPolicy */
 
 /** @returns {Promise<VersionedPolicy>} */
 export async function readPolicy() {
   const response = await send("GET", "/v1/policy");
-  return { policy: await response.json(), etag: response.headers.get("etag") ?? "" };
+  return { policy: await jsonOf(response), etag: response.headers.get("etag") ?? "" };
 }
 
 /**

@@ -82,3 +82,13 @@ export const sum = (values) => values.reduce((total, value) => total + value, 0)
  * @param {(T | null | undefined)[]} values
  */
 export const distinct = (values) => [...new Set(values.filter((value) => value !== null && value !== undefined))];
+
+/** @param {string[]} decimals Added digit for digit, since a float would lose some. */
+export function exactSum(decimals) {
+  const parts = decimals.map((decimal) => decimal.split("."));
+  const scale = parts.reduce((most, [, fraction = ""]) => Math.max(most, fraction.length), 0);
+  const total = parts.reduce((all, [whole, fraction = ""]) => all + BigInt(whole + fraction.padEnd(scale, "0")), 0n);
+  const digits = String(total < 0n ? -total : total).padStart(scale + 1, "0");
+  const fraction = digits.slice(digits.length - scale).replace(/0+$/, "");
+  return `${total < 0n ? "-" : ""}${digits.slice(0, digits.length - scale)}${fraction && `.${fraction}`}`;
+}

@@ -22,18 +22,19 @@ export const REASONS = {
     name: "Late reversion",
     tone: "blue",
     advice:
-      "It lies before the watermark or in a closed period. Book it separately if it really happened, or discard it if it is stale.",
+      "It lies before the watermark or in a closed period. If it tells of a movement that is booked already, pick a winner. Book it separately only if it is a further movement. Discard it if it is stale.",
   },
   DAY_SKEW_EXCEEDED: {
     name: "Day skew",
     tone: "teal",
-    advice: "The dispatch and receipt days cannot both be right. Correct the wrong stamp, or book both as they stand.",
+    advice:
+      "The dispatch and receipt days cannot both be right. Correct the wrong stamp, or book it separately if both are right.",
   },
   AMBIGUOUS_LOCAL_TIME: {
     name: "Ambiguous local time",
     tone: "green",
     advice:
-      "The clock showed this time twice. Another node's report usually settles it. Otherwise correct the stamp by adding its offset.",
+      "The clock showed this time twice. Another node's report usually settles it. Otherwise correct it, and choose one of its two instants.",
   },
   NONEXISTENT_LOCAL_TIME: {
     name: "Nonexistent local time",

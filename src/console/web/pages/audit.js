@@ -1,6 +1,6 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { number, words } from "../lib/format.js";
+import { DAY, isoDay, number, words } from "../lib/format.js";
 import {
   actions,
   button,
@@ -11,14 +11,15 @@ import {
   id,
   link,
   none,
-  raw,
+  rawRecord,
+  reasonLabel,
   statusBadge,
   subject,
   time,
 } from "../parts/basics.js";
 import { openDialog } from "../parts/dialog.js";
 import { csvButton } from "../parts/download.js";
-import { LINE, dayFilters, filterBar } from "../parts/forms.js";
+import { LINE, REASON, dayFilters, filterBar } from "../parts/forms.js";
 import { empty } from "../parts/states.js";
 import { OPENS, pagedTable } from "../parts/table.js";
 
@@ -49,15 +50,31 @@ const anyOf = (names) => [["", "Any"], ...names.map((name) => [name, words(name)
 const FILTERS = [
   ...LINE,
   { name: "node", label: "Node or plant" },
+  { name: "entity", label: "Entity" },
   { name: "actor", label: "Actor" },
   { name: "batch_id", label: "Batch" },
   { name: "kind", label: "Kind", options: anyOf(KINDS) },
   { name: "resolve_status", label: "Status", options: anyOf(STATUSES) },
+  REASON,
   ...dayFilters("fiscal_day"),
+  ...dayFilters("recorded", "Recorded (UTC)"),
 ];
 
+/**
+ * The API takes the time of recording as instants, and leaves out the range's end.
+ * @param {import("../lib/route.js").Params} params
+ */
+function asQuery({ recorded_from, recorded_to, ...others }) {
+  const end = Date.parse(recorded_to) + DAY;
+  return {
+    ...(recorded_from && { resolved_from: `${recorded_from}T00:00:00Z` }),
+    ...(recorded_to && { resolved_before: end ? `${isoDay(end)}T00:00:00Z` : recorded_to }),
+    ...others,
+  };
+}
+
 /** @param {Entry} entry */
-function openEntry({ raw: record, ...entry }) {
+function openEntry({ raw, raw_columns, ...entry }) {
   const { seq, sku_id, asn_id, dlq_id } = entry;
   const about = sku_id && asn_id ? { sku_id, asn_id } : dlq_id && { dlq_id };
   const given = Object.entries(entry).filter(([, value]) => value !== null);
@@ -65,7 +82,7 @@ function openEntry({ raw: record, ...entry }) {
     "div",
     { class: "form" },
     facts(given.map(([name, value]) => [name, id(String(value))])),
-    record && raw(record),
+    rawRecord({ raw, raw_columns }),
     about && actions(link("Explain", "explain", about, { class: "button primary" })),
   );
   openDialog(`Audit entry ${number(seq)}`, content);
@@ -86,23 +103,30 @@ export const ENTRY_COLUMNS = [
           ]
         : none(),
   ],
-  ["Status", (it) => (it.resolve_status ? statusBadge(it.resolve_status) : none()), "tight"],
+  [
+    "Status then",
+    (it) => [
+      it.resolve_status ? statusBadge(it.resolve_status) : none(),
+      it.failure_reason && h("small", {}, reasonLabel(it.failure_reason)),
+    ],
+    "tight",
+  ],
   ["Detail", (it) => it.detail ?? it.cause, "wide"],
-  ["Fiscal day", (it) => day(it.fiscal_day), "tight"],
+  ["Fiscal day, entity", (it) => [day(it.fiscal_day), it.entity && h("small", {}, id(it.entity))], "tight"],
 ];
 
 /** @param {import("../lib/route.js").Params} params */
 export async function auditPage(params) {
   const list = await pagedTable(
-    (cursor) => get("/v1/audit", { ...params, cursor }),
+    (cursor) => get("/v1/audit", { ...asQuery(params), cursor }),
     ENTRY_COLUMNS,
-    empty("No entry matches", "Ids and names are matched exactly."),
+    empty("No entry matches", "A filter on fiscal days finds only entries about inventory reports."),
   );
   return [
     heading(
       "Search the audit",
       "Every decision, in the order it was committed. Your own reads are recorded too.",
-      csvButton("audit", "/v1/audit", params),
+      csvButton("audit", "/v1/audit", params, asQuery),
     ),
     filterBar("audit", params, FILTERS, { submit: "Search" }),
     card({ title: "Entries" }, list),

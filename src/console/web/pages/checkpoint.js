@@ -12,7 +12,7 @@ export async function checkpointPage() {
     "data-key": "d",
   });
   const commands = [
-    `curl -H "Authorization: Bearer $TOKEN" -o export.ndjson ${location.origin}/v1/audit/export`,
+    `curl --fail -H "Authorization: Bearer $TOKEN" -o export.ndjson ${location.origin}/v1/audit/export`,
     `dateline audit verify --checkpoint ${name}.json --export export.ndjson`,
   ];
   return [

@@ -1,11 +1,13 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { number, percent, sum, words } from "../lib/format.js";
-import { button, card, heading, id, muted, stats } from "../parts/basics.js";
+import { counted, number, percent, sum, words } from "../lib/format.js";
+import { card, heading, id, muted, stats } from "../parts/basics.js";
 import { saveJson } from "../parts/download.js";
-import { PERIOD, filterBar } from "../parts/forms.js";
-import { empty, notice } from "../parts/states.js";
+import { PERIOD, filterBar, typedFilters } from "../parts/forms.js";
+import { badFilter, empty, notice, task } from "../parts/states.js";
 import { table } from "../parts/table.js";
+
+/** @import { Params } from "../lib/route.js" */
 
 const OUTCOMES = /** @type {const} */ (["resolved", "collapsed", "duplicate", "dead_lettered", "discarded"]);
 
@@ -24,20 +26,47 @@ function sourceTable({ sources }) {
   ]);
 }
 
-/** @param {import("../lib/route.js").Params} params */
+/** @param {Api<"Completeness">} report */
+const scopeOf = ({ entities, from, to }) => [
+  entities ? entities.join(", ") || "no entity" : "all entities",
+  `${from ?? "the start"} to ${to ?? "now"}`,
+];
+
+/** @param {Params} params */
+async function download(params) {
+  const report = await get("/v1/audit/completeness", typedFilters(params));
+  saveJson(["completeness", ...scopeOf(report)].join(" ").replace(/[^\p{L}\d]+/gu, "-"), report);
+}
+
+/** @param {Params} params */
 export async function completenessPage(params) {
-  const report = await get("/v1/audit/completeness", params);
-  const { total, sources, refused_batches } = report;
-  const equation = `${number(total.received)} received = ${OUTCOMES.map((name) => number(total[name])).join(" + ")}`;
   return [
     heading(
       "Completeness",
       "Every record that arrived on these UTC days, by where it stands now.",
-      button("Download", () => saveJson("completeness", report)),
+      task("Download", () => download(params)),
     ),
     filterBar("completeness", params, PERIOD),
+    await get("/v1/audit/completeness", params).then(reportView, badFilter),
+  ];
+}
+
+/** @param {Api<"Completeness">} report */
+function reportView(report) {
+  const { total, sources, refused_batches, entities } = report;
+  const equation = `${number(total.received)} received = ${OUTCOMES.map((name) => number(total[name])).join(" + ")}`;
+  const refused = sum(refused_batches.map((row) => row.batches));
+  const covered = `It covers ${scopeOf(report).join(", from ")}.`;
+  if (!total.received && !refused) return notice("slate", "Nothing arrived", covered);
+  return [
+    refused > 0 &&
+      notice(
+        "amber",
+        `${counted(refused, "batch was", "batches were")} refused whole`,
+        "Check below that they came again.",
+      ),
     [total, ...sources].every(addsUp)
-      ? notice("green", "Every record is accounted for", `${equation}, and the same holds for each source.`)
+      ? notice("green", "Every record is accounted for", `${equation}, and the same holds for each source. ${covered}`)
       : notice("rose", "The counts do not add up", "Run dateline audit verify against the database."),
     stats(
       OUTCOMES.map((name) => ({
@@ -48,7 +77,14 @@ export async function completenessPage(params) {
     ),
     card({ title: "By source" }, sourceTable(report)),
     card(
-      { title: "Refused batches", hint: "Refused whole, so none of their records is counted above" },
+      {
+        title: "Refused batches",
+        hint: [
+          "None of their records is counted above.",
+          entities &&
+            " Those of a sender that may post for every source belong to no entity, and are not shown to you.",
+        ],
+      },
       refused_batches.length
         ? table(refused_batches, [
             ["Sender", (row) => id(row.actor)],

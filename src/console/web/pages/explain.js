@@ -28,10 +28,12 @@ async function explanation(params) {
         " UTC · ",
         id(step.actor),
         step.rule && ` · rule ${step.rule}`,
-        ` · policy version ${step.policy_version} · tzdb ${step.tzdb_version}`,
+        " · ",
+        link(`policy version ${step.policy_version}`, "versions", { version: step.policy_version }),
+        ` · tzdb ${step.tzdb_version}`,
       ],
     ],
-    record: step.raw,
+    record: step,
   }));
   return [
     truncated && notice("amber", "The story is cut short", link("Search the audit for all of it", "audit", line)),

@@ -1,16 +1,19 @@
 // Every page, with the roles that its API calls need. The menu keeps this order.
 
+import { approvalsPage } from "./approvals.js";
 import { auditPage } from "./audit.js";
 import { checkpointPage } from "./checkpoint.js";
 import { completenessPage } from "./completeness.js";
 import { devicePage } from "./device.js";
 import { devicesPage } from "./devices.js";
 import { disputePage } from "./dispute.js";
+import { evidencePage } from "./evidence.js";
 import { explainPage } from "./explain.js";
 import { ledgerPage } from "./ledger.js";
 import { linePage } from "./line.js";
 import { overviewPage } from "./overview.js";
 import { policyPage } from "./policy.js";
+import { policyVersionsPage } from "./policy-versions.js";
 import { previewPage } from "./preview.js";
 import { queuePage } from "./queue.js";
 import { repairPage, repairsPage } from "./repairs.js";
@@ -45,12 +48,19 @@ export const PAGES = {
     menu: { group: "Triage", key: "q", icon: "M3 11l2-7h10l2 7v5H3zM3 11h4l1 2h4l1-2h4" },
   },
   dispute: { title: "Dispute", roles: TRIAGE, render: disputePage, under: "queue" },
+  approvals: {
+    title: "Approvals",
+    roles: TRIAGE,
+    render: approvalsPage,
+    menu: { group: "Triage", key: "v", icon: "M2.5 11l3 3 7-8M9.5 13l1 1 7-8" },
+  },
   signals: {
     title: "Signals",
     roles: READERS,
     render: signalsPage,
     menu: { group: "Triage", key: "s", icon: "M2.5 10.5H6L8.5 4l3 12 2.5-5.5h3.5" },
   },
+  evidence: { title: "Evidence", roles: READERS, render: evidencePage, under: "signals" },
   repairs: {
     title: "Repairs",
     roles: TRIAGE,
@@ -83,6 +93,7 @@ export const PAGES = {
     render: policyPage,
     menu: { group: "Records", key: "p", icon: "M3 6.5h14M3 13.5h14M7 4v5M13 11v5" },
   },
+  versions: { title: "Policy versions", roles: ["auditor", "admin"], render: policyVersionsPage, under: "policy" },
   audit: {
     title: "Search",
     roles: AUDITORS,

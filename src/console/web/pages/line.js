@@ -42,7 +42,7 @@ function step(report) {
       ],
       corrections.length > 0 && `Corrected: ${corrections.join(", ")}`,
     ],
-    record: report.raw,
+    record: report,
   };
 }
 

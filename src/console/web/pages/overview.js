@@ -7,7 +7,7 @@ import { card, columns, heading, link, stats } from "../parts/basics.js";
 import { causeList } from "../parts/causes.js";
 import { PERIOD, filterBar } from "../parts/forms.js";
 import { byKind, pairLabel, signalTable } from "../parts/signals.js";
-import { empty, later } from "../parts/states.js";
+import { badFilter, empty, later, notice } from "../parts/states.js";
 import { dayPlot, rankedBars, seriesOf } from "../plots/bars.js";
 
 const MOST_DAYS = 60;
@@ -19,6 +19,14 @@ const OUTCOMES = /** @type {const} */ ([
   ["cleared", "Cleared", "blue"],
   ["resolved", "Ruled on", "violet"],
 ]);
+
+const firstSteps = () =>
+  notice(
+    "blue",
+    "Nothing is booked yet",
+    "Name your entities and nodes in the policy, then send their files.",
+    may("analyst", "auditor", "admin") && link("Open the policy", "policy", {}, { class: "button" }),
+  );
 
 /** @param {Api<"DayOutcome">[]} days */
 function outcomePlot(days) {
@@ -58,6 +66,14 @@ function pairPlot({ by_pair }, days) {
 
 /** @param {import("../lib/route.js").Params} params */
 export async function overviewPage(params) {
+  return [
+    heading("Overview", "What is booked, what waits for a person, and why.", filterBar("overview", params, PERIOD)),
+    await figures(params).catch(badFilter),
+  ];
+}
+
+/** @param {import("../lib/route.js").Params} params */
+async function figures(params) {
   const days = { day_from: params.from, day_to: params.to };
   const [outcomes, summary] = await Promise.all([
     get("/v1/inventory/outcomes", { ...params, limit: 5000 }),
@@ -82,7 +98,7 @@ export async function overviewPage(params) {
     );
   };
   return [
-    heading("Overview", "What is booked, what waits for a person, and why.", filterBar("overview", params, PERIOD)),
+    !all && !open && !Object.keys(params).length && firstSteps(),
     stats([
       {
         label: "Open dead letters",

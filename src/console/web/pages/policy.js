@@ -1,80 +1,132 @@
-import { readPolicy, writePolicy } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { refresh } from "../lib/route.js";
-import { may } from "../lib/session.js";
-import { button, card, columns, day, heading, id, none } from "../parts/basics.js";
-import { openDialog } from "../parts/dialog.js";
-import { field, form } from "../parts/forms.js";
-import { empty, toast } from "../parts/states.js";
+import { readPolicy } from "../lib/api.js";
+import { SECOND, distinct, span } from "../lib/format.js";
+import { inShort, labelOf, policySections } from "../lib/schema.js";
+import { may, session } from "../lib/session.js";
+import { actions, button, card, columns, facts, heading, id, link, muted, none } from "../parts/basics.js";
+import { saveJson } from "../parts/download.js";
+import { openRemoval, openSettings } from "../parts/policy-dialogs.js";
+import { empty } from "../parts/states.js";
 import { table } from "../parts/table.js";
-import { openZoneChange, reloadIfStale } from "../parts/zone.js";
 
-/** @param {import("../lib/api.js").VersionedPolicy} stored */
-function openEditor({ policy, etag }) {
-  /** @param {import("../lib/route.js").Params} values */
-  const act = async ({ text }) => {
-    await writePolicy({ policy: JSON.parse(text), etag });
-    toast("The policy is saved. Stored records keep their times until a repair.");
-    refresh();
-  };
-  const editor = h(
-    "textarea",
-    { name: "text", class: "raw", rows: 22, spellcheck: "false" },
-    JSON.stringify(policy, null, 2),
+/** @import { VersionedPolicy } from "../lib/api.js" */
+/** @import { Setting } from "../lib/schema.js" */
+/** @typedef {Record<string, unknown>} Values */
+
+/**
+ * In the order in which they are set up. A section that is not named here comes last, under its own name.
+ * @type {Record<string, { title: string, hint: string, one?: string }>}
+ */
+const SECTIONS = {
+  entities: {
+    title: "Entities",
+    one: "an entity",
+    hint: "Whose books a movement goes into, and on which clock their days run",
+  },
+  nodes: {
+    title: "Nodes",
+    one: "a node",
+    hint: "The systems that report movements. The most trusted account is booked",
+  },
+  plants: { title: "Plants", one: "a plant", hint: "Where readings come from" },
+  feeds: { title: "Feeds", one: "a feed", hint: "Partners' own file layouts" },
+  triage: { title: "Approval", hint: "Whether a second person has to agree" },
+  inventory: { title: "Matching", hint: "What all nodes' reports are matched by" },
+};
+
+/** @param {string} section A confined admin changes only its own entities and plants. */
+const mayEdit = (section) => may("admin") && (!session.caller?.entities || ["entities", "plants"].includes(section));
+
+/**
+ * @param {string} name
+ * @param {unknown} value
+ */
+const shown = (name, value) =>
+  value === undefined
+    ? none()
+    : [id(inShort(value)), name.endsWith("_s") && Number(value) >= 60 && muted(` (${span(Number(value) * SECOND)})`)];
+
+/**
+ * @param {VersionedPolicy} stored
+ * @param {string} section
+ * @param {Setting} setting Of one member.
+ * @param {Record<string, Values>} members
+ */
+function membersCard(stored, section, setting, members) {
+  const { title = labelOf(section), hint, one = "one" } = SECTIONS[section] ?? {};
+  const rows = Object.entries(members);
+  const inUse = Object.keys(setting.kind === "group" ? setting.fields : {}).filter((name) =>
+    rows.some(([, values]) => name in values),
   );
-  openDialog(
-    "Edit the policy",
-    form({ submit: "Save", act, remedy: reloadIfStale }, field("The whole document, as JSON", editor)),
+  /** @param {string} member */
+  const controls = (member) =>
+    mayEdit(section) &&
+    actions(
+      button("Edit", () => openSettings(stored, { title: `Edit ${member}`, section, setting, member }), {
+        class: "chip",
+        "aria-label": `Edit ${member}`,
+      }),
+      button("Remove", () => openRemoval(stored, section, member), {
+        class: "chip quiet",
+        "aria-label": `Remove ${member}`,
+      }),
+    );
+  const add = () => openSettings(stored, { title: `Add ${one}`, section, setting, member: null });
+  /** @typedef {import("../parts/table.js").Column<[string, Values]>} Column */
+  return card(
+    { title, hint, controls: mayEdit(section) && button(`Add ${one}`, add) },
+    rows.length
+      ? table(rows, [
+          ["Name", ([name]) => id(name)],
+          ...inUse.map((name) => /** @type {Column} */ ([labelOf(name), ([, values]) => shown(name, values[name])])),
+          ["", ([name]) => controls(name), "tight"],
+        ])
+      : empty("None yet", !mayEdit(section) && "An admin adds them."),
   );
 }
 
 /**
- * @template Section
- * @param {string} title
- * @param {Record<string, Section>} sections
- * @param {import("../parts/table.js").Column<Section & { name: string }>[]} more
+ * @param {VersionedPolicy} stored
+ * @param {string} section
+ * @param {Setting & { kind: "group" }} setting
+ * @param {Values} values
  */
-function sectionCard(title, sections, more) {
-  const rows = Object.entries(sections).map(([name, section]) => ({ ...section, name }));
+function settingsCard(stored, section, setting, values) {
+  const { title = labelOf(section), hint } = SECTIONS[section] ?? {};
+  const edit = button("Edit", () => openSettings(stored, { title, section, setting }), {
+    "aria-label": `Edit ${title}`,
+  });
   return card(
-    { title },
-    rows.length
-      ? table(rows, [["Name", (row) => id(row.name)], ...more])
-      : empty("None yet", "An admin adds them to the policy."),
+    { title, hint, controls: mayEdit(section) && edit },
+    facts(Object.keys(setting.fields).map((name) => [labelOf(name), shown(name, values[name])])),
   );
 }
 
 export async function policyPage() {
-  const stored = await readPolicy();
-  const { nodes, entities, plants } = stored.policy;
-  /** @param {string} node */
-  const change = (node) =>
-    may("admin") &&
-    button("Change the zone", () => openZoneChange(node, stored), {
-      class: "chip",
-      "aria-label": `Change the zone of ${node}`,
-    });
+  const [stored, settings] = await Promise.all([readPolicy(), policySections()]);
+  const version = Number(stored.etag.replace(/\D/g, ""));
+  const values = /** @type {Record<string, Record<string, Values>>} */ (/** @type {unknown} */ (stored.policy));
+  const sections = distinct([...Object.keys(SECTIONS), ...Object.keys(settings)]).map((name) => ({
+    name,
+    setting: settings[name],
+  }));
   return [
     heading(
       "Policy",
-      `Version ${stored.etag.replace(/\D/g, "")}: who is trusted, and in which zone their stamps are read.`,
-      may("admin") && button("Edit the document", () => openEditor(stored), { "data-key": "e" }),
+      version
+        ? `Version ${version}: who is trusted, and how their records are read.`
+        : "None is stored yet. Start with an entity, then add its nodes.",
+      version > 0 &&
+        may("auditor", "admin") &&
+        link("Earlier versions", "versions", {}, { class: "button", "data-key": "v" }),
+      button("Download", () => saveJson(`policy-${version}`, stored.policy)),
     ),
-    sectionCard("Nodes", nodes, [
-      ["Trust", (node) => String(node.trust_rank)],
-      ["Entity", (node) => id(node.receiving_entity)],
-      ["Zone of bare stamps", (node) => node.timezone ?? none()],
-      ["", (node) => change(node.name), "tight"],
-    ]),
+    sections.map(
+      ({ name, setting }) => setting.kind === "named" && membersCard(stored, name, setting.of, values[name] ?? {}),
+    ),
     columns(
-      sectionCard("Entities", entities, [
-        ["Fiscal zone", (entity) => entity.fiscal_zone],
-        ["Closed through", (entity) => day(entity.closed_through)],
-      ]),
-      sectionCard("Plants", plants, [
-        ["Zone", (plant) => plant.timezone ?? none()],
-        ["Shifts", (plant) => plant.shifts?.map((shift) => shift.name).join(", ") || none()],
-      ]),
+      sections.map(
+        ({ name, setting }) => setting.kind === "group" && settingsCard(stored, name, setting, values[name] ?? {}),
+      ),
     ),
   ];
 }

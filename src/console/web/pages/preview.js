@@ -1,6 +1,6 @@
 // A repair is always previewed first, and then runs bound to that preview.
 
-import { ApiError, post, readPolicy } from "../lib/api.js";
+import { failedWith, post, readPolicy } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { go, refresh } from "../lib/route.js";
@@ -33,7 +33,7 @@ function openConfirmation(request, { preview_id, counts }) {
     go("repair", { id: repair_id });
   };
   /** @param {unknown} error */
-  const remedy = (error) => error instanceof ApiError && error.status === 409 && button("Preview again", refresh);
+  const remedy = (error) => failedWith(error, 409) && button("Preview again", refresh);
   const scope = `It reads exactly the ${counted(counts.records_read, "record")} of this preview, under the same policy. Batches go on arriving meanwhile, and you can cancel it.`;
   openDialog(
     "Run the repair",

@@ -3,7 +3,7 @@ import { counted } from "../lib/format.js";
 import { card, heading } from "../parts/basics.js";
 import { PERIOD, filterBar } from "../parts/forms.js";
 import { byKind, signalTable } from "../parts/signals.js";
-import { empty } from "../parts/states.js";
+import { badFilter, empty } from "../parts/states.js";
 import { columnPlot, seriesOf } from "../plots/bars.js";
 
 const HOURS = Array.from({ length: 24 }, (_, hour) => `${String(hour).padStart(2, "0")}:00`);
@@ -25,13 +25,19 @@ function byHour(signals) {
 
 /** @param {import("../lib/route.js").Params} params */
 export async function signalsPage(params) {
-  const { from, to, items } = await get("/v1/signals", { ...params, limit: 5000 });
+  return [
+    heading("Signals", "Early signs of a wrong clock or zone."),
+    filterBar("signals", params, PERIOD),
+    await get("/v1/signals", { ...params, limit: 5000 }).then(signalCards, badFilter),
+  ];
+}
+
+/** @param {Api<"Signals">} signals */
+function signalCards({ from, to, items }) {
   const [firing, quiet] = [true, false].map((fires) => byKind(items.filter((signal) => signal.fires === fires)).flat());
   return [
-    heading("Signals", `Early signs of a wrong clock or zone, for the fiscal days ${from} to ${to}.`),
-    filterBar("signals", params, PERIOD),
     card(
-      { title: `${counted(firing.length, "signal")} firing` },
+      { title: `${counted(firing.length, "signal")} firing`, hint: `For the fiscal days ${from} to ${to}` },
       firing.length ? signalTable(firing) : empty("All is quiet", "No signal passes its limit in these days."),
     ),
     byHour(items),

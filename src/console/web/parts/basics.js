@@ -25,6 +25,9 @@ const STATUS_TONES = {
   failed: "rose",
 };
 
+/** @type {Record<string, string>} */
+const STANDINGS = { RESOLVED: "Booked", COLLAPSED: "Not booked itself", DEAD_LETTERED: "Held" };
+
 /** @param {string} status */
 export const statusTone = (status) => STATUS_TONES[status.toLowerCase()] ?? "slate";
 
@@ -143,6 +146,19 @@ export const icon = (path) =>
 
 /** @param {string} text */
 export const raw = (text) => h("pre", { class: "raw", tabindex: 0 }, text);
+
+/**
+ * A record as it was sent, under its file's header if it has one.
+ * @param {{ raw?: string | null, raw_columns?: string[] | null }} record
+ */
+export const rawRecord = ({ raw: text, raw_columns }) =>
+  text ? raw([raw_columns?.join(","), text].filter(Boolean).join("\n")) : null;
+
+/**
+ * What a report's status means for the ledger. A report that is `RESOLVED` is the one that is booked.
+ * @param {Api<"ResolveStatus">} status
+ */
+export const standingBadge = (status) => badge(STANDINGS[status] ?? words(status), statusTone(status));
 
 /**
  * A line's ids, which lead to its history for a token that may read that.

@@ -1,6 +1,9 @@
 import { send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { typedFilters } from "./forms.js";
 import { task } from "./states.js";
+
+/** @import { Params } from "../lib/route.js" */
 
 /**
  * @param {string} name
@@ -13,14 +16,15 @@ function save(name, content) {
 }
 
 /**
- * Downloads all of a list. A plain link could not carry the token.
+ * Downloads all of a list, under the filters as they are typed. A plain link could not carry the token.
  * @param {string} name
  * @param {PathWith<"get">} path
- * @param {import("../lib/route.js").Query} query
+ * @param {Params} params
+ * @param {(filters: Params) => import("../lib/route.js").Query} asQuery For a page whose filters are not the API's.
  */
-export const csvButton = (name, path, query) =>
+export const csvButton = (name, path, params, asQuery = (filters) => filters) =>
   task("Download CSV", async () => {
-    const response = await send("GET", path, { query, headers: { accept: "text/csv" } });
+    const response = await send("GET", path, { query: asQuery(typedFilters(params)), headers: { accept: "text/csv" } });
     save(`${name}.csv`, await response.blob());
   });
 

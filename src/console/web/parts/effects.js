@@ -22,6 +22,20 @@ function quantityPlot(rows) {
   return dayPlot({ label: "Change in booked quantity by fiscal day", unit: "change in quantity" }, series);
 }
 
+/** @param {Effects["quantity_by_day"]} rows */
+export const dayTable = (rows) =>
+  table(
+    rows,
+    [
+      ["Fiscal day", (row) => day(row.fiscal_day)],
+      ["Entity", (row) => id(row.receiving_entity)],
+      ["Event", (row) => id(row.event_type)],
+      ["Movements", (row) => signed(row.movements_change), "number"],
+      ["Quantity", (row) => [signed(row.quantity_change), row.uom && muted(" ", id(row.uom))], "number"],
+    ],
+    "scrolls",
+  );
+
 /** @param {Effects} effects */
 export function effectsView({ counts, quantity_by_day, day_changes }) {
   const { lines_skipped_closed: closed, lines_skipped_out_of_reach: unreached } = counts;
@@ -66,21 +80,7 @@ export function effectsView({ counts, quantity_by_day, day_changes }) {
     quantity_by_day.length > 0 &&
       card({ title: "Quantity by fiscal day", hint: "What each day gains or loses" }, quantityPlot(quantity_by_day)),
     columns(
-      quantity_by_day.length > 0 &&
-        card(
-          { title: "By day and entity" },
-          table(
-            quantity_by_day,
-            [
-              ["Fiscal day", (row) => day(row.fiscal_day)],
-              ["Entity", (row) => id(row.receiving_entity)],
-              ["Event", (row) => id(row.event_type)],
-              ["Movements", (row) => signed(row.movements_change), "number"],
-              ["Quantity", (row) => [signed(row.quantity_change), row.uom && muted(" ", id(row.uom))], "number"],
-            ],
-            "scrolls",
-          ),
-        ),
+      quantity_by_day.length > 0 && card({ title: "By day and entity" }, dayTable(quantity_by_day)),
       day_changes.length > 0 &&
         card(
           {

@@ -3,7 +3,7 @@ import { words } from "../lib/format.js";
 import { REASONS, REASON_CODES } from "../lib/reasons.js";
 import { go } from "../lib/route.js";
 import { actions, link } from "./basics.js";
-import { failure } from "./states.js";
+import { failure, toastFailure } from "./states.js";
 
 /** @import { Attributes, Child } from "../lib/dom.js" */
 /** @import { Params } from "../lib/route.js" */
@@ -67,7 +67,7 @@ export const noteField = (placeholder, { text = "", autofocus = false } = {}) =>
   );
 
 /** @param {HTMLFormElement} element */
-const valuesOf = (element) => /** @type {Params} */ (Object.fromEntries(new FormData(element)));
+export const valuesOf = (element) => /** @type {Params} */ (Object.fromEntries(new FormData(element)));
 
 /**
  * A form that shows its own failure and keeps what was typed. Ctrl+Enter sends it.
@@ -83,7 +83,11 @@ export function form({ submit, act, remedy }, ...fields) {
     if (send.disabled) return;
     send.disabled = true;
     fill(problem);
-    await act(valuesOf(element)).catch((error) => fill(problem, failure(error, remedy?.(error))));
+    await act(valuesOf(element)).catch((error) => {
+      if (!element.isConnected) return toastFailure(submit, error);
+      fill(problem, failure(error, remedy?.(error)));
+      problem.firstElementChild?.scrollIntoView({ block: "nearest" });
+    });
     send.disabled = false;
   };
   /** @param {KeyboardEvent} event */
@@ -161,5 +165,23 @@ export const STREAM = {
   ],
 };
 
-/** @param {string} name */
-export const dayFilters = (name) => PERIOD.map((end) => ({ ...end, name: `${name}_${end.name}` }));
+/**
+ * @param {string} name
+ * @param {string} label Says which kind of day it is.
+ */
+export const dayFilters = (name, label = "Fiscal day") =>
+  PERIOD.map((end) => ({ ...end, name: `${name}_${end.name}`, label: `${label} ${end.name}` }));
+
+/**
+ * The page's filters as they are typed now, which are also applied, so that the page shows what was asked for.
+ * @param {Params} applied
+ */
+export function typedFilters(applied) {
+  /** @type {HTMLFormElement | null} */
+  const bar = document.querySelector("form.filters");
+  if (!bar) return applied;
+  if (!bar.reportValidity()) throw new Error("A filter is only partly filled in.");
+  const typed = valuesOf(bar);
+  if (Object.entries(typed).some(([name, value]) => value !== (applied[name] ?? ""))) bar.requestSubmit();
+  return { ...applied, ...typed };
+}

@@ -1,23 +1,27 @@
 // The dialog in which a person rules on one dead letter or on a selection.
 
-import { ApiError, post } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { counted, distinct, number } from "../lib/format.js";
+import { failedWith, post } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { counted, distinct, instant } from "../lib/format.js";
 import { refresh } from "../lib/route.js";
+import { accountsOf, totalOf } from "./accounts.js";
 import { button, id, muted } from "./basics.js";
 import { closeDialogs, openDialog } from "./dialog.js";
-import { checkbox, field, form, input, noteField } from "./forms.js";
-import { toast } from "./states.js";
+import { checkbox, field, form, input, noteField, valuesOf } from "./forms.js";
+import { effectsPreview, tellOutcome } from "./ruling-effects.js";
 
+/** @import { Child } from "../lib/dom.js" */
 /** @import { Params } from "../lib/route.js" */
 /** @typedef {Api<"Decision">} Decision */
+/** @typedef {Api<"DeadLetter">} Entry */
+/** @typedef {Api<"Candidate">} Side */
 
 /** @type {Record<Decision, { name: string, key: string, effect: string }>} */
 export const DECISIONS = {
   pick_winner: {
     name: "Pick a winner",
     key: "w",
-    effect: "The winner is booked, and the other reports count as the same movement.",
+    effect: "The side that you pick is booked in place of the other.",
   },
   book_separately: {
     name: "Book separately",
@@ -47,19 +51,24 @@ const FIELDS = {
   telemetry: ["local_ts", "plant_local_tz", "plant_id", "device_id", "sequence_id", "arrival_ts"],
 };
 
-/** A note that a conflict sent back, kept for the next try at the same entries. */
-let unsent = { about: "", note: "" };
+const TYPING_MS = 350;
+
+/** A note that was typed and not sent. It is offered again for a selection that has any of the same entries. */
+let unsent = { ids: /** @type {string[]} */ ([]), note: "" };
+
+addEventListener("signedout", () => (unsent = { ids: [], note: "" }));
 
 /**
  * @param {string} name
- * @param {[value: string, label: import("../lib/dom.js").Child][]} options
- * @param {string | null | undefined} chosen
+ * @param {string} legend
+ * @param {[value: string, label: Child][]} options
+ * @param {string | null} [chosen]
  */
-const radios = (name, options, chosen) =>
+const radios = (name, legend, options, chosen) =>
   h(
     "fieldset",
     { class: "options" },
-    h("legend", {}, name === "report_id" ? "Report" : "Winning node"),
+    h("legend", {}, legend),
     options.map(([value, label]) =>
       h(
         "label",
@@ -71,9 +80,20 @@ const radios = (name, options, chosen) =>
   );
 
 /**
+ * @param {Side[]} sides Of one account.
+ * @returns {[string, Child]}
+ */
+function sideOption(sides) {
+  const [{ report_id, source_node, event_type, raw_ts, held }] = sides;
+  const when = sides.length > 1 ? [` in ${sides.length} reports`] : [" at ", id(raw_ts)];
+  const what = [event_type, totalOf(sides)].filter(Boolean).join(" of ");
+  return [report_id ?? "", h("span", {}, id(source_node), " ", muted(h("bdi", {}, what), when, held && ", held"))];
+}
+
+/**
  * @param {Decision} action
- * @param {Api<"DeadLetter">[]} entries
- * @param {Api<"Candidate">} [chosen]
+ * @param {Entry[]} entries
+ * @param {Side} [chosen]
  */
 function choices(action, entries, chosen) {
   const { candidates } = entries[0];
@@ -81,77 +101,139 @@ function choices(action, entries, chosen) {
     if (action !== "pick_winner") return null;
     /** @param {string} node */
     const isOnceInEach = (node) =>
-      entries.every((entry) => entry.candidates.filter((side) => side.source_node === node).length === 1);
+      entries.every((entry) => sidesToPick(entry).filter(([side]) => side.source_node === node).length === 1);
     const nodes = distinct(candidates.map((side) => side.source_node)).filter(isOnceInEach);
     return nodes.length
       ? radios(
           "winner_node",
+          "Winning node",
           nodes.map((node) => [node, id(node)]),
-          null,
         )
-      : h("p", {}, "No node has one report in each of these entries. Filter by node, or rule on them one by one.");
+      : h("p", {}, "No node has one side in each of these entries. Filter by node, or rule on them one by one.");
   }
-  if (action !== "pick_winner" && action !== "correct") return null;
-  /** @param {Api<"Candidate">} side */
-  const label = (side) => [
-    id(side.source_node),
-    muted(side.quantity && `${number(side.quantity)} at `, id(side.raw_ts), side.held && ", held"),
-  ];
-  const preset = chosen ?? (action === "correct" ? candidates[0] : null);
-  return radios(
-    "report_id",
-    candidates.map((side) => [side.report_id ?? "", label(side)]),
-    preset?.report_id,
+  if (action === "pick_winner")
+    return radios("report_id", "Winner", sidesToPick(entries[0]).map(sideOption), chosen?.report_id);
+  return (
+    action === "correct" &&
+    radios(
+      "report_id",
+      "Report",
+      candidates.map((side) => sideOption([side])),
+      (chosen ?? candidates[0]).report_id,
+    )
   );
 }
 
 /**
+ * What a winner is picked among: the nodes' accounts, or single reports where one node contradicts itself.
+ * @param {Entry} entry
+ */
+export function sidesToPick({ candidates }) {
+  const accounts = accountsOf(candidates);
+  return accounts.length > 1 ? accounts.map((account) => account.sides) : candidates.map((side) => [side]);
+}
+
+/**
+ * The fields of a correction. A stamp of a repeated hour is settled by a choice, since a typed one is read as local.
+ * @param {Entry} entry
+ */
+function correction({ stream, candidates }) {
+  const [stamp, ...others] = FIELDS[stream];
+  const [stampInput] = input({ name: stamp, placeholder: "unchanged" });
+  const passes = h("div", { class: "later" });
+  /** @param {string | undefined} reportId */
+  const offerPasses = (reportId) => {
+    const instants = candidates.find((side) => side.report_id === reportId)?.possible_instants ?? [];
+    const options = instants.map((value, at) =>
+      h(
+        "label",
+        { class: "choice" },
+        h("input", { type: "radio", name: "pass", onchange: () => (stampInput.value = value) }),
+        `${at ? "The second" : "The first"} time that the clock showed it: ${instant(value)} UTC`,
+      ),
+    );
+    fill(passes, options.length > 0 && h("fieldset", { class: "options" }, h("legend", {}, "Which instant?"), options));
+  };
+  const fields = [
+    field(stamp, stampInput),
+    ...others.map((name) => field(name, input({ name, placeholder: "unchanged" }))),
+  ];
+  const hint = muted("A stamp is read on its source's clock, unless it ends in UTC, Z or an offset.");
+  return { offerPasses, parts: [passes, h("div", { class: "field-grid" }, fields), hint] };
+}
+
+/** @param {unknown} error */
+export const showWhatIsThere = (error) =>
+  failedWith(error, 409) && !/override_closed/.test(String(error)) && button("Show what is there now", refresh);
+
+/**
  * @param {Decision} action
- * @param {Api<"DeadLetter">[]} entries As they were read, so that one that has changed since is refused.
- * @param {{ policy: Required<Api<"Policy">>, done: () => void, chosen?: Api<"Candidate"> }} context
+ * @param {Entry[]} entries As they were read, so that one that has changed since is refused.
+ * @param {{ policy: Required<Api<"Policy">>, done: (isSettled: boolean) => void, chosen?: Side }} context
  */
 export function openRuling(action, entries, { policy, done, chosen }) {
-  const about = entries.map((entry) => entry.dlq_id).join();
-  const names = action === "correct" ? FIELDS[entries[0].stream] : [];
-  /** @param {Params} values */
-  const act = async ({ note, report_id, winner_node, override_closed, ...typed }) => {
-    unsent = { about, note };
-    const { applied, proposed, already_settled } = await post("/v1/dlq/resolutions", {
+  const [ids, propose] = [entries.map((entry) => entry.dlq_id), Boolean(policy.triage.require_approval)];
+  const corrected = action === "correct" ? correction(entries[0]) : null;
+  const request = () => {
+    const { report_id, winner_node, override_closed, ...typed } = valuesOf(content);
+    const names = corrected ? FIELDS[entries[0].stream] : [];
+    return {
       action,
       entries: entries.map(({ dlq_id, revision }) => ({ dlq_id, revision, report_id })),
       winner_node,
-      fields: Object.fromEntries(Object.entries(typed).filter(([, value]) => value)),
-      note,
+      fields: Object.fromEntries(names.filter((name) => typed[name]).map((name) => [name, typed[name]])),
       override_closed: Boolean(override_closed),
-    });
-    unsent = { about: "", note: "" };
-    closeDialogs();
-    toast(
-      proposed
-        ? `${counted(proposed, "ruling")} proposed, for a second person to approve.`
-        : `${counted(applied + already_settled, "entry", "entries")} resolved.`,
-    );
-    done();
+      propose,
+    };
   };
-  /** @param {unknown} error */
-  const remedy = (error) =>
-    error instanceof ApiError && error.status === 409 && button("Show what is there now", refresh);
+  let previewed = "";
+  const preview = effectsPreview(() => {
+    const asked = request();
+    previewed = JSON.stringify(asked);
+    if (action === "pick_winner" && !asked.winner_node && !asked.entries[0].report_id)
+      return "Pick the winner to see it.";
+    if (corrected && !Object.keys(asked.fields).length) return "Fill in a field to see it.";
+    return post("/v1/dlq/resolutions", { ...asked, note: "" }, { dry_run: true });
+  }, showWhatIsThere);
+  const isPreviewed = () => previewed === JSON.stringify(request());
+  /** @param {Params} values */
+  const act = async ({ note }) => {
+    // Nothing is ruled that was not shown first, and the preview has the cause if it cannot be.
+    if (!isPreviewed()) return preview.update();
+    const asked = request();
+    if (!(await preview.shown())) return preview.update();
+    const counts = await post("/v1/dlq/resolutions", { ...asked, note });
+    unsent = { ids: [], note: "" };
+    closeDialogs();
+    done(tellOutcome(counts));
+  };
   const { name, effect } = DECISIONS[action];
+  const text = ids.some((id) => unsent.ids.includes(id)) ? unsent.note : "";
   const content = form(
-    { submit: policy.triage.require_approval ? "Propose" : name, act, remedy },
+    { submit: propose ? "Propose" : name, act, remedy: showWhatIsThere },
     h("p", {}, effect, entries.length > 1 && " The whole selection takes effect, or none of it."),
     choices(action, entries, chosen),
-    names.length > 0 &&
-      h(
-        "div",
-        { class: "field-grid" },
-        names.map((it) => field(it, input({ name: it, placeholder: "unchanged" }))),
-      ),
-    noteField("What did you check?", { text: unsent.about === about ? unsent.note : "", autofocus: Boolean(chosen) }),
+    corrected?.parts,
     hasClosedPeriods(policy) &&
       checkbox("override_closed", "Allow changes in closed periods. The audit records the override."),
+    preview.element,
+    noteField("What did you check?", { text, autofocus: Boolean(chosen) }),
   );
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  let typing;
+  const keepUp = () => content.isConnected && !isPreviewed() && preview.update();
+  content.addEventListener("input", () => {
+    unsent = { ids, note: valuesOf(content).note };
+    clearTimeout(typing);
+    typing = setTimeout(keepUp, TYPING_MS);
+  });
+  content.addEventListener("change", ({ target }) => {
+    if (target instanceof HTMLInputElement && target.name === "report_id") corrected?.offerPasses(target.value);
+    keepUp();
+  });
+  corrected?.offerPasses(valuesOf(content).report_id);
   openDialog(entries.length > 1 ? `${name}: ${counted(entries.length, "entry", "entries")}` : name, content);
+  preview.update();
 }
 
 /** @param {Required<Api<"Policy">>} policy */
@@ -159,12 +241,35 @@ export const hasClosedPeriods = (policy) => Object.values(policy.entities).some(
 
 /**
  * @param {(action: Decision) => void} open
- * @param {boolean} mayBook False for a record that has to be corrected before it can count.
+ * @param {Decision[]} offered
  */
-export function rulingButtons(open, mayBook = true) {
-  /** @type {Decision[]} */
-  const offered = mayBook ? ["pick_winner", "book_separately", "correct", "discard"] : ["correct", "discard"];
-  return offered.map((action) =>
-    button(DECISIONS[action].name, () => open(action), { "data-key": DECISIONS[action].key }),
-  );
+export const rulingButtons = (open, offered) =>
+  offered.map((action) => button(DECISIONS[action].name, () => open(action), { "data-key": DECISIONS[action].key }));
+
+/**
+ * The rulings that make sense for an entry.
+ * @param {Entry} entry
+ * @returns {Decision[]}
+ */
+export function decisionsFor({ candidates, failure_reason }) {
+  if (!candidates.some((side) => side.event_ts)) return ["correct", "discard"];
+  // A dispatch and its receipt are two movements, so neither can win over the other.
+  const canWin = candidates.length > 1 && failure_reason !== "DAY_SKEW_EXCEEDED";
+  return [...(canWin ? /** @type {const} */ (["pick_winner"]) : []), "book_separately", "correct", "discard"];
+}
+
+/**
+ * @param {Api<"Ruling">} ruling
+ * @param {Entry} entry
+ */
+export function rulingInWords({ action, report_id, fields, note, override_closed }, { candidates }) {
+  const side = candidates.find((side) => side.report_id === report_id);
+  return [
+    DECISIONS[action].name,
+    side && `: ${side.source_node}`,
+    ...Object.entries(fields).map(([name, value]) => `; ${name} = ${value}`),
+    override_closed && ", overriding closed periods",
+    ". ",
+    h("q", {}, note),
+  ];
 }

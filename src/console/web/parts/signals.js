@@ -1,6 +1,5 @@
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { may } from "../lib/session.js";
 import { badge, id, link, muted } from "./basics.js";
 import { OPENS, table } from "./table.js";
 
@@ -10,7 +9,7 @@ import { OPENS, table } from "./table.js";
  * Those that name something to fix come first.
  * @type {Record<Signal["signal"], { name: string, unit: string }>}
  */
-const SIGNALS = {
+export const SIGNALS = {
   systemic_drift: { name: "Systemic drift", unit: "%" },
   dst_divergence: { name: "Daylight-saving divergence", unit: "%" },
   phantom_adjustments: { name: "Phantom adjustments", unit: "" },
@@ -32,16 +31,12 @@ export const byKind = (signals) =>
 export const pairLabel = ({ node, partner }) => h("span", {}, id(node), partner && [muted(" and "), id(partner)]);
 
 /**
- * The API names evidence by a path. The page that shows that list takes the same filters.
+ * The API names evidence by a path. The page that shows that list takes the same parameters.
  * @param {Signal} signal
  */
-function evidenceLink({ evidence }) {
-  const { pathname, searchParams } = new URL(evidence, location.origin);
-  const page = pathname === "/v1/dlq" ? may("analyst", "auditor") && "queue" : "ledger";
-  return (
-    page &&
-    link("Evidence", page, { ...(page === "queue" && { status: "any" }), ...Object.fromEntries(searchParams) }, OPENS)
-  );
+function evidenceLink({ evidence, count }) {
+  const query = Object.fromEntries(new URL(evidence, location.origin).searchParams);
+  return count > 0 && link(`Show the ${number(count)}`, "evidence", query, OPENS);
 }
 
 /** @param {Signal} signal */

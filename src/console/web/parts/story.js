@@ -1,11 +1,11 @@
 import { h } from "../lib/dom.js";
-import { raw, statusTone, toned } from "./basics.js";
+import { rawRecord, statusTone, toned } from "./basics.js";
 
 /** @import { Child } from "../lib/dom.js" */
 
 /**
  * Steps in order, each with its raw record within reach.
- * @param {{ status?: string | null, title: Child, notes: Child[], record?: string | null }[]} steps
+ * @param {{ status?: string | null, title: Child, notes: Child[], record?: Parameters<typeof rawRecord>[0] }[]} steps
  */
 export const story = (steps) =>
   h(
@@ -17,7 +17,7 @@ export const story = (steps) =>
         toned(status ? statusTone(status) : "violet"),
         h("p", {}, title),
         notes.map((note) => note && h("small", {}, note)),
-        record && h("details", {}, h("summary", {}, "Raw record"), raw(record)),
+        record?.raw && h("details", {}, h("summary", {}, "Raw record"), rawRecord(record)),
       ),
     ),
   );

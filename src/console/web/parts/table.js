@@ -1,7 +1,7 @@
 import { fill, h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { muted } from "./basics.js";
-import { task } from "./states.js";
+import { badFilter, task } from "./states.js";
 
 /** @import { Child } from "../lib/dom.js" */
 
@@ -61,7 +61,9 @@ export function table(rows, columns, style = "") {
  * @param {Child} whenEmpty
  */
 export async function pagedTable(load, columns, whenEmpty) {
-  let page = await load();
+  const first = await load().catch(badFilter);
+  if (first instanceof Node) return first;
+  let page = first;
   if (!page.items.length) return whenEmpty;
   const shown = table(page.items, columns);
   const body = /** @type {HTMLElement} */ (shown.querySelector("tbody"));

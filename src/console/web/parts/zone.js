@@ -1,6 +1,6 @@
 // Putting a node's zone right, or saying what to ask an admin for.
 
-import { ApiError, writePolicy } from "../lib/api.js";
+import { failedWith, writePolicy } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { distinct, utcOffset } from "../lib/format.js";
 import { go, refresh } from "../lib/route.js";
@@ -68,8 +68,7 @@ export function openZoneChange(node, { policy, etag }, evidence) {
 }
 
 /** @param {unknown} error */
-export const reloadIfStale = (error) =>
-  error instanceof ApiError && error.status === 412 && button("Load the new policy", refresh);
+export const reloadIfStale = (error) => failedWith(error, 412) && button("Load the new policy", refresh);
 
 /**
  * @param {string} node

@@ -16,7 +16,7 @@ const MOST_SIDES = 8;
 const MOST_DAYS = 200;
 
 /** @param {Api<"Candidate">} side */
-const sideTone = (side) => (side.held ? "amber" : "teal");
+const sideTone = (side) => (side.resolve_status === "DEAD_LETTERED" ? "amber" : "teal");
 
 /** @param {string} name */
 const clipped = (name) => ([...name].length > 19 ? `${[...name].slice(0, 18).join("")}…` : name);
@@ -134,7 +134,7 @@ export function disputePlot(entry, policy) {
   const range = [first - margin, last + margin];
   /** @type {(import("./frame.js").Key | false)[]} */
   const keys = [
-    { name: "Held", tone: "amber", mark: "dot" },
+    lanes.some((lane) => lane.tone === "amber") && { name: "Held", tone: "amber", mark: "dot" },
     lanes.some((lane) => lane.tone === "teal") && { name: "Not held", tone: "teal", mark: "dot" },
     lanes.some((lane) => lane.isSettled === false) && {
       name: "One of two possible instants",

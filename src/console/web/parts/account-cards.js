@@ -1,0 +1,111 @@
+// A dispute's accounts side by side, each with its total and its reports as they stand now.
+
+import { h } from "../lib/dom.js";
+import { counted, number, utcOffset } from "../lib/format.js";
+import { totalOf } from "./accounts.js";
+import { button, card, day, facts, id, link, muted, rawRecord, standingBadge, time } from "./basics.js";
+import { quantity } from "./movements.js";
+import { sidesToPick } from "./ruling.js";
+import { empty } from "./states.js";
+import { table } from "./table.js";
+
+/** @import { Child } from "../lib/dom.js" */
+/** @typedef {Api<"Candidate">} Side */
+
+/**
+ * The zone is part of the text, so that it is still the same instant when it is pasted into a correction.
+ * @param {string | null | undefined} rfc3339
+ */
+const inUtc = (rfc3339) => rfc3339 && h("span", {}, time(rfc3339), " UTC");
+
+/** @param {Side} side */
+const standing = ({ resolve_status, waits_in }) => [
+  resolve_status && standingBadge(resolve_status),
+  waits_in && muted(" in ", link(`entry ${waits_in}`, "dispute", { id: waits_in })),
+];
+
+/** @param {Side} side */
+const origin = (side) => `batch ${side.batch_id}, ${side.line ? `line ${side.line}` : `index ${side.index}`}`;
+
+/**
+ * @param {Side} side
+ * @param {Side[]} candidates
+ */
+function oneReport(side, candidates) {
+  /**
+   * @param {"uom" | "event_ts" | "fiscal_day" | "receiving_entity" | "event_type"} name
+   * @param {Child} shown
+   */
+  const compared = (name, shown) =>
+    side[name] &&
+    (candidates.some((other) => !other.redacted && other[name] !== side[name]) ? h("mark", {}, shown) : shown);
+  return [
+    facts([
+      ["Stamp as sent", side.raw_ts && id(side.raw_ts)],
+      ["Read as", typeof side.utc_offset_s === "number" && utcOffset(side.utc_offset_s)],
+      ["Instant", compared("event_ts", inUtc(side.event_ts))],
+      ["Either of", side.possible_instants.length > 0 && side.possible_instants.map((it) => h("div", {}, inUtc(it)))],
+      ["Fiscal day", compared("fiscal_day", day(side.fiscal_day))],
+      ["Event", compared("event_type", id(side.event_type))],
+      ["Entity", compared("receiving_entity", id(side.receiving_entity))],
+      ["Trust", side.trust?.toString()],
+      ["Came in", origin(side)],
+    ]),
+    rawRecord(side),
+  ];
+}
+
+/** @param {Side[]} sides */
+const severalReports = (sides) => [
+  facts([
+    ["Event", id(sides[0].event_type)],
+    ["Trust", sides[0].trust?.toString()],
+  ]),
+  table(
+    sides,
+    [
+      ["Instant", (side) => [inUtc(side.event_ts), h("small", {}, "sent as ", id(side.raw_ts))]],
+      ["Fiscal day", (side) => [day(side.fiscal_day), h("small", {}, id(side.receiving_entity))], "tight"],
+      ["Quantity", quantity, "number"],
+      ["Now", standing, "tight"],
+    ],
+    "scrolls",
+  ),
+  h(
+    "details",
+    {},
+    h("summary", {}, `${number(sides.length)} raw records`),
+    sides.map((side) => [h("small", {}, origin(side)), rawRecord(side)]),
+  ),
+];
+
+/**
+ * @param {Api<"DeadLetter">} entry
+ * @param {((side: Side) => void) | false} pick
+ */
+export function accountCards(entry, pick) {
+  const accounts = sidesToPick(entry);
+  const totals = accounts.filter(([side]) => !side.redacted).map(totalOf);
+  const cards = accounts.map((sides, at) => {
+    const [first] = sides;
+    if (first.redacted)
+      return card({ title: "Hidden" }, empty("Outside your entities", "Your token does not reach this side."));
+    const total = totalOf(sides);
+    const key = at < 9 && { "data-key": at + 1, "data-hint": `Pick side ${at + 1} as the winner` };
+    return card(
+      {
+        title: [muted(`${at + 1} `), id(first.source_node), " ", ...(sides.length === 1 ? standing(first) : [])],
+        controls: pick && button("This one is right", () => pick(first), { ...key }),
+      },
+      total &&
+        h(
+          "p",
+          { class: "total" },
+          h("strong", {}, h(totals.some((other) => other !== total) ? "mark" : "bdi", {}, total)),
+          muted(` in ${counted(sides.length, "report")}`),
+        ),
+      sides.length === 1 ? oneReport(first, entry.candidates) : severalReports(sides),
+    );
+  });
+  return h("div", { class: "columns narrow" }, cards);
+}

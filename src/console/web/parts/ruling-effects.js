@@ -1,0 +1,179 @@
+// What a ruling would do, shown before it is made, and what it did, told afterwards.
+
+import { fill, h } from "../lib/dom.js";
+import { counted, number } from "../lib/format.js";
+import { day, id, link, muted, reasonLabel, standingBadge, subject } from "./basics.js";
+import { dayTable } from "./effects.js";
+import { quantity } from "./movements.js";
+import { failure, lastingToast, loading, notice, toast } from "./states.js";
+import { table } from "./table.js";
+
+/** @import { Child } from "../lib/dom.js" */
+/** @typedef {Api<"RulingEffects">} Effects */
+
+const MOST_LINKED = 5;
+const MOST_REPORTS = 8;
+
+/**
+ * @param {Effects} effects
+ * @param {Api<"EntryOutcome">} outcome
+ */
+const entriesThat = ({ entries }, outcome) => entries.filter((entry) => entry.outcome === outcome);
+
+/**
+ * @param {Api<"Booking"> | null} booking
+ * @param {Api<"Booking"> | null} other
+ */
+function bookingInShort(booking, other) {
+  if (!booking) return muted("not booked");
+  const isOther = other && (other.quantity !== booking.quantity || other.uom !== booking.uom);
+  return [
+    h(isOther ? "mark" : "span", {}, quantity(booking)),
+    h("small", {}, day(booking.fiscal_day), " · ", id(booking.winner_node)),
+  ];
+}
+
+/** @param {Effects} effects */
+function bookingTable({ bookings }) {
+  const rows = bookings.map(({ before, after }) => ({
+    before,
+    after,
+    either: /** @type {Api<"Booking">} */ (after ?? before),
+  }));
+  return table(
+    rows,
+    [
+      ["Booking", ({ either }) => [subject(either), h("small", {}, id(either.event_type))]],
+      ["Now", ({ before, after }) => bookingInShort(before, after)],
+      ["Afterwards", ({ before, after }) => bookingInShort(after, before)],
+    ],
+    "scrolls",
+  );
+}
+
+/**
+ * @param {Api<"EntryEffect">[]} entries
+ * @param {string} title
+ */
+const openNotice = (entries, title) =>
+  entries.length > 0 &&
+  notice("amber", title, [reasonLabel(entries[0].failure_reason), entries[0].detail && `: ${entries[0].detail}`]);
+
+/** @param {Effects} effects */
+function effectsView(effects) {
+  const { quantity_by_day, bookings, bookings_changed, reports } = effects;
+  const [staying, opening] = [entriesThat(effects, "still_open"), entriesThat(effects, "opened")];
+  const closing = effects.entries.length - staying.length - opening.length;
+  const discarded = reports.filter((report) => report.resolve_status === "DISCARDED").length;
+  const summary = [
+    bookings_changed ? `${counted(bookings_changed, "booking changes", "bookings change")}` : "No booking changes",
+    bookings_changed > 0 && !quantity_by_day.length && "no day's total changes",
+    discarded > 0 && `${counted(discarded, "report is", "reports are")} discarded`,
+    closing > 0 && counted(closing, "entry closes", "entries close"),
+  ];
+  return [
+    h("p", {}, h("strong", {}, `${summary.filter(Boolean).join(", ")}.`)),
+    openNotice(staying, `${counted(staying.length, "entry stays", "entries stay")} open`),
+    openNotice(opening, `${counted(opening.length, "entry opens", "entries open")}`),
+    quantity_by_day.length > 0 && dayTable(quantity_by_day),
+    bookings.length > 0 && bookingTable(effects),
+    bookings.length < bookings_changed && muted(`The first ${number(bookings.length)} bookings`),
+    reports.length > 0 &&
+      reports.length <= MOST_REPORTS &&
+      h(
+        "p",
+        { class: "actions" },
+        reports.map((it) =>
+          h(
+            "span",
+            {},
+            id(it.source_node),
+            " ",
+            it.event_type && muted(id(it.event_type), " "),
+            standingBadge(it.resolve_status),
+          ),
+        ),
+      ),
+  ];
+}
+
+/**
+ * The place in a dialog that shows the effect on the ledger. `ask` gives what is still needed, or makes a dry run.
+ * @param {() => string | Promise<{ effects: Effects }>} ask
+ * @param {(error: unknown) => Child} remedy
+ */
+export function effectsPreview(ask, remedy) {
+  const body = h("div", { class: "form" });
+  /** @type {Promise<boolean>} */
+  let latest = Promise.resolve(false);
+  const update = () => {
+    const asked = ask();
+    if (typeof asked === "string") {
+      latest = Promise.resolve(false);
+      return fill(body, muted(asked));
+    }
+    fill(body, loading());
+    /**
+     * @param {Child} content
+     * @param {boolean} works
+     */
+    const show = (content, works) => {
+      if (latest === own) fill(body, content);
+      return works;
+    };
+    /** @type {Promise<boolean>} */
+    const own = asked.then(
+      ({ effects }) => show(effectsView(effects), true),
+      (error) => show(failure(error, remedy(error)), false),
+    );
+    latest = own;
+  };
+  return {
+    element: h(
+      "section",
+      { class: "preview", "aria-label": "Effect on the ledger" },
+      h("h3", {}, "Effect on the ledger"),
+      body,
+    ),
+    update,
+    /** Waits until the latest preview is shown, and tells whether the ruling can be made. */
+    shown: () => latest,
+  };
+}
+
+/**
+ * @param {Api<"EntryEffect">[]} entries
+ * @param {string} text
+ */
+const linked = (entries, text) =>
+  entries.length > 0 && [
+    ` ${text}: `,
+    ...entries
+      .slice(0, MOST_LINKED)
+      .flatMap(({ dlq_id }, at) => [at > 0 && ", ", link(`entry ${dlq_id}`, "dispute", { id: dlq_id })]),
+    entries.length > MOST_LINKED && ` and ${number(entries.length - MOST_LINKED)} more`,
+    ".",
+  ];
+
+/**
+ * Says what the service did, which can differ from the preview if reports came in between.
+ * @param {Api<"RulingCounts">} counts
+ * @returns {boolean} Whether nothing is left to follow up.
+ */
+export function tellOutcome({ proposed, effects }) {
+  if (proposed) {
+    toast(`${counted(proposed, "ruling")} proposed, for a second person to approve. Nothing is booked yet.`);
+    return true;
+  }
+  const [staying, opened] = [entriesThat(effects, "still_open"), entriesThat(effects, "opened")];
+  const [resolved, cleared] = [entriesThat(effects, "resolved").length, entriesThat(effects, "cleared").length];
+  const done = [
+    resolved > 0 && `${counted(resolved, "entry", "entries")} resolved`,
+    cleared > 0 && `${number(cleared)} cleared`,
+    effects.bookings_changed ? `${counted(effects.bookings_changed, "booking")} changed` : "no booking changed",
+  ];
+  const message = `${resolved ? "" : "Done: "}${done.filter(Boolean).join(", ")}.`;
+  if (!staying.length && !opened.length) toast(message);
+  else lastingToast(message, linked(staying, "Still open"), linked(opened, "Opened"));
+  return !staying.length;
+}
