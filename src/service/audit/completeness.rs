@@ -17,7 +17,7 @@ use crate::{
         now,
         triage::dead_letters::text,
     },
-    time::{Day, Instant},
+    time::Day,
 };
 
 /// Every record that arrived in the period, by its status now.
@@ -29,9 +29,6 @@ pub struct Completeness {
     /// The entities and plants that the token is confined to. Null if the report covers all.
     #[schema(required)]
     pub entities: Option<Vec<String>>,
-    /// The last audit entry when the report was made, and the time.
-    pub seq: u64,
-    pub made_at: Instant,
     pub total: Outcomes,
     pub sources: Vec<SourceOutcomes>,
     /// Batches that were refused whole, so that none of their records is counted. A confined token is shown those of
@@ -119,8 +116,6 @@ pub async fn completeness(app: &App, caller: &Caller, Period { from, to }: Perio
         from,
         to,
         entities: caller.scope().names().map(|names| names.iter().map(Name::to_string).collect()),
-        seq: view.head.seq,
-        made_at: now(),
         total,
         sources: sources.collect(),
         refused_batches: refused.collect(),

@@ -65,7 +65,7 @@ fn waiting_proposals_are_listed_previewed_and_approved_together() {
     let (app, [first, second]) = under_approval(&["S1", "S2", "S3", "S4"]);
     let pick_erp = json!({"action": "pick_winner", "winner_node": "erp"});
     first.post("/v1/dlq/resolutions", selection(&open_entries(&app)[..3], pick_erp)).expect(202);
-    app.ingest(json!([at("erp", "10:00:06", "S1", json!({"quantity": 3, "event_id": "more"}))]));
+    app.ingest(json!([at("carrier", "10:00:00", "S1", json!({"quantity": 11}))]));
     let waiting = second.items("/v1/dlq/proposals?limit=1");
     assert_eq!(column(&waiting, "sku_id"), json!(["S2", "S3"]));
     assert_eq!(app.by_claims("analyst", json!({"entities": ["de"]})).items("/v1/dlq/proposals").len(), 0);
