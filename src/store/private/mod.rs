@@ -3,6 +3,7 @@
 
 mod account;
 mod cluster;
+mod download;
 mod installation;
 
 use std::{
