@@ -6,6 +6,7 @@ DECLARE
     mutable  text[] := ARRAY['head', 'dead_letters', 'proposals', 'repairs', 'tallies', 'tally_tail', 'telemetry_tail',
                              'shard_heads'];
     relation record;
+    needed   text;
     has_role boolean := true;
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('dateline grants'));
@@ -23,19 +24,34 @@ BEGIN
         EXECUTE format('GRANT USAGE ON SCHEMA %I TO %I', current_schema(), worker);
     EXCEPTION WHEN insufficient_privilege THEN
         has_role := false;
+        worker := session_user;
     END;
 
     FOR relation IN
         SELECT oid, relname FROM pg_class
-        WHERE relnamespace = current_schema()::regnamespace AND relkind = 'r' AND relname <> '_sqlx_migrations'
+        WHERE relnamespace = quote_ident(current_schema())::regnamespace AND relkind = 'r' AND relname <> '_sqlx_migrations'
           AND relowner = (SELECT relowner FROM pg_class WHERE oid = 'head'::regclass)
     LOOP
-        IF has_role AND NOT has_table_privilege(worker, relation.oid, 'INSERT') THEN
-            EXECUTE format('GRANT SELECT, INSERT%s ON %I TO %I',
-                CASE WHEN relation.relname = ANY (mutable) THEN ', UPDATE, DELETE' END, relation.relname, worker);
-        ELSIF NOT has_role AND relation.relname <> ALL (mutable) AND has_table_privilege(relation.oid, 'UPDATE') THEN
-            EXECUTE format('REVOKE UPDATE, DELETE, TRUNCATE ON %I FROM %I', relation.relname, session_user);
-        END IF;
+        FOREACH needed IN ARRAY CASE WHEN relation.relname = ANY (mutable) THEN '{SELECT,INSERT,UPDATE,DELETE}'::text[]
+                                     ELSE '{SELECT,INSERT}' END
+        LOOP
+            IF has_role AND NOT has_table_privilege(worker, relation.oid, needed) THEN
+                EXECUTE format('GRANT %s ON %I TO %I', needed, relation.relname, worker);
+            END IF;
+        END LOOP;
+        CONTINUE WHEN relation.relname = ANY (mutable);
+
+        -- Default privileges can have given more. What the role inherits from another is not ours to take away.
+        FOR attempt IN 1..2 LOOP
+            EXIT WHEN NOT (has_any_column_privilege(worker, relation.oid, 'UPDATE')
+                           OR has_table_privilege(worker, relation.oid, 'DELETE, TRUNCATE'));
+            IF attempt = 2 THEN
+                RAISE 'the role % can change the log''s table %, through a role that it is a member of (%); revoke that',
+                    worker, relation.relname,
+                    (SELECT string_agg(rolname, ', ') FROM pg_roles WHERE rolname <> worker AND pg_has_role(worker, oid, 'USAGE'));
+            END IF;
+            EXECUTE format('REVOKE UPDATE, DELETE, TRUNCATE ON %I FROM PUBLIC, %I', relation.relname, worker);
+        END LOOP;
     END LOOP;
     PERFORM set_config('dateline.role', CASE WHEN has_role THEN worker ELSE 'none' END, false);
 END $$;

@@ -34,6 +34,45 @@ fn an_ordinary_owner_is_enough_and_cannot_rewrite_the_audit_as_it_works() {
     }
 }
 
+/// The role that the service works as.
+fn worker(db: &Database) -> String {
+    db.value("SELECT 'dateline_' || left(md5(current_database() || '/' || session_user), 16)")
+}
+
+#[test]
+fn default_grants_are_taken_back_and_inherited_ones_stop_the_start() {
+    let db = Database::empty();
+    db.sql("ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC");
+    let server = Launch::on(&db.url).serve();
+    server.set_policy(usual_policy());
+    let (worker, group) = (worker(&db), &db.name);
+    for statement in ["UPDATE audit_pages SET lines = ''", "DELETE FROM acts", "TRUNCATE raw_pages"] {
+        let refusal = db.try_sql(&format!("SET ROLE {worker}; {statement}")).unwrap_err();
+        assert!(refusal.contains("permission denied"), "{statement}");
+    }
+
+    db.sql(&format!("CREATE ROLE {group}; GRANT UPDATE (lines) ON audit_pages TO {group}; GRANT {group} TO {worker}"));
+    let refusal = server.cli(&["serve", "--listen", "127.0.0.1:0"]).failed();
+    assert!(refusal.contains("audit_pages") && refusal.contains(group), "{refusal}");
+}
+
+#[test]
+fn a_schema_of_the_users_own_name_holds_a_new_log_and_never_hides_an_old_one() {
+    for is_there_first in [true, false] {
+        let db = Database::empty();
+        let create = || db.sql("CREATE SCHEMA IF NOT EXISTS AUTHORIZATION SESSION_USER");
+        is_there_first.then(create);
+        let mut server = Launch::on(&db.url).serve();
+        server.set_policy(usual_policy());
+        server.ingest(json!([report("erp", "2024-07-01T10:00:00Z", json!({}))]));
+        create();
+        server.restart();
+        assert_eq!(server.movements().len(), 1);
+        let schemas = db.sql("SELECT schemaname = 'public' FROM pg_tables WHERE tablename = 'audit_pages'");
+        assert_eq!(schemas, [[if is_there_first { "f" } else { "t" }]]);
+    }
+}
+
 #[test]
 fn a_database_that_cannot_serve_is_refused_with_the_cause() {
     let db = Database::empty();
