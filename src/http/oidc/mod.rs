@@ -1,5 +1,6 @@
 //! Sign-in through an OpenID Connect provider.
 
+mod claims;
 mod provider;
 
 use std::{
@@ -10,7 +11,7 @@ use std::{
 use anyhow::Context;
 use jsonwebtoken::Header;
 use reqwest::{Client, redirect};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
 
 pub use self::provider::{Endpoints, is_loopback};
@@ -21,7 +22,7 @@ use crate::service::{Error, Result};
 /// Anyone can present a token with an unknown key, so that makes us ask the provider at most this often.
 const DEMAND_PAUSE: Duration = Duration::from_secs(10);
 /// A provider whose clock is a little ahead gives out tokens that are not valid yet by ours.
-const CLOCK_LEEWAY_S: u64 = 30;
+pub const CLOCK_LEEWAY_S: u64 = 30;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Company sign-in")]
@@ -44,9 +45,10 @@ pub struct OidcSettings {
     /// Where tokens keep the sources that they may post for
     #[arg(long, env = "DATELINE_OIDC_SOURCES_CLAIM", value_name = "PATH", default_value = "sources")]
     oidc_sources_claim: String,
-    /// Where tokens keep the entities that confine them
-    #[arg(long, env = "DATELINE_OIDC_ENTITIES_CLAIM", value_name = "PATH", default_value = "entities")]
-    oidc_entities_claim: String,
+    /// Where tokens keep the entities that confine them. Once it is set, a token with nothing there is refused
+    /// [default: entities, and a token without it reaches all]
+    #[arg(long, env = "DATELINE_OIDC_ENTITIES_CLAIM", value_name = "PATH")]
+    oidc_entities_claim: Option<String>,
     /// How often the provider's keys are fetched again, and so how long a withdrawn key still works
     #[arg(long, env = "DATELINE_OIDC_REFRESH_S", value_name = "SECONDS", default_value_t = 300)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
@@ -103,34 +105,22 @@ impl Oidc {
         let mut refusal = Error::Unauthenticated(
             "the token's key is not among the RS256 and ES256 keys last fetched from the provider".into(),
         );
+        let (issuers, audiences) = claims::accepted(&self.issuer, self.audience());
         for key in published.iter().flat_map(|published| &published.keys).filter(suits) {
             let mut validation = tokens::validation(key.algorithm, self.audience());
-            validation.set_issuer(&[&self.issuer]);
+            validation.set_issuer(&issuers);
+            validation.set_audience(&audiences);
             validation.required_spec_claims.insert("iss".into());
             validation.leeway = CLOCK_LEEWAY_S;
             match jsonwebtoken::decode(token, &key.public, &validation) {
-                Ok(verified) => return Ok(self.usual_claims(&verified.claims)),
+                Ok(verified) if claims::is_id_token(header.typ.as_deref(), &verified.claims, self.client_id()) => {
+                    return Err(Error::Unauthenticated("this is an ID token; send the provider's access token".into()));
+                }
+                Ok(verified) => return claims::usual(&verified.claims, &self.settings),
                 Err(error) => refusal = tokens::refusal(error),
             }
         }
         Err(refusal)
-    }
-
-    fn usual_claims(&self, claims: &Value) -> Value {
-        let OidcSettings { oidc_roles_claim, oidc_sources_claim, oidc_entities_claim, .. } = &self.settings;
-        let mut usual = Map::from_iter(["sub", "exp"].map(|name| (name.into(), claims[name].clone())));
-        for (name, path) in
-            [("roles", oidc_roles_claim), ("sources", oidc_sources_claim), ("entities", oidc_entities_claim)]
-        {
-            let list = claim_at(claims, path).map(|value| match value {
-                // A scope is one text of words. Other lists of one often come bare.
-                Value::String(words) if name == "roles" => words.split_whitespace().collect(),
-                Value::String(only) => vec![only.as_str()].into(),
-                other => other.clone(),
-            });
-            usual.extend(list.map(|list| (name.into(), list)));
-        }
-        usual.into()
     }
 
     /// What is published, fetched again first if it does not have what is `wanted` and the pause allows.
@@ -167,10 +157,4 @@ impl Oidc {
             Err(error) => tracing::warn!(error = format!("{error:#}"), "cannot fetch the OIDC provider's keys"),
         }
     }
-}
-
-/// Follows a dotted path. A claim's own name may hold dots too, as `https://example.com/roles` does.
-fn claim_at<'c>(claims: &'c Value, path: &str) -> Option<&'c Value> {
-    let below = |(dot, _)| claim_at(claims.get(&path[..dot])?, &path[dot + 1..]);
-    claims.get(path).or_else(|| path.match_indices('.').find_map(below))
 }
