@@ -3,7 +3,7 @@
 use axum::{
     Json,
     body::Body,
-    extract::{Request, State},
+    extract::{MatchedPath, Request, State},
     http::header,
     middleware::Next,
     response::{IntoResponse, Response},
@@ -20,7 +20,7 @@ use super::{
     lists::{Listing, is_paging},
 };
 use crate::{
-    log::{Checkpoint, EntryKind},
+    log::Checkpoint,
     service::{
         Result,
         admin::upgrade,
@@ -28,7 +28,8 @@ use crate::{
             completeness::{self, Completeness},
             entries::AuditEntry,
             explain::{self, Explanation, Subject},
-            export, reads,
+            export,
+            reads::{self, Access},
             sample::{self, Sample, SampleRequest},
             search::{self, AuditFilter},
         },
@@ -51,22 +52,22 @@ pub fn routes() -> Routes {
 
 /// Records each read before its answer leaves. An export records itself, since it must hold its own entry.
 pub async fn record_reads(context: State<Context>, request: Request, next: Next) -> Result<Response> {
-    if !request.uri().path().starts_with("/v1/audit") {
-        return Ok(next.run(request).await);
-    }
+    let route = request.extensions().get::<MatchedPath>().filter(|route| route.as_str().starts_with("/v1/audit"));
+    let Some(route) = route.cloned() else { return Ok(next.run(request).await) };
     let (uri, caller) = (request.uri().clone(), identify(request.headers(), &context).await.ok());
     let response = next.run(request).await;
-    // Without a valid token the query is left out, so that a stranger cannot write into the audit.
-    let query = uri.query().filter(|_| caller.is_some()).unwrap_or_default();
-    let asked = format!("{}?{}", uri.path(), query.split('&').filter(|pair| !is_paging(pair)).join("&"));
-    let asked = &asked.trim_end_matches('?')[..asked.trim_end_matches('?').floor_char_boundary(1000)];
+    let query = uri.query().unwrap_or_default().split('&').filter(|pair| !is_paging(pair)).join("&");
+    let asked = format!("{}?{query}", uri.path());
+    let access = |refused_with| Access {
+        caller: caller.as_ref(),
+        route: route.as_str(),
+        request: asked.trim_end_matches('?'),
+        refused_with,
+    };
     match response.status().as_u16() {
-        200 if uri.path() != EXPORT => {
-            reads::record(&context.app, caller.as_ref(), EntryKind::Read, asked.into()).await?
-        }
+        200 if route.as_str() != EXPORT => reads::record(&context.app, access(None)).await?,
         status @ (401 | 403) => {
-            let refusal = format!("{asked} was refused with {status}");
-            if let Err(error) = reads::record(&context.app, caller.as_ref(), EntryKind::Refusal, refusal).await {
+            if let Err(error) = reads::record(&context.app, access(Some(status))).await {
                 tracing::warn!(%error, "a refusal was not recorded");
             }
         }

@@ -10,7 +10,8 @@ use strum::IntoEnumIterator;
 use super::Context;
 use crate::service::{
     Error, Result,
-    access::{Caller, Role},
+    access::{Caller, Credential, Role},
+    admin::revocations,
 };
 
 pub const INGEST: u8 = Role::Ingest as u8;
@@ -38,6 +39,12 @@ impl<const ROLES: u8> FromRequestParts<Context> for Allowed<ROLES> {
 }
 
 pub async fn identify(headers: &HeaderMap, context: &Context) -> Result<Caller> {
+    let credential = credential(headers, context).await?;
+    revocations::admit(&context.app, &credential).await.map(|()| credential.caller)
+}
+
+/// It may have been revoked.
+pub async fn credential(headers: &HeaderMap, context: &Context) -> Result<Credential> {
     let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     match credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
         Some((_, token)) => context.tokens.verify(token.trim()).await,

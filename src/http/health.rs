@@ -1,9 +1,8 @@
 //! What an operator's tools ask.
 
-use std::time::Duration;
-
 use axum::{
-    extract::{Request, State},
+    body::Body,
+    extract::{MatchedPath, Request, State},
     http::header,
     middleware::Next,
     response::{IntoResponse, Response},
@@ -14,7 +13,7 @@ use super::{
     Context, Routes,
     auth::{Allowed, READERS},
 };
-use crate::service::{Error, Result, admin::metrics};
+use crate::service::{Result, admin::metrics};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(is_alive)).routes(routes!(is_ready)).routes(routes!(get_metrics))
@@ -26,23 +25,36 @@ pub async fn give_up_with_the_database(context: State<Context>, request: Request
     if health.is_away() { Ok(answer.await) } else { health.guard(answer).await }
 }
 
+/// Runs each read within the limits on slow reads.
+pub async fn limit_reads(
+    context: State<Context>,
+    route: MatchedPath,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    // The feed waits for changes without a connection, and an export writes its own entry.
+    let is_exempt =
+        !route.as_str().starts_with("/v1/") || matches!(route.as_str(), "/v1/inventory/changes" | "/v1/audit/export");
+    if is_exempt || !request.method().is_safe() {
+        return Ok(next.run(request).await);
+    }
+    let (parts, _) = request.into_parts();
+    context.app.read_limits.run(move || next.clone().run(Request::from_parts(parts.clone(), Body::empty()))).await
+}
+
 /// Whether the process runs
 #[utoipa::path(get, path = "/healthz", tag = "operations", responses((status = 200, description = "It does", body = String)))]
 async fn is_alive() -> &'static str {
     "ok\n"
 }
 
-/// Whether the database answers
+/// Whether the database answers and can be written
 #[utoipa::path(get, path = "/readyz", tag = "operations", responses(
     (status = 200, description = "It does", body = String),
-    (status = 503, description = "It does not, or the service is shutting down"),
+    (status = 503, description = "It does not or cannot, or the service is shutting down"),
 ))]
 async fn is_ready(context: State<Context>) -> Result<&'static str> {
-    let checked = tokio::time::timeout(Duration::from_secs(2), context.app.read()).await;
-    match checked {
-        Ok(view) if !context.app.stopping.is_cancelled() => view.map(|_| "ready\n"),
-        _ => Err(Error::Unavailable("no answer in time, or shutting down".into())),
-    }
+    context.app.require_ready().await.map(|()| "ready\n")
 }
 
 /// Metrics for Prometheus

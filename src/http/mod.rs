@@ -77,6 +77,7 @@ pub fn router(app: Arc<App>, tokens: tokens::Tokens, pages: Router<Context>) -> 
     let context = Context { app, tokens: tokens.into(), body_budget: Arc::default(), answer_budget: Arc::default() };
     let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
     Router::from(api())
+        .route_layer(middleware::from_fn_with_state(context.clone(), health::limit_reads))
         .route_layer(middleware::from_fn_with_state(context.clone(), answer_budget::account))
         .merge(docs::routes())
         .merge(pages)

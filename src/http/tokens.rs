@@ -2,13 +2,18 @@
 
 use std::{sync::Arc, time::Duration};
 
+use aws_lc_rs::digest::{SHA256, digest};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation, errors::ErrorKind};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::oidc::{Oidc, OidcSettings};
+use super::oidc::{CLOCK_LEEWAY_S, Oidc, OidcSettings};
 use crate::{
-    model::{MAX_ID_BYTES, Name},
-    service::{Error, Result, access::Caller},
+    model::{MAX_ID_BYTES, Name, Scope},
+    service::{
+        Error, Result,
+        access::{Caller, Credential},
+    },
+    time::Instant,
 };
 
 const AUDIENCE: &str = "dateline";
@@ -20,14 +25,16 @@ pub struct Tokens {
     oidc: Option<Arc<Oidc>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct Claims {
     sub: String,
+    /// Seconds, which some providers give with a fraction.
+    exp: f64,
+    iat: Option<f64>,
     #[serde(default)]
     roles: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     sources: Vec<Name>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     entities: Option<Vec<Name>>,
 }
 
@@ -52,26 +59,40 @@ impl Tokens {
     }
 
     pub fn mint(&self, caller: &Caller, lifetime: Duration) -> anyhow::Result<String> {
-        let Caller { sub, roles, sources, entities } = caller.clone();
-        let mut claims = serde_json::json!(Claims {
-            sub,
-            roles: roles.iter().map(ToString::to_string).collect(),
-            sources,
-            entities: entities.names().map(Vec::from)
+        let (Caller { sub, roles, sources, entities }, now) = (caller, jsonwebtoken::get_current_timestamp());
+        // Without `jti`, two tokens made in one second could not be revoked apart.
+        let mut claims = serde_json::json!({
+            "sub": sub, "roles": roles, "sources": sources, "aud": AUDIENCE,
+            "iat": now, "exp": now + lifetime.as_secs(), "jti": uuid::Uuid::new_v4(),
         });
-        claims["aud"] = AUDIENCE.into();
-        claims["exp"] = (jsonwebtoken::get_current_timestamp() + lifetime.as_secs()).into();
+        if let Some(entities) = entities.names() {
+            claims["entities"] = serde_json::json!(entities);
+        }
         Ok(jsonwebtoken::encode(&Header::default(), &claims, &self.signing)?)
     }
 
-    pub async fn verify(&self, token: &str) -> Result<Caller> {
-        let claims: Claims = match (&self.oidc, jsonwebtoken::decode_header(token).map_err(refusal)?) {
+    pub async fn verify(&self, token: &str) -> Result<Credential> {
+        let (claims, leeway_s): (Claims, u64) = match (&self.oidc, jsonwebtoken::decode_header(token).map_err(refusal)?)
+        {
             (Some(oidc), header) if header.alg != Algorithm::HS256 => {
-                serde_json::from_value(oidc.verify(token, &header).await?).map_err(|error| refusal(error.into()))?
+                let claims = serde_json::from_value(oidc.verify(token, &header).await?);
+                (claims.map_err(|error| refusal(error.into()))?, CLOCK_LEEWAY_S)
             }
-            _ => jsonwebtoken::decode(token, &self.checking, &self.validation).map_err(refusal)?.claims,
+            _ => (jsonwebtoken::decode(token, &self.checking, &self.validation).map_err(refusal)?.claims, 0),
         };
-        claims.into_caller()
+        // The signature is left out, since anyone can turn an ES256 signature into a second valid one.
+        let signed = token.rsplit_once('.').map_or(token, |(signed, _)| signed);
+        Ok(Credential {
+            id: hex::encode(&digest(&SHA256, signed.as_bytes()).as_ref()[..16]),
+            issued_at: claims
+                .iat
+                .and_then(|iat| chrono::DateTime::from_timestamp((iat - leeway_s as f64) as i64, 0))
+                .map(Instant::from),
+            expires_in_s: (claims.exp as u64)
+                .saturating_add(leeway_s)
+                .saturating_sub(jsonwebtoken::get_current_timestamp()),
+            caller: claims.into_caller()?,
+        })
     }
 }
 
@@ -86,15 +107,14 @@ pub(super) fn validation(algorithm: Algorithm, audience: &str) -> Validation {
 impl Claims {
     /// Roles that mean nothing here are another application's, and are ignored.
     fn into_caller(self) -> Result<Caller> {
-        let Self { sub, roles, sources, entities } = self;
+        let Self { sub, roles, sources, entities, .. } = self;
         let names = sources.iter().chain(entities.iter().flatten()).map(Name::as_str).chain([sub.as_str()]);
         if !names.into_iter().all(|name| (1..=MAX_ID_BYTES).contains(&name.len()) && !name.contains(char::is_control)) {
             return Err(Error::Unauthenticated(
                 "the token's sub, sources and entities take 1 to 256 bytes of text each".into(),
             ));
         }
-        let entities =
-            crate::model::Scope::of(entities.filter(|entities| !entities.iter().any(|entity| entity == "*")));
+        let entities = Scope::of(entities.filter(|entities| !entities.iter().any(|entity| entity == "*")));
         Ok(Caller { sub, roles: roles.iter().filter_map(|role| role.parse().ok()).collect(), sources, entities })
     }
 }

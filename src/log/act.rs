@@ -61,6 +61,7 @@ pub enum Action {
     /// What a second person is asked to approve, just as their act would then hold it.
     Proposal(Box<Action>),
     Upgrade(Box<Upgrade>),
+    Revocation(super::Revocation),
     /// Changes no record: a read, an export, a refusal, the start or end of a repair.
     Note,
 }
@@ -68,7 +69,10 @@ pub enum Action {
 impl Action {
     /// Such an act has one entry, which is taken as it stands.
     pub fn changes_no_record(&self) -> bool {
-        matches!(self, Self::Policy(_) | Self::Rates(_) | Self::Proposal(_) | Self::Upgrade(_) | Self::Note)
+        matches!(
+            self,
+            Self::Policy(_) | Self::Rates(_) | Self::Proposal(_) | Self::Upgrade(_) | Self::Revocation(_) | Self::Note
+        )
     }
 
     pub fn ruling(&self) -> Option<&Ruling> {

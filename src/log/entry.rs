@@ -35,6 +35,8 @@ pub enum EntryKind {
     Refusal,
     /// A release with newer rules took over the log.
     Upgrade,
+    /// Tokens were withdrawn before they expired.
+    Revocation,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -108,7 +110,7 @@ impl Entry {
     /// Whether it says nothing of a record, as the entry of an act that decides nothing must.
     pub fn is_a_mere_note(&self) -> bool {
         use EntryKind::*;
-        matches!(self.kind, Policy | Rates | Proposal | Repair | Export | Read | Refusal | Upgrade)
+        matches!(self.kind, Policy | Rates | Proposal | Repair | Export | Read | Refusal | Upgrade | Revocation)
             && self.resolve_status.is_none()
     }
 

@@ -17,6 +17,7 @@ mod kept;
 mod page;
 mod raw;
 mod records;
+mod revocation;
 mod tally;
 mod version;
 
@@ -36,5 +37,6 @@ pub use kept::Kept;
 pub use page::{Page, Tag};
 pub use raw::{RawPage, RawRecord, RawRecords};
 pub use records::StoredRecords;
+pub use revocation::Revocation;
 pub use tally::{Counter, Metric, Pair, Sum, Tallies, TallyKey};
 pub use version::{FORMAT, RULES_VERSION, Upgrade, release_with};

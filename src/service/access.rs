@@ -6,6 +6,7 @@ use super::{Error, Result};
 use crate::{
     log::Entry,
     model::{Name, Scope, quoted},
+    time::Instant,
 };
 
 #[derive(
@@ -37,6 +38,16 @@ pub struct Caller {
     /// The nodes and plants that it may post for. `*` is all.
     pub sources: Vec<Name>,
     pub entities: Scope,
+}
+
+/// A token whose signature and times have been checked.
+pub struct Credential {
+    pub caller: Caller,
+    /// Names the token without giving it away.
+    pub id: String,
+    /// The earliest that it can have been made, if it says.
+    pub issued_at: Option<Instant>,
+    pub expires_in_s: u64,
 }
 
 impl Caller {

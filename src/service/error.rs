@@ -25,6 +25,8 @@ pub enum Error {
     Invalid(String),
     #[error("the service is at its limit; try again shortly")]
     Busy,
+    #[error("the read was stopped after a minute; ask for fewer days, add a filter or lower the limit")]
+    TooSlow,
     #[error("the database cannot be used right now; try again, which is always safe")]
     Unavailable(String),
     /// A write that ran ahead of the lock has to be decided again. Nothing of it was stored.
@@ -48,7 +50,7 @@ impl Error {
             Self::Invalid(_) => 422,
             Self::Busy => 429,
             Self::Internal(_) => 500,
-            Self::Unavailable(_) | Self::Overtaken => 503,
+            Self::Unavailable(_) | Self::Overtaken | Self::TooSlow => 503,
         }
     }
 }
@@ -58,7 +60,13 @@ impl From<store::Error> for Error {
         use store::Error::*;
         // Connection, read-only standby, rollback, resources, locks, operator intervention and I/O.
         const PASSING: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
+        const TIMED_OUT: &str = "57014";
         let is_passing = match &error {
+            Database(refusal)
+                if refusal.code().is_some_and(|code| code == TIMED_OUT) && refusal.message().contains("timeout") =>
+            {
+                return Self::TooSlow;
+            }
             Database(refusal) => refusal.code().is_some_and(|code| PASSING.iter().any(|class| code.starts_with(class))),
             other => matches!(other, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed),
         };

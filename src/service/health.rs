@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::{App, Error, Result};
 use crate::store::{self, Conn, connect::ANSWER_WITHIN};
 
+const READY_WITHIN: Duration = Duration::from_secs(2);
 const PROBE_EVERY: Duration = Duration::from_millis(500);
 const PROBE_EVERY_WHILE_AWAY: Duration = Duration::from_millis(100);
 
@@ -50,6 +51,25 @@ impl DatabaseHealth {
             }
             (Err(Error::Internal(error)), _) => tracing::error!(%error, "the database refused the probe"),
             _ => {}
+        }
+    }
+}
+
+impl App {
+    /// Asks on a connection that neither reads nor writes can take.
+    pub async fn require_ready(&self) -> Result<()> {
+        self.health.require()?;
+        if self.stopping.is_cancelled() {
+            return Err(Error::Unavailable("the service is shutting down".into()));
+        }
+        let checked = timeout(READY_WITHIN, async {
+            let mut conn = self.db.for_checks().await?;
+            // A session that began read-only stays so after the database has been opened again.
+            store::probe::require_writable(&mut conn).await.inspect_err(|_| conn.close_on_drop())
+        });
+        match checked.await {
+            Ok(checked) => checked.map_err(|error| Error::Unavailable(error.to_string())),
+            Err(_) => Err(Error::Unavailable("no answer in time".into())),
         }
     }
 }

@@ -10,6 +10,7 @@ pub mod ingest;
 pub mod ledger;
 pub mod paging;
 mod raw_budget;
+mod read_limits;
 mod scan;
 mod tallies;
 pub mod telemetry;
@@ -38,12 +39,14 @@ pub struct App {
     pub db: Database,
     pub metrics: metrics::Metrics,
     pub health: health::DatabaseHealth,
+    pub read_limits: read_limits::ReadLimits,
     /// Cancelled when the service starts to shut down.
     pub stopping: CancellationToken,
     tasks: TaskTracker,
     signing_key: SigningKey,
     writer: Arc<Writer>,
     recent_reads: audit::reads::RecentReads,
+    revoked: admin::revocations::Revoked,
     repair_started: tokio::sync::Notify,
 }
 
@@ -57,21 +60,24 @@ impl App {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             signing_key,
-
+            read_limits: read_limits::ReadLimits::default(),
             recent_reads: audit::reads::RecentReads::default(),
+            revoked: admin::revocations::Revoked::default(),
             repair_started: tokio::sync::Notify::new(),
         });
         app.read().await?;
         tokio::spawn(health::keep_probing(app.clone()));
         admin::upgrade::run(&app).await?;
         app.tasks.spawn(tallies::keep_folding(app.clone()));
+        app.tasks.spawn(audit::reads::keep_counting(app.clone()));
         app.tasks.spawn(triage::repairs::keep_working(app.clone()));
         Ok(app)
     }
 
     /// Lets running writes finish.
-    pub async fn stop(&self) {
+    pub async fn stop(self: &Arc<Self>) {
         self.stopping.cancel();
+        audit::reads::record_counts(self).await;
         self.tasks.close();
         self.tasks.wait().await;
         self.writer.close().await;
@@ -81,7 +87,18 @@ impl App {
     /// A connection, the head that bounds what it reads, and the policy at that head.
     pub async fn read(&self) -> Result<View> {
         self.health.require()?;
-        let mut conn = self.db.reader().await?;
+        let conn = self.db.reader().await?;
+        read_limits::note_connected();
+        self.view(conn).await
+    }
+
+    /// The same for a write's short look at the log, which no read can keep waiting.
+    async fn read_for_write(&self) -> Result<View> {
+        self.health.require()?;
+        self.view(self.db.for_writes().await?).await
+    }
+
+    async fn view(&self, mut conn: sqlx::pool::PoolConnection<sqlx::Postgres>) -> Result<View> {
         let head = store::log::head(&mut conn).await?;
         let rulebook = self.writer.rulebook_from(&mut conn, head.policy_version).await?;
         Ok(View { conn, head, rulebook, has_folded: false })

@@ -14,7 +14,7 @@ pub async fn keep_folding(app: Arc<App>) {
     let rounds = async {
         loop {
             tokio::time::sleep(Duration::from_secs(3)).await;
-            let round = app.bounded(async { Ok(store::tallies::fold(&mut *app.db.reader().await?).await?) });
+            let round = app.bounded(async { Ok(store::tallies::fold(&mut *app.db.for_writes().await?).await?) });
             if let Err(error) = round.await {
                 tracing::debug!(%error, "the tallies were not folded");
             }

@@ -112,7 +112,13 @@ impl CommitRows {
             |_| 0,
             |act, row| _ = row.put(act.act).put(act.rules_version as i32),
         );
-        let others = [acts, carried, upgrades, superseded, raw_pages, readings, tallies];
+        let revocations = Rows::new(
+            "revocations",
+            self.acts.iter().map(|sealed| &sealed.act).filter(|act| matches!(act.action, Action::Revocation(_))),
+            |_| 0,
+            |act, row| _ = row.put(act.act),
+        );
+        let others = [acts, carried, upgrades, revocations, superseded, raw_pages, readings, tallies];
         let dead_letters = dead_letter_rows::rows(&self.acts, follows.disputes);
         others.into_iter().chain(dead_letters).chain(pages).chain(lines::rows(&self.acts))
     }

@@ -20,6 +20,7 @@ pub mod proposals;
 pub mod rates;
 mod records;
 pub mod repairs;
+pub mod revocations;
 mod rows;
 pub mod secrets;
 mod seek;

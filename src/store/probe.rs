@@ -13,3 +13,9 @@ const END_STUCK_SESSIONS: &str = "
 pub async fn end_stuck_sessions(conn: &mut Conn) -> Result<i64> {
     sqlx::query_scalar(END_STUCK_SESSIONS).fetch_one(conn).await
 }
+
+/// Fails as a write would on a standby, in a read-only database or without the right, but writes and awaits nothing.
+pub async fn require_writable(conn: &mut Conn) -> Result<()> {
+    super::log::head(conn).await?;
+    sqlx::query("UPDATE head SET seq = seq WHERE false").execute(conn).await.map(drop)
+}

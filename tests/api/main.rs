@@ -2,6 +2,7 @@
 
 mod access;
 mod citus;
+mod connections;
 mod console;
 mod database_owner;
 mod demo;
@@ -15,6 +16,7 @@ mod oidc;
 mod openapi;
 mod private_postgres;
 mod releases;
+mod slow_reads;
 mod submit;
 mod telemetry;
 mod telemetry_triage;

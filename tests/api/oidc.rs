@@ -194,6 +194,50 @@ fn claims_are_read_from_where_the_provider_keeps_them() {
 }
 
 #[test]
+fn once_the_entities_claim_is_configured_all_entities_have_to_be_granted() {
+    let key = Key::ec();
+    let provider = Provider::start(Some(vec![key.jwk("k")]));
+    let app = provider.app(&[("DATELINE_OIDC_ENTITIES_CLAIM", "groups")]);
+    let identity = |field: &str, value: Value| {
+        let mut claims = provider.claims(json!({}));
+        claims[field] = value;
+        app.by_token(&key.sign(json!({"alg": "ES256"}), &claims)).get("/v1/identity")
+    };
+    for (field, value, cause) in [
+        ("entities", json!(["de"]), "is missing"),
+        ("groups", Value::Null, "is null"),
+        ("_claim_names", json!({"groups": "src1"}), "for its size"),
+        ("hasgroups", json!(true), "for its size"),
+    ] {
+        assert!(identity(field, value).problem(403).contains(cause), "{field}");
+    }
+    assert_eq!(identity("groups", json!([])).ok()["entities"], json!([]));
+    assert_eq!(identity("groups", json!("*")).ok()["entities"], Value::Null);
+}
+
+#[test]
+fn an_id_token_is_no_access_token_even_where_the_client_is_the_audience() {
+    let key = Key::ec();
+    let provider = Provider::start(Some(vec![key.jwk("k")]));
+    let app = provider.app(&[("DATELINE_OIDC_CLIENT_ID", "dateline")]);
+    for marks in [json!({}), json!({"nonce": "n"}), json!({"typ": "ID"})] {
+        assert!(app.by_token(&provider.token(&key, "k", marks)).get("/v1/identity").problem(401).contains("ID token"));
+    }
+    assert_eq!(status(&app, &provider.token(&key, "k", json!({"scp": "access"}))), 200);
+}
+
+#[test]
+fn a_revoked_token_stays_revoked_under_another_signature() {
+    let key = Key::ec();
+    let provider = Provider::start(Some(vec![key.jwk("k")]));
+    let (app, claims) = (provider.app(&[]), provider.claims(json!({})));
+    let [leaked, same] = [(); 2].map(|()| key.sign(json!({"alg": "ES256"}), &claims));
+    assert_ne!(leaked, same);
+    app.by("admin").post("/v1/revocations", json!({"token": leaked})).ok();
+    assert_eq!([status(&app, &same), status(&app, &provider.token(&key, "k", json!({})))], [401, 200]);
+}
+
+#[test]
 fn a_new_key_works_at_once_and_unknown_keys_cannot_flood_the_provider() {
     let (old, new) = (Key::ec(), Key::ec());
     let provider = Provider::start(Some(vec![old.jwk("old")]));

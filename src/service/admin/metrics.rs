@@ -1,9 +1,12 @@
 //! What Prometheus scrapes. Labels come from fixed sets, never from a sender's text.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant as Stopwatch},
+};
 
 use prometheus::{
-    GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, TextEncoder, core::Collector,
+    Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, TextEncoder, core::Collector,
     exponential_buckets,
 };
 use strum::IntoEnumIterator;
@@ -21,11 +24,28 @@ use crate::{
 
 const WELL_FORMED: &str = "the metrics' names and labels are fixed and valid";
 
-/// This replica's own counters.
+/// Gauges that take less to work out are worked out for every scrape.
+const CHEAP: Duration = Duration::from_millis(250);
+/// Others are kept for this many times as long as they took, which bounds their share of one core.
+const KEPT_FOR_TIMES: u32 = 20;
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+
+/// What the database held when it was last asked.
+#[derive(Clone)]
+struct Gauges {
+    all: [GaugeVec; 3],
+    asked_at: Stopwatch,
+    took: Duration,
+}
+
+/// This replica's own counters, and the last gauges.
 pub struct Metrics {
     records: IntCounterVec,
     dead_letters: IntCounterVec,
     requests: HistogramVec,
+    gauges: Mutex<Option<Gauges>>,
+    /// Held while the gauges are being worked out.
+    refreshing: Arc<tokio::sync::Mutex<()>>,
 }
 
 fn described(name: &str, help: &str) -> Opts {
@@ -42,11 +62,17 @@ impl Default for Metrics {
             dead_letters: counter("dead_lettered_records_total", "Records dead-lettered on arrival", "reason")
                 .expect(WELL_FORMED),
             requests: HistogramVec::new(requests, &["route", "status"]).expect(WELL_FORMED),
+            gauges: Mutex::default(),
+            refreshing: Arc::default(),
         }
     }
 }
 
 impl Metrics {
+    fn gauges(&self) -> std::sync::MutexGuard<'_, Option<Gauges>> {
+        self.gauges.lock().expect("no one panics while holding it")
+    }
+
     pub fn count_records(&self, stream: Stream, counts: &Counts, reasons: impl Iterator<Item = Reason>) {
         let stream: &str = stream.into();
         let Counts { resolved, collapsed, duplicate, dead_lettered, .. } = *counts;
@@ -68,12 +94,17 @@ impl Metrics {
     }
 }
 
-pub async fn scrape(app: &App, caller: &Caller) -> Result<String> {
+pub async fn scrape(app: &Arc<App>, caller: &Caller) -> Result<String> {
     caller.require_unconfined("reading the metrics, which count all entities,")?;
-    let Metrics { records, dead_letters, requests } = &app.metrics;
+    let Metrics { records, dead_letters, requests, .. } = &app.metrics;
+    let mut collectors = vec![boxed(records.clone()), boxed(dead_letters.clone()), boxed(requests.clone())];
     // The replica's own counters matter most when the database is away, so they are served without it too.
-    let mut collectors = gauges(app, caller).await.unwrap_or_default();
-    collectors.extend([boxed(records.clone()), boxed(dead_letters.clone()), boxed(requests.clone())]);
+    if let Some(Gauges { all, asked_at, .. }) = recent_gauges(app).await {
+        let age = described("gauges_age_seconds", "Since the signals and open dead letters were read");
+        let age = Gauge::with_opts(age).expect(WELL_FORMED);
+        age.set(asked_at.elapsed().as_secs_f64());
+        collectors.extend(all.map(boxed).into_iter().chain([boxed(age)]));
+    }
     let registry = Registry::new();
     collectors.into_iter().try_for_each(|collector| registry.register(collector)).expect(WELL_FORMED);
     Ok(TextEncoder.encode_to_string(&registry.gather()).expect(WELL_FORMED))
@@ -83,8 +114,27 @@ fn boxed(collector: impl Collector + 'static) -> Box<dyn Collector> {
     Box::new(collector)
 }
 
+/// Has them worked out again if that is due, in the background, and waits only if it is likely to be quick.
+async fn recent_gauges(app: &Arc<App>) -> Option<Gauges> {
+    let costly = app.metrics.gauges().clone().filter(|last| last.took > CHEAP);
+    let is_due = costly.as_ref().is_none_or(|last| last.asked_at.elapsed() > last.took * KEPT_FOR_TIMES);
+    if is_due && let Ok(turn) = app.metrics.refreshing.clone().try_lock_owned() {
+        let (app, asked_at) = (app.clone(), Stopwatch::now());
+        let refresh = tokio::spawn(async move {
+            let all = app.stopping.run_until_cancelled(app.bounded(gauges(&app))).await.and_then(Result::ok);
+            *app.metrics.gauges() = all.map(|all| Gauges { all, asked_at, took: asked_at.elapsed() });
+            drop(turn);
+        });
+        if costly.is_none() {
+            let _ = tokio::time::timeout(LONGEST_WAIT, refresh).await;
+        }
+    }
+    app.metrics.gauges().clone()
+}
+
 /// The signals and the open dead letters, with one series for each signal and reason whatever the number of nodes.
-async fn gauges(app: &App, caller: &Caller) -> Result<Vec<Box<dyn Collector>>> {
+async fn gauges(app: &App) -> Result<[GaugeVec; 3]> {
+    let caller = &Caller::local("metrics");
     let gauge = |name, help, label| GaugeVec::new(described(name, help), &[label]).expect(WELL_FORMED);
     let firing = gauge("signal_firing", "Pairs, keys or SKUs for which the signal fires", "signal");
     let highest = gauge("signal_value", "The signal's highest value", "signal");
@@ -102,5 +152,5 @@ async fn gauges(app: &App, caller: &Caller) -> Result<Vec<Box<dyn Collector>>> {
     for (reason, count) in Reason::iter().map(|reason| (reason, 0)).chain(counts) {
         open.with_label_values(&[<&str>::from(reason)]).add(count as f64);
     }
-    Ok([firing, highest, open].map(boxed).into())
+    Ok([firing, highest, open])
 }

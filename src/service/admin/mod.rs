@@ -2,4 +2,6 @@
 
 pub mod metrics;
 pub mod policies;
+mod reach;
+pub mod revocations;
 pub mod upgrade;

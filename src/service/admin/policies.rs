@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::reach::Reach;
 use crate::{
     engine::Command,
     log::{Action, Entry, EntryKind},
@@ -25,15 +26,10 @@ pub struct Versioned {
     pub document: Document,
 }
 
-fn visible_to(caller: &Caller, mut document: Document) -> Document {
-    document.entities.retain(|name, _| caller.sees(name));
-    document.plants.retain(|name, _| caller.sees(name));
-    document
-}
-
 pub async fn current(app: &App, caller: &Caller) -> Result<Versioned> {
-    let policy = &app.read().await?.rulebook.policy;
-    Ok(Versioned { version: policy.version, document: visible_to(caller, policy.document.clone()) })
+    let mut view = app.read().await?;
+    let (reach, policy) = (Reach::of(&mut view, caller).await?, &view.rulebook.policy);
+    Ok(Versioned { version: policy.version, document: reach.visible(policy.document.clone()) })
 }
 
 /// `expected` lists the versions that the caller means to replace; `None` is any.
@@ -43,6 +39,7 @@ pub async fn replace(
     document: Document,
     expected: Option<Vec<u32>>,
 ) -> Result<Versioned> {
+    let reach = Reach::of(&mut app.read_for_write().await?, &caller).await?;
     app.write(move |tx| {
         Box::pin(async move {
             let current = tx.rulebook.clone();
@@ -52,31 +49,12 @@ pub async fn replace(
                     "If-Match: the policy is now at version {version}; read it again"
                 )));
             }
-            let document = within_reach(&caller, document, &current.policy.document)?;
+            let document = reach.merge(document, &current.policy.document)?;
             let version = append(tx, &caller.sub, &document, false, None).await?;
-            Ok(Versioned { version, document: visible_to(&caller, document) })
+            Ok(Versioned { version, document: reach.visible(document) })
         })
     })
     .await
-}
-
-/// A confined admin changes only its own entities and plants. The others stay as they are.
-fn within_reach(caller: &Caller, mut document: Document, current: &Document) -> Result<Document> {
-    if caller.entities.is_all() {
-        return Ok(document);
-    }
-    let is_foreign = |name: &&String| !caller.sees(name);
-    let shared = |document: &Document| Document { entities: [].into(), plants: [].into(), ..document.clone() };
-    if document.entities.keys().chain(document.plants.keys()).any(|name| is_foreign(&name))
-        || shared(&document) != shared(current)
-    {
-        return Err(Error::Forbidden(
-            "a token with an entities claim may change only those entities and plants".into(),
-        ));
-    }
-    document.entities.extend(current.entities.clone().into_iter().filter(|(name, _)| is_foreign(&name)));
-    document.plants.extend(current.plants.clone().into_iter().filter(|(name, _)| is_foreign(&name)));
-    Ok(document)
 }
 
 /// Stores the file unless it is the one loaded last, so that a restart does not undo changes made through the API.
@@ -126,11 +104,12 @@ pub async fn versions(
 ) -> Result<Page<PolicyVersion>> {
     // Documents can be large, so a page holds few whatever the limit.
     let limit = paging.limit().min(100);
-    let stored =
-        store::policies::after(&mut app.read().await?.conn, paging.key("policies")?.unwrap_or(0), limit + 1).await?;
+    let mut view = app.read().await?;
+    let reach = Reach::of(&mut view, &caller).await?;
+    let stored = store::policies::after(&mut view.conn, paging.key("policies")?.unwrap_or(0), limit + 1).await?;
     let versions = stored.into_iter().map(|stored| {
         let store::policies::StoredPolicy { version, act: Id(seq), at, actor, document } = stored;
-        PolicyVersion { version, seq, stored_at: at, actor, policy: visible_to(&caller, document) }
+        PolicyVersion { version, seq, stored_at: at, actor, policy: reach.visible(document) }
     });
     Ok(Page::cut(versions.collect(), limit, "policies", |last| last.version))
 }

@@ -6,7 +6,7 @@ use futures_util::{Stream, stream};
 
 use super::reads;
 use crate::{
-    log::{EntryKind, Part},
+    log::{Entry, EntryKind, Part},
     service::{App, Error, Result, access::Caller},
     store::{self, transcripts::Transcripts},
 };
@@ -21,7 +21,7 @@ pub async fn export(app: Arc<App>, caller: Caller, seq_to: Option<u64>) -> Resul
         }
     }
     let what = seq_to.map_or("the whole log".into(), |seq| format!("the log up to entry {seq}"));
-    reads::record(&app, Some(&caller), EntryKind::Export, format!("{what} was exported")).await?;
+    reads::note(&app, &caller.sub, Entry::note(EntryKind::Export, format!("{what} was exported"))).await?;
     let transcripts = Transcripts::until(seq_to.unwrap_or(app.read().await?.head.seq));
     Ok(stream::try_unfold((app, transcripts), async |(app, mut transcripts)| {
         // A connection for each stretch, so that a slow download holds none.

@@ -112,7 +112,7 @@ pub async fn capture(
         BatchAnswer { batch_id: None, counts: Counts::default(), results: Vec::new(), skipped: Vec::new() };
     if !capture.origins.is_empty() && (success || behaviour == ErrorBehaviour::Proceed) {
         // The events first, so that no report ever names one that is not there.
-        store::epcis::insert_events(&mut *app.db.reader().await?, &capture.originals).await?;
+        store::epcis::insert_events(&mut *app.db.for_writes().await?, &capture.originals).await?;
 
         answer = ingest_json::<InventoryBatch>(app, caller.clone(), capture.reports.into()).await?;
     }
@@ -131,7 +131,7 @@ pub async fn capture(
         reports: answer.counts,
         dead_letters: answer.results.into_iter().map(held).collect(),
     };
-    store::epcis::insert_job(&mut *app.db.reader().await?, &job.id, &caller.sub, &job).await?;
+    store::epcis::insert_job(&mut *app.db.for_writes().await?, &job.id, &caller.sub, &job).await?;
     Ok(job)
 }
 

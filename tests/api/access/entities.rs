@@ -30,7 +30,7 @@ fn nothing_that_happens_in_another_entity_changes_any_answer() {
     };
     let reads = operations(&app).into_iter().filter(|((method, _), it)| method == "GET" && asks_for_nothing(it));
     let mut paths: Vec<_> = reads.map(|((_, path), _)| path).filter(|path| path.starts_with("/v1")).collect();
-    paths.retain(|path| !["/v1/audit/export", "/v1/audit/checkpoint"].contains(&path.as_str()));
+    paths.retain(|path| !["/v1/audit/export", "/v1/audit/checkpoint", "/v1/identity"].contains(&path.as_str()));
     paths.extend(
         [
             "dlq/3",

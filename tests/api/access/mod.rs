@@ -1,5 +1,8 @@
 //! Who may do what, and how far a token reaches.
 
 mod entities;
+mod policy;
+mod refusals;
+mod revocations;
 mod roles;
 mod tokens;

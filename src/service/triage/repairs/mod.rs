@@ -216,6 +216,7 @@ impl RepairRequest {
 
 /// Takes no lock, and stores nothing.
 pub async fn preview(app: &App, caller: &Caller, request: &RepairRequest) -> Result<Preview> {
+    let _place = app.read_limits.slow_place().await?;
     let mut view = app.read().await?;
     let (mut sweep, mut effects) = (request.sweep(caller, view.head.seq), Effects::default());
     let preview_id = cursor(&sweep.basis(&view.rulebook), &sweep.as_of);
