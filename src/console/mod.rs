@@ -29,6 +29,7 @@ struct SignIn {
     issuer: String,
     client_id: String,
     scope: String,
+    audience: String,
     authorization_endpoint: String,
     token_endpoint: String,
 }
@@ -59,8 +60,8 @@ async fn sign_in(context: &Context) -> Result<Option<SignIn>, Problem> {
             "the company's provider has not said where to sign in; reload to try again",
         )
     })?;
-    let (issuer, scope) = (oidc.issuer().into(), oidc.scope().into());
-    Ok(Some(SignIn { issuer, client_id: client_id.into(), scope, authorization_endpoint, token_endpoint }))
+    let (issuer, scope, audience) = (oidc.issuer().into(), oidc.scope().into(), oidc.audience().into());
+    Ok(Some(SignIn { issuer, client_id: client_id.into(), scope, audience, authorization_endpoint, token_endpoint }))
 }
 
 fn file(name: &str, content_policy: &str) -> Result<Response, Problem> {

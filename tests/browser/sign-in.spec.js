@@ -51,6 +51,17 @@ test("a refusal by the provider is shown", async ({ page }) => {
   await expect(page.getByRole("alert")).toContainText("the user said no");
 });
 
+test("the provider is told the audience, and its answering with a page is said in words", async ({ page }) => {
+  await page.goto(`${service.url}/console`);
+  const asked = page.waitForRequest(/code_challenge/);
+  await page.getByRole("button", { name: "company account" }).click();
+  expect(new URL((await asked).url()).searchParams.get("audience")).toBe("dateline");
+  await page.route(`${provider.issuer}/token`, (route) => route.fulfill({ status: 502, body: "<h1>Bad Gateway</h1>" }));
+  await page.getByLabel("User").fill("first.analyst");
+  await page.getByRole("button", { name: "Log in" }).click();
+  await expect(page.getByRole("alert")).toContainText("The provider did not answer");
+});
+
 test("a code that this tab did not ask for is not used", async ({ page }) => {
   await page.goto(`${service.url}/console`);
   await page.getByRole("button", { name: "company account" }).click();

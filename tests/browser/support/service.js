@@ -1,7 +1,7 @@
 // The real binary, on a private Postgres and a free loopback port.
 
 import { execFileSync, spawn } from "node:child_process";
-import { randomBytes } from "node:crypto";
+import { createHmac, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -53,6 +53,19 @@ export async function startService(command, settings = {}) {
   return {
     url,
     token,
+    /**
+     * A token that expires sooner than the command line allows.
+     * @param {number} seconds
+     * @param {string} role
+     * @param {string} sub
+     */
+    tokenFor(seconds, role, sub) {
+      const claims = { sub, roles: [role], aud: "dateline", exp: Math.ceil(Date.now() / 1000) + seconds };
+      const signed = [{ alg: "HS256" }, claims]
+        .map((it) => Buffer.from(JSON.stringify(it)).toString("base64url"))
+        .join(".");
+      return `${signed}.${createHmac("sha256", env.DATELINE_JWT_SECRET).update(signed).digest("base64url")}`;
+    },
     printed: () => printed,
     log: () => log,
     /**

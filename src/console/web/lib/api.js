@@ -96,7 +96,8 @@ export async function send(method, path, { query = {}, body, headers } = {}) {
   );
   if (response.ok) return response;
   const { detail = `The service answered ${response.status}.` } = await response.json().catch(() => ({}));
-  if (response.status === 401) endSession(detail);
+  // The refusal of a link's token, or of one that has since been replaced, says nothing about the session.
+  if (response.status === 401 && request.headers.get("authorization") === `Bearer ${token()}`) endSession(detail);
   throw new ApiError(response.status, detail, response.headers.get("x-request-id"));
 }
 

@@ -1,10 +1,9 @@
 // Sign-in at the company's provider: the authorization-code flow with PKCE, as a public client.
 
-import { keepToken } from "./session.js";
-
-/** @typedef {{ issuer: string, client_id: string, scope: string, authorization_endpoint: string, token_endpoint: string }} Provider */
+/** @typedef {{ issuer: string, client_id: string, scope: string, audience: string, authorization_endpoint: string, token_endpoint: string }} Provider */
 
 const ATTEMPT = "dateline.sign-in";
+const ANSWER_WITHIN_MS = 15_000;
 const redirectUri = () => `${location.origin}/console`;
 
 /** @param {Uint8Array} bytes */
@@ -16,11 +15,25 @@ const base64url = (bytes) =>
 
 const randomText = () => base64url(crypto.getRandomValues(new Uint8Array(32)));
 
+/**
+ * @param {string} url
+ * @param {RequestInit} request
+ * @param {string} silence The error if no JSON comes in time, as when a proxy answers with a page of its own.
+ */
+async function ask(url, request, silence) {
+  try {
+    const response = await fetch(url, { ...request, signal: AbortSignal.timeout(ANSWER_WITHIN_MS) });
+    return { ok: response.ok, json: await response.json() };
+  } catch {
+    throw new Error(silence);
+  }
+}
+
 /** @returns {Promise<Provider | null>} Null if the service has none. */
 export async function findProvider() {
-  const response = await fetch("/console/sign-in.json");
-  if (!response.ok) throw new Error((await response.json()).detail);
-  return response.json();
+  const { ok, json } = await ask("/console/sign-in.json", {}, "The service did not answer. Reload to try again.");
+  if (!ok) throw new Error(json?.detail);
+  return json;
 }
 
 /** @param {Provider} provider */
@@ -37,6 +50,8 @@ export async function beginSignIn(provider) {
     client_id: provider.client_id,
     redirect_uri: redirectUri(),
     scope: provider.scope,
+    // Without it Auth0 gives an opaque token. Providers that do not know it ignore it.
+    audience: provider.audience,
     state: attempt.state,
     code_challenge: base64url(new Uint8Array(digest)),
     code_challenge_method: "S256",
@@ -45,10 +60,13 @@ export async function beginSignIn(provider) {
   location.assign(url);
 }
 
-/** If the provider has just sent the browser back, trades its code for a token and returns to the page that was asked for. */
+/**
+ * If the provider has just sent the browser back, trades its code for a token and returns to the page that was asked for.
+ * @returns {Promise<string | null>}
+ */
 export async function finishSignIn() {
   const answer = new URLSearchParams(location.hash.slice(1));
-  if (location.hash.startsWith("#/") || !answer.has("state")) return;
+  if (location.hash.startsWith("#/") || !answer.has("state")) return null;
   /** @type {{ provider: Provider, state: string, verifier: string, fragment: string } | null} */
   const attempt = JSON.parse(sessionStorage.getItem(ATTEMPT) ?? "null");
   sessionStorage.removeItem(ATTEMPT);
@@ -65,12 +83,10 @@ export async function finishSignIn() {
     redirect_uri: redirectUri(),
     code_verifier: attempt.verifier,
   });
-  const response = await fetch(provider.token_endpoint, { method: "POST", body }).catch(() => {
-    throw new Error(`The provider did not answer. It must allow requests from ${location.origin}.`);
-  });
-  const granted = await response.json();
-  if (!response.ok) throw refusal(granted);
-  keepToken(granted.access_token);
+  const silence = `The provider did not answer. It must be up, and allow requests from ${location.origin}.`;
+  const { ok, json } = await ask(provider.token_endpoint, { method: "POST", body }, silence);
+  if (!ok || !json?.access_token) throw refusal({ error: "it gave no access token", ...json });
+  return json.access_token;
 }
 
 /** @param {Record<string, string>} answer */

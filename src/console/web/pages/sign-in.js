@@ -1,6 +1,5 @@
 import { h } from "../lib/dom.js";
 import { beginSignIn, findProvider } from "../lib/oidc.js";
-import { keepToken } from "../lib/session.js";
 import { field, form, input } from "../parts/forms.js";
 import { failure, later } from "../parts/states.js";
 
@@ -18,14 +17,11 @@ async function companySignIn() {
 
 /**
  * @param {string} problem Why the last token or sign-in failed, if one did.
- * @param {() => Promise<void>} enter
+ * @param {(token: string) => Promise<void>} enter
  */
 export function signInPage(problem, enter) {
   /** @param {import("../lib/route.js").Params} values */
-  const act = async ({ token }) => {
-    keepToken(token.trim().replace(/^Bearer /i, ""));
-    await enter();
-  };
+  const act = ({ token }) => enter(token.trim().replace(/^Bearer /i, ""));
   const title = "A token is three parts of letters and digits, joined by dots";
   return h(
     "main",
