@@ -93,16 +93,18 @@ impl<F: Clone + Send + 'static> Listing<F> {
         if form == Form::Json {
             return Ok(Json(fetch(app, caller, filter, paging).await?).into_response());
         }
+        let limiter = app.clone();
         let fetch =
             move |cursor| fetch(app.clone(), caller.clone(), filter.clone(), Paging { cursor, limit: Some(MAX_LIMIT) });
         let next = |page: &Page<T>| page.next_cursor.clone().filter(|_| page.has_more);
         // The first page is fetched here, so that its errors still get a status. A later one breaks off the stream.
         let first = fetch(paging.cursor).await?;
         let rest = stream::try_unfold(next(&first), move |cursor: Option<String>| {
-            let page = cursor.map(|cursor| fetch(Some(cursor)));
+            let (app, fetch) = (limiter.clone(), fetch.clone());
             async move {
-                let Some(page) = page else { return Ok(None) };
-                let page = page.await?;
+                let Some(cursor) = cursor else { return Ok(None) };
+                // The request's own turn among the reads ended with its first page.
+                let page = app.read_limits.run(move || fetch(Some(cursor.clone()))).await??;
                 let cursor = next(&page);
                 Ok::<_, Error>(Some((page, cursor)))
             }

@@ -15,6 +15,8 @@ const RULES: &[(&str, &str)] = &[
     ("GET /readyz", OPEN),
     ("GET /metrics", READERS),
     ("GET /v1/identity", "ingest reader analyst auditor admin"),
+    ("GET /v1/revocations", "auditor admin"),
+    ("POST /v1/revocations", "admin"),
     ("POST /v1/inventory/batches", "ingest"),
     ("POST /v1/telemetry/batches", "ingest"),
     ("GET /v1/batches/{id}", "ingest"),
