@@ -30,6 +30,18 @@ async function save(page) {
   await settled(page);
 }
 
+/**
+ * Types into the field that has the focus, and into those after it.
+ * @param {Page} page
+ * @param {string[]} values
+ */
+async function tabThrough(page, ...values) {
+  for (const value of values) {
+    await page.keyboard.type(value);
+    await page.keyboard.press("Tab");
+  }
+}
+
 const stored = () => service.api("GET", "/v1/policy");
 
 test("entities, nodes, plants, feeds and approval are set up in forms", async ({ page }) => {
@@ -44,15 +56,15 @@ test("entities, nodes, plants, feeds and approval are set up in forms", async ({
   });
   await expect(page.getByRole("dialog")).toContainText("3 d");
   await page.getByRole("button", { name: "Add to Trust by event type" }).click();
-  await page.keyboard.type("dispatch\t35");
+  await tabThrough(page, "dispatch", "35");
   await save(page);
   await fillIn(page, "Add a plant", { Name: "berlin", Timezone: "Europe/Berlin" });
   await page.getByRole("button", { name: "Add to Shifts" }).click();
-  await page.keyboard.type("night\t22:00\t06:00");
+  await tabThrough(page, "night", "22:00", "06:00");
   await save(page);
   await fillIn(page, "Add a feed", { Name: "sap" });
   await page.getByRole("button", { name: "Add to Columns" }).click();
-  await page.keyboard.type("event_ts\tBUDAT\nCPUTM");
+  await tabThrough(page, "event_ts", "BUDAT\nCPUTM");
   await save(page);
   await fillIn(page, "Edit Approval", {});
   await page.getByLabel("Require approval").selectOption("Yes");
@@ -127,7 +139,8 @@ test("edits can be added to what another admin saved meanwhile, and the versions
 });
 
 test("a save that fails after its dialog has closed is still told", async ({ page }) => {
-  let resolve = (/** @type {null} */ value) => void value;
+  /** @type {(value: null) => void} */
+  let resolve = () => {};
   const closed = new Promise((done) => (resolve = done));
   await page.route("**/v1/policy", async (route) =>
     route.request().method() === "PUT" ? closed.then(() => route.abort()) : route.continue(),

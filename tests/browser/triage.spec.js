@@ -175,7 +175,7 @@ test("a token of another entity finds nothing", async ({ page }) => {
   await visit(page, "queue");
   await expect(page.getByText("The queue is empty")).toBeVisible();
   await visit(page, "dispute", { id });
-  await expect(page.getByRole("alert")).toContainText(`there is no dead letter ${id}`);
+  await expect(page.getByRole("alert")).toContainText(`There is no dead letter ${id}`);
 });
 
 test("a lost connection is said to be one, and the page can be tried again", async ({ page, context }) => {

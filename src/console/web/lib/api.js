@@ -64,7 +64,9 @@ async function fetchWhole(request) {
   try {
     const response = await fetch(request, { signal: silence.signal });
     trouble = "The answer broke off before its end.";
-    const [reader, parts] = [response.body?.getReader(), []];
+    const reader = response.body?.getReader();
+    /** @type {BlobPart[]} */
+    const parts = [];
     for (let part = await reader?.read(); part?.value; part = await reader?.read()) {
       parts.push(part.value);
       silence.restart();

@@ -55,11 +55,11 @@ async function totalsCard(params) {
 
 /** @param {Params} params */
 export async function ledgerPage(params) {
-  let hasRows = false;
+  let shown = 0;
   /** @param {string} [cursor] */
   const load = async (cursor) => {
     const page = await get("/v1/inventory/movements", { ...params, cursor });
-    hasRows = page.items.length > 0;
+    shown += page.items.length;
     return page;
   };
   const [list, byEntity] = await Promise.all([
@@ -77,7 +77,7 @@ export async function ledgerPage(params) {
       csvButton("movements", "/v1/inventory/movements", params),
     ),
     filterBar("ledger", params, filters(distinct(byEntity.items.map((row) => row.receiving_entity)))),
-    hasRows && later(() => totalsCard(params)),
+    shown > 0 && later(() => totalsCard(params)),
     card({ title: "Movements" }, list),
   ];
 }

@@ -5,7 +5,6 @@ import { may, session } from "../lib/session.js";
 import { actions, button, card, columns, facts, heading, id, link, muted, none } from "../parts/basics.js";
 import { saveJson } from "../parts/download.js";
 import { openRemoval, openSettings } from "../parts/policy-dialogs.js";
-import { empty } from "../parts/states.js";
 import { table } from "../parts/table.js";
 
 /** @import { VersionedPolicy } from "../lib/api.js" */
@@ -80,7 +79,7 @@ function membersCard(stored, section, setting, members) {
           ...inUse.map((name) => /** @type {Column} */ ([labelOf(name), ([, values]) => shown(name, values[name])])),
           ["", ([name]) => controls(name), "tight"],
         ])
-      : empty("None yet", !mayEdit(section) && "An admin adds them."),
+      : muted("None yet."),
   );
 }
 

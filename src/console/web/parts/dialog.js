@@ -23,20 +23,26 @@ export function openDialog(title, content, { wide = false, hasEdits = () => fals
   // A browser lets a page refuse only the first request to close a dialog, so the key itself is taken.
   /** @param {KeyboardEvent} event */
   const onkeydown = (event) => {
-    if (event.key !== "Escape") return;
+    if (event.key !== "Escape" || !dialog.open) return;
     event.preventDefault();
+    event.stopPropagation();
     leave();
+  };
+  const onclose = () => {
+    removeEventListener("keydown", onkeydown, true);
+    dialog.remove();
   };
   const heading = h("h2", { tabindex: -1 }, title);
   /** @type {HTMLDialogElement} */
   const dialog = h(
     "dialog",
-    { "aria-label": title, class: wide && "wide", onclose: () => dialog.remove(), onkeydown },
+    { "aria-label": title, class: wide && "wide", onclose },
     heading,
     question,
     content,
     button("×", leave, { class: "quiet close", "aria-label": "Close" }),
   );
+  addEventListener("keydown", onkeydown, true);
   document.body.append(dialog);
   // With no field to fill, the focus would go to the last button and scroll the title out of view.
   /** @type {HTMLElement} */

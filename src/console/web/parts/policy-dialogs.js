@@ -9,7 +9,7 @@ import { link } from "./basics.js";
 import { closeDialogs, openDialog } from "./dialog.js";
 import { field, form, input } from "./forms.js";
 import { editor } from "./settings.js";
-import { lastingToast, task, toast } from "./states.js";
+import { task, toast } from "./states.js";
 import { reloadIfStale } from "./zone.js";
 
 /** @import { VersionedPolicy } from "../lib/api.js" */
@@ -106,8 +106,7 @@ function tellSaved([section, member]) {
   if (section === "triage") return toast("The policy is saved.");
   const filter = section === "nodes" || section === "plants" ? { source_node: member } : {};
   const saved = "The policy is saved. Stored records stay as they are until a repair. ";
-  if (may("analyst")) lastingToast(saved, link("Preview a repair", "preview", filter));
-  else toast(saved);
+  toast(saved, may("analyst") && link("Preview a repair", "preview", filter));
 }
 
 /**

@@ -32,7 +32,7 @@ export function openApproval(entries, done) {
   const request = { proposals: named(others) };
   const preview = effectsPreview(() => post("/v1/dlq/approvals", request, { dry_run: true }), showWhatIsThere);
   const act = async () => {
-    if (!(await preview.shown())) return preview.update();
+    if (!preview.isShown()) return;
     const counts = await post("/v1/dlq/approvals", request);
     closeDialogs();
     tellOutcome(counts);

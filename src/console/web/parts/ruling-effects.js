@@ -104,41 +104,40 @@ function effectsView(effects) {
  */
 export function effectsPreview(ask, remedy) {
   const body = h("div", { class: "form" });
-  /** @type {Promise<boolean>} */
-  let latest = Promise.resolve(false);
+  const element = h(
+    "section",
+    { class: "preview", "aria-label": "Effect on the ledger" },
+    h("h3", {}, "Effect on the ledger"),
+    body,
+  );
+  let latest = { isLoading: false, works: false };
   const update = () => {
     const asked = ask();
-    if (typeof asked === "string") {
-      latest = Promise.resolve(false);
-      return fill(body, muted(asked));
-    }
+    const own = (latest = { isLoading: typeof asked !== "string", works: false });
+    if (typeof asked === "string") return fill(body, muted(asked));
     fill(body, loading());
     /**
      * @param {Child} content
      * @param {boolean} works
      */
     const show = (content, works) => {
+      Object.assign(own, { isLoading: false, works });
       if (latest === own) fill(body, content);
-      return works;
     };
-    /** @type {Promise<boolean>} */
-    const own = asked.then(
+    asked.then(
       ({ effects }) => show(effectsView(effects), true),
       (error) => show(failure(error, remedy(error)), false),
     );
-    latest = own;
   };
-  return {
-    element: h(
-      "section",
-      { class: "preview", "aria-label": "Effect on the ledger" },
-      h("h3", {}, "Effect on the ledger"),
-      body,
-    ),
-    update,
-    /** Waits until the latest preview is shown, and tells whether the ruling can be made. */
-    shown: () => latest,
+  /** Nothing is ruled whose effect was not shown. If it is not, this brings the cause or the wait into view. */
+  const isShown = () => {
+    if (latest.works) return true;
+    if (!latest.isLoading) update();
+    if (latest.isLoading) fill(body, muted("Nothing is sent until its effect is shown here."), loading());
+    element.scrollIntoView({ block: "nearest" });
+    return false;
   };
+  return { element, update, isShown };
 }
 
 /**

@@ -195,14 +195,12 @@ export function openRuling(action, entries, { policy, done, chosen }) {
     if (corrected && !Object.keys(asked.fields).length) return "Fill in a field to see it.";
     return post("/v1/dlq/resolutions", { ...asked, note: "" }, { dry_run: true });
   }, showWhatIsThere);
-  const isPreviewed = () => previewed === JSON.stringify(request());
+  const keepUp = () => content.isConnected && previewed !== JSON.stringify(request()) && preview.update();
   /** @param {Params} values */
   const act = async ({ note }) => {
-    // Nothing is ruled that was not shown first, and the preview has the cause if it cannot be.
-    if (!isPreviewed()) return preview.update();
-    const asked = request();
-    if (!(await preview.shown())) return preview.update();
-    const counts = await post("/v1/dlq/resolutions", { ...asked, note });
+    keepUp();
+    if (!preview.isShown()) return;
+    const counts = await post("/v1/dlq/resolutions", { ...request(), note });
     unsent = { ids: [], note: "" };
     closeDialogs();
     done(tellOutcome(counts));
@@ -221,7 +219,6 @@ export function openRuling(action, entries, { policy, done, chosen }) {
   );
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   let typing;
-  const keepUp = () => content.isConnected && !isPreviewed() && preview.update();
   content.addEventListener("input", () => {
     unsent = { ids, note: valuesOf(content).note };
     clearTimeout(typing);
