@@ -2,6 +2,7 @@
 
 mod demo;
 mod distribute;
+mod rebuild;
 mod serve;
 mod settings;
 mod submit;
@@ -28,6 +29,8 @@ enum Command {
     Demo(demo::Args),
     /// Spread the big tables over the workers of a Citus cluster
     Distribute,
+    /// Derive every derived table again from the log
+    Rebuild(rebuild::Args),
     /// Run the service
     Serve(serve::Args),
     /// Send files of any size
@@ -50,6 +53,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
     match command {
         Command::Demo(args) => demo::run(args, settings),
         Command::Distribute => distribute::run(&settings),
+        Command::Rebuild(args) => rebuild::run(args, &settings),
         Command::Serve(args) => serve::run(args, &settings),
         Command::Submit(args) => submit::run(args, &settings),
         Command::Audit(Audit::Verify(args)) => verify::run(args, &settings),

@@ -48,12 +48,9 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         args.public_key.as_ref().is_none_or(|known| known.eq_ignore_ascii_case(key)),
         "another key signed the checkpoint"
     );
-    let mut zones = vec![settings.zones()?, ZoneRules::bundled()];
-    for dir in &args.tzdbs {
-        zones.push(ZoneRules::from_dir(dir)?);
-    }
-    let verifier = Verifier { checkpoint: &checkpoint, verified: verified.as_ref(), zones: &zones };
-    let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_bar} {percent}% {eta} left")?);
+    let zones = all_zones(settings, &args.tzdbs)?;
+    let verifier = Verifier { checkpoint: Some(&checkpoint), verified: verified.as_ref(), zones: &zones };
+    let bar = progress_bar()?;
     let outcome = match (&args.export, &settings.database_url) {
         (Some(path), _) => {
             let export: Box<dyn Read + Send> = if path == Path::new("-") {
@@ -86,6 +83,17 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         Err(Finding::Failed(error)) => Err(error),
         Err(finding) => Err(anyhow::Error::from(finding).context("NOT VERIFIED")),
     }
+}
+
+pub fn all_zones(settings: &Settings, more: &[PathBuf]) -> anyhow::Result<Vec<ZoneRules>> {
+    [settings.zones(), Ok(ZoneRules::bundled())]
+        .into_iter()
+        .chain(more.iter().map(|dir| ZoneRules::from_dir(dir)))
+        .collect()
+}
+
+pub fn progress_bar() -> anyhow::Result<ProgressBar> {
+    Ok(ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_bar} {percent}% {eta} left")?))
 }
 
 fn read_checkpoint(path: &Path) -> anyhow::Result<Checkpoint> {

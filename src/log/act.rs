@@ -61,6 +61,8 @@ pub enum Action {
     /// What a second person is asked to approve, just as their act would then hold it.
     Proposal(Box<Action>),
     Upgrade(Box<Upgrade>),
+    /// Follows an upgrade that has more to carry over than fits one act.
+    CarryOver,
     Revocation(super::Revocation),
     /// Changes no record: a read, an export, a refusal, the start or end of a repair.
     Note,
@@ -71,7 +73,13 @@ impl Action {
     pub fn changes_no_record(&self) -> bool {
         matches!(
             self,
-            Self::Policy(_) | Self::Rates(_) | Self::Proposal(_) | Self::Upgrade(_) | Self::Revocation(_) | Self::Note
+            Self::Policy(_)
+                | Self::Rates(_)
+                | Self::Proposal(_)
+                | Self::Upgrade(_)
+                | Self::CarryOver
+                | Self::Revocation(_)
+                | Self::Note
         )
     }
 

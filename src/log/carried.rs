@@ -3,8 +3,8 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
-use super::Facts;
-use crate::inventory::Line;
+use super::{Facts, StoredDispute, StoredProposal, TallyKey};
+use crate::{inventory::Line, model::Id, telemetry::Device, time::Instant};
 
 /// A page ends with the first line that takes it past this.
 const PAGE_BYTES: usize = 256 << 10;
@@ -14,7 +14,37 @@ const PAGE_BYTES: usize = 256 << 10;
 #[serde(tag = "carried", rename_all = "snake_case")]
 pub enum Carried {
     /// An inventory line as the act found it: the facts of all its reports, in Base64.
-    Line { facts: String },
+    Line {
+        facts: String,
+    },
+    /// The lines of a segment of readings that the service loaded.
+    Segment {
+        place: SegmentPlace,
+        lines: String,
+    },
+    // An upgrade carries all of the following at once, since their tables are small and change in place.
+    DeadLetter(Box<StoredDispute>),
+    Proposal(StoredProposal),
+    Tally {
+        key: TallyKey,
+        count: i64,
+        quantity: String,
+    },
+    Device(Device),
+    SegmentHash(SegmentHash),
+}
+
+/// The act that stored a segment, and its number there.
+pub type SegmentPlace = (Id, i32);
+
+/// Stands for a segment until an act carries its lines over.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SegmentHash {
+    pub place: SegmentPlace,
+    pub device_key: i64,
+    pub first_at: Instant,
+    pub last_at: Instant,
+    pub sha256: String,
 }
 
 impl Carried {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::{Act, Ruling};
 use crate::{
     model::{Id, LineId, Name, Quantity, Reason, RecordRef, Status, Stream},
     time::{Day, Instant},
@@ -78,6 +79,48 @@ pub struct Candidate {
     pub fiscal_day: Option<Day>,
     pub quantity: Option<Quantity>,
     pub uom: Name,
+}
+
+/// A dead letter with what its row keeps of the acts that changed it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredDispute<D = Dispute> {
+    /// The act that changed it last.
+    pub revision: Id,
+    pub opened_at: Instant,
+    pub changed_at: Instant,
+    /// The first that it had.
+    pub watermark: Option<Instant>,
+    pub dispute: D,
+}
+
+impl<D> StoredDispute<D> {
+    /// `earlier` is when it was opened and the watermark that it had, unless this act opens it.
+    pub fn after(
+        act: &Act,
+        watermark: Option<Instant>,
+        earlier: Option<(Instant, Option<Instant>)>,
+        dispute: D,
+    ) -> Self {
+        let (opened_at, first) = earlier.unwrap_or((act.at, None));
+        Self { revision: act.act, opened_at, changed_at: act.at, watermark: first.or(watermark), dispute }
+    }
+}
+
+impl StoredDispute {
+    pub fn borrowed(&self) -> StoredDispute<&Dispute> {
+        let Self { revision, opened_at, changed_at, watermark, ref dispute } = *self;
+        StoredDispute { revision, opened_at, changed_at, watermark, dispute }
+    }
+}
+
+/// A ruling that waits for a second person.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredProposal {
+    /// The act that proposed it.
+    pub id: Id,
+    /// That of the dead letter when it was proposed.
+    pub revision: Id,
+    pub ruling: Ruling,
 }
 
 impl Dispute {

@@ -99,6 +99,16 @@ pub struct Sealed {
     pub head: Head,
 }
 
+impl Sealed {
+    /// An act that is not decided again, with what follows from its entries and changes alone. The caller has its
+    /// header and hash.
+    pub fn as_logged(act: Act, entries: Vec<Entry>, changes: Vec<Change>, before: &Head) -> Self {
+        let draft = Draft { entries, changes, ..Draft::new(&Head { at: act.at, ..*before }, &act.actor, act.at) };
+        let head = Head { policy_version: act.policy_version, rules_version: act.rules_version, ..draft.head_after() };
+        Self { act, head, ..draft.seal(Action::Note, "") }
+    }
+}
+
 impl Draft {
     pub fn new(head: &Head, actor: &str, now: Instant) -> Self {
         Self {

@@ -37,6 +37,8 @@ pub enum EntryKind {
     Upgrade,
     /// Tokens were withdrawn before they expired.
     Revocation,
+    /// The derived tables were written again from the log.
+    Rebuild,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -94,6 +96,10 @@ pub struct Entry {
     /// Where a dead-lettered record starts in its file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
+    /// Of the lines that a telemetry act stored for this plant, without their sentences.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub readings_sha256: Option<Box<str>>,
+    /// For people. It is hashed, but never compared or decided on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
 }
@@ -110,8 +116,10 @@ impl Entry {
     /// Whether it says nothing of a record, as the entry of an act that decides nothing must.
     pub fn is_a_mere_note(&self) -> bool {
         use EntryKind::*;
-        matches!(self.kind, Policy | Rates | Proposal | Repair | Export | Read | Refusal | Upgrade | Revocation)
-            && self.resolve_status.is_none()
+        matches!(
+            self.kind,
+            Policy | Rates | Proposal | Repair | Export | Read | Refusal | Upgrade | Revocation | Rebuild
+        ) && self.resolve_status.is_none()
     }
 
     /// The entry that opens a step of a repair.

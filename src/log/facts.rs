@@ -13,6 +13,7 @@ use crate::{
 };
 
 /// What one act did to one line.
+#[derive(Debug)]
 pub struct Facts {
     pub line: LineId,
     pub policy_version: u32,

@@ -1,7 +1,5 @@
 //! Entries and changes are stored as JSON lines, many to a row. Tags and ranges let a filter skip whole pages.
 
-use std::hash::{Hash, Hasher};
-
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -122,13 +120,6 @@ impl Page {
         }
         let lines = String::from_utf8(lines).expect("JSON is UTF-8");
         Self { first, last: first + items.len() as u64 - 1, lines, ..Self::default() }
-    }
-}
-
-/// All but the lines, which the chain covers.
-impl Hash for Page {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.first, self.last, &self.tags, self.days, self.instants, &self.marks).hash(state);
     }
 }
 

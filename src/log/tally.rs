@@ -103,6 +103,10 @@ pub struct Sum {
 }
 
 impl Sum {
+    pub fn negated(&self) -> Self {
+        Self { count: -self.count, quantity: -&self.quantity }
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.count += other.count;
         if !other.quantity.is_zero() {

@@ -23,6 +23,14 @@ pub fn release_with(rules_version: u32) -> &'static str {
 pub struct Upgrade {
     /// Of the last act before it.
     pub checkpoint: Checkpoint,
-    /// By table, the SHA-256 of the rows that only the older rules could derive again.
-    pub pinned: BTreeMap<String, String>,
+    /// By table, the rows that only the older rules could derive again.
+    pub pinned: BTreeMap<String, Pin>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    /// So that a column which is added later changes nothing.
+    pub columns: Vec<String>,
+    /// Of the rows' own hashes, sorted.
+    pub sha256: String,
 }

@@ -41,10 +41,17 @@ pub enum Reason {
     DaySkewExceeded,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub reason: Reason,
     pub detail: String,
+}
+
+/// The sentence is for people. If a rule could tell two wordings apart, rewording one would change decisions.
+impl PartialEq for Failure {
+    fn eq(&self, other: &Self) -> bool {
+        self.reason == other.reason
+    }
 }
 
 impl Reason {

@@ -1,10 +1,10 @@
 //! Stores what a commit appends to the log.
 
-use sqlx::{Postgres, QueryBuilder, postgres::types::PgRange};
+use sqlx::{Postgres, QueryBuilder};
 
-use super::{Conn, Result, dead_letter_rows, lines, pages::PageTable, rows::Rows, telemetry::TailRow};
+use super::{Conn, Result, dead_letter_rows, derived, lines, rows::Rows, telemetry::TailRow};
 use crate::{
-    log::{Action, Head, Page, Sealed, Tallies},
+    log::{Head, Sealed, Tallies},
     model::Id,
     telemetry::LINE_FORMAT,
 };
@@ -64,20 +64,6 @@ impl<'a> Statement<'a> {
 
 impl CommitRows {
     fn tables(&self, last_act: Id, follows: &Head) -> impl Iterator<Item = Rows<'_>> + use<'_> {
-        let acts = Rows::new(
-            "acts",
-            &self.acts,
-            |sealed| sealed.header.len(),
-            |Sealed { act, head, header, .. }, row| {
-                row.put(act.act).put(head.seq as i64).put(head.changes as i64).put(act.at).put(head.hash).put(header);
-            },
-        );
-        let superseded = Rows::new(
-            "superseded",
-            self.acts.iter().flat_map(|sealed| &sealed.superseded),
-            |_| 0,
-            |(change, by), row| _ = row.put(*change as i64).put(*by as i64),
-        );
         let raw_pages = Rows::new(
             "raw_pages",
             &self.raw_pages,
@@ -98,42 +84,14 @@ impl CommitRows {
             |_| 0,
             |deltas, row| _ = row.put(deltas).put(Tallies::FORMAT),
         );
-        let pages =
-            [self.pages(PageTable::Entries, |it| &it.entries), self.pages(PageTable::Changes, |it| &it.changes)];
         let carried = Rows::new(
             "carried_pages",
             self.acts.iter().flat_map(|sealed| (0i32..).zip(&sealed.carried).map(|page| (sealed.act.act, page))),
             |(_, (_, lines))| lines.len(),
             |(act, (page, lines)), row| _ = row.put(act).put(page).put(*lines),
         );
-        let upgrades = Rows::new(
-            "upgrades",
-            self.acts.iter().map(|sealed| &sealed.act).filter(|act| matches!(act.action, Action::Upgrade(_))),
-            |_| 0,
-            |act, row| _ = row.put(act.act).put(act.rules_version as i32),
-        );
-        let revocations = Rows::new(
-            "revocations",
-            self.acts.iter().map(|sealed| &sealed.act).filter(|act| matches!(act.action, Action::Revocation(_))),
-            |_| 0,
-            |act, row| _ = row.put(act.act),
-        );
-        let others = [acts, carried, upgrades, revocations, superseded, raw_pages, readings, tallies];
+        let others = [carried, raw_pages, readings, tallies, lines::fact_rows(&self.acts)];
         let dead_letters = dead_letter_rows::rows(&self.acts, follows.disputes);
-        others.into_iter().chain(dead_letters).chain(pages).chain(lines::rows(&self.acts))
-    }
-
-    fn pages(&self, table: PageTable, of: fn(&Sealed) -> &[Page]) -> Rows<'_> {
-        Rows::new(
-            table.table(),
-            self.acts.iter().flat_map(|sealed| of(sealed).iter().map(|page| (sealed.act.act, page))),
-            |(_, page)| page.lines.len(),
-            |(act, page), row| {
-                let days = page.days.map(|(low, high)| PgRange::from(i64::from(low.0)..=high.0.into()));
-                let instants = page.instants.map(|(low, high)| PgRange::from(low.0..=high.0));
-                row.put(page.first as i64).put(page.last as i64).put(act).put(days).put(instants);
-                row.put(&page.marks).put_list(&page.tags).put(&page.lines);
-            },
-        )
+        derived::rows(&self.acts).into_iter().chain(others).chain(dead_letters)
     }
 }

@@ -10,29 +10,33 @@ use sqlx::Row;
 use super::{Conn, Result, bundle, damaged, rows::Rows};
 use crate::{
     inventory::Line,
-    log::{Facts, Sealed},
+    log::{Facts, LineFacts, Sealed},
     model::{Id, LineId},
 };
 
-/// For `line_facts` and `sku_lines`, each in order of key, so that its index is walked once from end to end.
-pub(super) fn rows(acts: &[Sealed]) -> [Rows<'_>; 2] {
-    let all = || acts.iter().flat_map(|sealed| sealed.facts.iter().map(|facts| (sealed.act.act, facts)));
-    let mut filed = all()
+fn all_facts(acts: &[Sealed]) -> impl Iterator<Item = (Id, &LineFacts)> {
+    acts.iter().flat_map(|sealed| sealed.facts.iter().map(|facts| (sealed.act.act, facts)))
+}
+
+/// In order of key, so that the index is walked once from end to end.
+pub(super) fn fact_rows(acts: &[Sealed]) -> Rows<'_> {
+    let mut filed = all_facts(acts)
         .map(|(act, facts)| ((if facts.is_bundled { bundle::key_for(facts.key) } else { facts.key }, act), facts))
         .collect_vec();
     filed.sort_by_key(|(place, _)| *place);
     let bundles = filed.chunk_by(|one, other| one.0 == other.0);
     let bundles = bundles.map(|lines| (lines[0].0, lines.iter().map(|(_, facts)| *facts).collect_vec()));
-    let new_lines = all().filter_map(|(act, facts)| Some((facts.sku_key?, facts.key, act))).sorted_unstable();
-    [
-        Rows::new(
-            "line_facts",
-            bundles,
-            |(_, lines)| lines.iter().map(|facts| facts.bytes.len()).sum(),
-            |((key, act), lines), row| _ = row.put(key).put(act).put(bundle::pack(lines)),
-        ),
-        Rows::new("sku_lines", new_lines, |_| 0, |(sku, line, act), row| _ = row.put(sku).put(line).put(act)),
-    ]
+    Rows::new(
+        "line_facts",
+        bundles,
+        |(_, lines)| lines.iter().map(|facts| facts.bytes.len()).sum(),
+        |((key, act), lines), row| _ = row.put(key).put(act).put(bundle::pack(lines)),
+    )
+}
+
+pub(super) fn sku_rows(acts: &[Sealed]) -> Rows<'_> {
+    let new_lines = all_facts(acts).filter_map(|(act, facts)| Some((facts.sku_key?, facts.key, act))).sorted_unstable();
+    Rows::new("sku_lines", new_lines, |_| 0, |(sku, line, act), row| _ = row.put(sku).put(line).put(act))
 }
 
 /// What one act stored about one line.

@@ -126,6 +126,11 @@ pub async fn upgrade_past(conn: &mut Conn, rules_version: u32) -> Result<Option<
     query.bind(i64::from(rules_version)).fetch_one(conn).await
 }
 
+/// 0 if there was none.
+pub async fn last_upgrade(conn: &mut Conn) -> Result<Id> {
+    sqlx::query_scalar("SELECT coalesce(max(act), 0) FROM upgrades").fetch_one(conn).await
+}
+
 pub async fn hashes(conn: &mut Conn, acts: &[Id]) -> Result<Vec<(Id, Hash)>> {
     sqlx::query_as("SELECT act, hash FROM acts WHERE act = ANY($1)").bind(acts).fetch_all(conn).await
 }

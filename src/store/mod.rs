@@ -12,6 +12,7 @@ pub mod idempotency;
 pub mod lines;
 pub mod log;
 mod migrations;
+pub mod older;
 pub mod pages;
 pub mod policies;
 pub mod private;

@@ -1,7 +1,20 @@
 //! Every version of the policy.
 
-use super::{Conn, Result, from_json, to_json};
-use crate::{log::Act, model::Id, policy::Document, time::Instant};
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Conn, Result, from_json, rows::Rows};
+use crate::{
+    log::{Action, Sealed},
+    model::Id,
+    policy::Document,
+    time::Instant,
+};
+
+/// The actor of a version that `serve --policy` loaded.
+pub const FILE_ACTOR: &str = "policy file";
 
 pub struct StoredPolicy {
     pub version: u32,
@@ -11,17 +24,25 @@ pub struct StoredPolicy {
     pub document: Document,
 }
 
-pub async fn insert(conn: &mut Conn, act: &Act, document: &Document, is_file: bool) -> Result<()> {
-    let query = sqlx::query("INSERT INTO policies VALUES ($1, $2, $3, $4, $5, $6)").bind(act.policy_version as i32);
-    query
-        .bind(act.act)
-        .bind(act.at)
-        .bind(&act.actor)
-        .bind(is_file)
-        .bind(to_json(document))
-        .execute(conn)
-        .await
-        .map(drop)
+pub(super) fn rows(acts: &[Sealed]) -> Rows<'_> {
+    #[derive(Deserialize)]
+    struct Header<'h> {
+        #[serde(borrow)]
+        action: BTreeMap<&'h str, &'h RawValue>,
+    }
+    // The document is taken as the header spells it, which another release might not.
+    let policies = acts.iter().filter(|sealed| matches!(sealed.act.action, Action::Policy(_))).filter_map(|sealed| {
+        Some((&sealed.act, serde_json::from_str::<Header>(&sealed.header).ok()?.action.remove("policy")?.get()))
+    });
+    Rows::new(
+        "policies",
+        policies,
+        |_| 0,
+        |(act, document), row| {
+            row.put(act.policy_version as i32).put(act.act).put(act.at).put(&act.actor);
+            row.put(act.actor == FILE_ACTOR).put(*document);
+        },
+    )
 }
 
 /// Up to `limit` versions after `after`, in order.

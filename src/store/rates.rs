@@ -2,25 +2,27 @@
 
 use bigdecimal::BigDecimal;
 
-use super::{Conn, Result, damaged, types::column};
+use super::{Conn, Result, damaged, rows::Rows, types::column};
 use crate::{
-    log::{Act, FxRate},
+    log::{Action, FxRate, Sealed},
     model::{Quantity, plain},
     time::Instant,
 };
 
-pub async fn insert(conn: &mut Conn, act: &Act, rates: &[FxRate]) -> Result<()> {
-    let query = "INSERT INTO fx_rates SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::timestamptz[]), $4, $5, unnest($6::numeric[])";
-    sqlx::query(query)
-        .bind(column(rates, |rate| rate.from.as_str()))
-        .bind(column(rates, |rate| rate.to.as_str()))
-        .bind(column(rates, |rate| rate.valid_from))
-        .bind(act.act)
-        .bind(act.policy_version as i32)
-        .bind(column(rates, |rate| rate.rate.wide()))
-        .execute(conn)
-        .await
-        .map(drop)
+pub(super) fn rows(acts: &[Sealed]) -> Rows<'_> {
+    let rates = acts.iter().flat_map(|Sealed { act, .. }| {
+        let rates = if let Action::Rates(rates) = &act.action { rates.as_slice() } else { &[] };
+        rates.iter().map(move |rate| (act, rate))
+    });
+    Rows::new(
+        "fx_rates",
+        rates,
+        |_| 0,
+        |(act, rate), row| {
+            row.put(rate.from.as_str()).put(rate.to.as_str()).put(rate.valid_from);
+            row.put(act.act).put(act.policy_version as i32).put(rate.rate.wide());
+        },
+    )
 }
 
 fn rate((from, to, valid_from, rate): (String, String, Instant, BigDecimal)) -> Result<FxRate> {

@@ -17,7 +17,7 @@ const PIECE_BYTES: usize = 32 << 10;
 
 /// The rows that one commit adds to one table.
 pub struct Rows<'a> {
-    table: &'static str,
+    pub table: &'static str,
     count: usize,
     pub is_bulky: bool,
     on_conflict: &'static str,
@@ -51,7 +51,14 @@ impl<'a> Rows<'a> {
             return;
         }
         let verb = if self.on_conflict.is_empty() { "new" } else { "changed" };
-        sql.push(format_args!(", {verb}_{0} AS (INSERT INTO {0} SELECT ", self.table));
+        sql.push(format_args!(", {verb}_{0} AS (INSERT INTO {0} ", self.table));
+        self.select_in(sql);
+        sql.push(self.on_conflict).push(")");
+    }
+
+    /// Adds a `SELECT` of the rows, of which there must be some.
+    pub fn select_in(&self, sql: &mut QueryBuilder<Postgres>) {
+        sql.push("SELECT ");
         if self.count == 1 {
             (self.write)(0, &mut Fields { at: 0, form: Form::Values(sql) });
         } else {
@@ -62,12 +69,50 @@ impl<'a> Rows<'a> {
                 sql.push(if at == 0 { "unnest(" } else { ", unnest(" }).push_bind(column).push(")").push(cast);
             }
         }
-        sql.push(self.on_conflict).push(")");
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Calls `each` with every row as `encoded` gives it.
+    pub fn each_encoded(&self, mut each: impl FnMut(&[u8])) {
+        let mut buffer = PgArgumentBuffer::default();
+        for row in 0..self.count {
+            buffer.clear();
+            (self.write)(row, &mut Fields { at: 0, form: Form::Copy(&mut buffer) });
+            each(&buffer);
+        }
+    }
+
+    /// In a statement of their own.
+    pub async fn store(&self, conn: &mut Conn) -> Result<()> {
+        match (self.is_empty(), self.on_conflict) {
+            (true, _) => Ok(()),
+            (_, "") => self.copy(conn).await,
+            _ => {
+                let mut sql = QueryBuilder::new(format!("INSERT INTO {} ", self.table));
+                self.select_in(&mut sql);
+                sql.push(self.on_conflict).build().execute(conn).await.map(drop)
+            }
+        }
     }
 
     pub async fn copy(&self, conn: &mut Conn) -> Result<()> {
         copy(conn, self.table, 0..self.count, &self.write).await
     }
+}
+
+/// One row's values in Postgres's binary form, each after its length.
+pub fn encoded(write: impl FnOnce(&mut Fields)) -> Vec<u8> {
+    let mut buffer = PgArgumentBuffer::default();
+    write(&mut Fields { at: 0, form: Form::Copy(&mut buffer) });
+    std::mem::take(&mut *buffer)
+}
+
+/// The values of an encoded row, each with its length.
+pub fn split_fields(mut row: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || row.split_off(..4 + i32::from_be_bytes(*row.first_chunk()?).max(0) as usize))
 }
 
 /// Takes each row only when its turn has come.

@@ -3,6 +3,7 @@
 use std::{collections::hash_map::Entry, ops::RangeInclusive};
 
 use foldhash::HashMap;
+use futures_util::TryStreamExt;
 use sqlx::{Connection, Row, postgres::PgRow};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -28,13 +29,27 @@ pub async fn fold(conn: &mut Conn) -> Result<()> {
     if !sqlx::query_scalar::<_, bool>("SELECT EXISTS (SELECT FROM tally_tail)").fetch_one(&mut *conn).await? {
         return Ok(());
     }
-    let begin = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT pg_advisory_xact_lock(hashtext('dateline tallies'))";
-    let mut transaction = conn.begin_with(begin).await?;
+    let mut transaction = conn.begin_with("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'").await?;
+    fold_within(&mut transaction).await?;
+    transaction.commit().await
+}
+
+/// The same in a transaction of the caller's, until whose end nobody else folds.
+pub async fn fold_within(transaction: &mut Conn) -> Result<()> {
+    sqlx::query("SELECT pg_advisory_xact_lock(hashtext('dateline tallies'))").execute(&mut *transaction).await?;
     let tail = sqlx::query_as::<_, (Vec<u8>, i16)>("DELETE FROM tally_tail RETURNING deltas, format");
     let mut tallies = Tallies::default();
     for (deltas, format) in tail.fetch_all(&mut *transaction).await? {
         tallies.merge_encoded(&deltas, format).map_err(damaged)?;
     }
+    add(transaction, &tallies).await
+}
+
+fn digest(counter: &str, entity: &str) -> [u8; 16] {
+    xxh3_128(format!("{counter}{entity}").as_bytes()).to_be_bytes()
+}
+
+pub(super) async fn add(conn: &mut Conn, tallies: &Tallies) -> Result<()> {
     let rows: Vec<_> = tallies.iter().map(|(key, sum)| (key, to_json(&key.counter), sum)).collect();
     let upsert = "
         INSERT INTO tallies
@@ -44,14 +59,54 @@ pub async fn fold(conn: &mut Conn) -> Result<()> {
     sqlx::query(upsert)
         .bind(column(&rows, |(key, ..)| <&str>::from(Metric::from(&key.counter))))
         .bind(column(&rows, |(key, ..)| key.day))
-        .bind(column(&rows, |(key, counter, _)| xxh3_128(format!("{counter}{}", key.entity).as_bytes()).to_be_bytes()))
+        .bind(column(&rows, |(key, counter, _)| digest(counter, &key.entity)))
         .bind(column(&rows, |(key, ..)| key.entity.as_str()))
         .bind(column(&rows, |(_, counter, _)| counter.as_str()))
         .bind(column(&rows, |(.., sum)| sum.count))
         .bind(column(&rows, |(.., sum)| &sum.quantity))
-        .execute(&mut *transaction)
-        .await?;
-    transaction.commit().await
+        .execute(conn)
+        .await
+        .map(drop)
+}
+
+/// A batch that is refused whole is counted, but is no act, so the log cannot give those counts again.
+pub(super) const THOSE_OF_ACTS: &str =
+    "SELECT * FROM tallies WHERE metric NOT IN ('refused', 'shared_refused') AND (count <> 0 OR quantity <> 0)";
+
+pub(super) async fn forget_those_of_acts(transaction: &mut Conn) -> Result<()> {
+    sqlx::query("SELECT pg_advisory_xact_lock(hashtext('dateline tallies'))").execute(&mut *transaction).await?;
+    let tail = sqlx::query_as::<_, (Vec<u8>, i16)>("DELETE FROM tally_tail RETURNING deltas, format");
+    let mut tallies = Tallies::default();
+    // A damaged row is one of the things that a rebuild mends.
+    tail.fetch_all(&mut *transaction).await?.iter().for_each(|row| _ = tallies.merge_encoded(&row.0, row.1));
+    add(transaction, &tallies).await?;
+    let forget = "DELETE FROM tallies WHERE metric NOT IN ('refused', 'shared_refused')";
+    sqlx::query(forget).execute(transaction).await.map(drop)
+}
+
+/// Fails for a row that its metric and digest do not lead to.
+pub(super) fn tally_from(row: &PgRow) -> Result<(TallyKey, Sum)> {
+    let (counter, entity): (&str, &str) = (row.try_get("counter")?, row.try_get("entity")?);
+    let key = TallyKey { day: row.try_get("day")?, entity: entity.into(), counter: from_json(counter)? };
+    let filed_under: (&str, &[u8]) = (row.try_get("metric")?, row.try_get("digest")?);
+    match filed_under == (Metric::from(&key.counter).into(), &digest(counter, entity)[..]) {
+        true => Ok((key, Sum { count: row.try_get("count")?, quantity: row.try_get("quantity")? })),
+        false => Err(damaged("a count is filed under another's key")),
+    }
+}
+
+/// Those of acts, folded or not. `None` if a row is damaged.
+pub(super) async fn all_of_acts(snapshot: &mut Conn) -> Result<Option<Tallies>> {
+    let (mut all, mut tail) = (Tallies::default(), Tallies::default());
+    let rows = sqlx::query_as::<_, (Vec<u8>, i16)>("SELECT deltas, format FROM tally_tail").fetch_all(&mut *snapshot);
+    let mut is_whole = rows.await?.iter().all(|(deltas, format)| tail.merge_encoded(deltas, *format).is_ok());
+    let is_refusal = |key: &TallyKey| <&str>::from(Metric::from(&key.counter)).ends_with("refused");
+    all.merge(tail.iter().filter(|(key, _)| !is_refusal(key)).map(|(key, sum)| (key.clone(), sum.clone())));
+    let mut rows = sqlx::query(THOSE_OF_ACTS).fetch(snapshot);
+    while let Some(row) = rows.try_next().await? {
+        is_whole &= tally_from(&row).map(|tally| all.merge([tally])).is_ok();
+    }
+    Ok(is_whole.then_some(all))
 }
 
 /// The folded counts that are not zero, in order of day.

@@ -5,11 +5,12 @@ use itertools::Itertools;
 use sqlx::Row;
 
 use super::{
-    Conn, Result, rows,
+    Conn, Result,
+    rows::{self, Fields},
     types::{column, entities},
 };
 use crate::{
-    log::Hash,
+    log::{Hash, SegmentPlace},
     model::{Id, Scope},
     telemetry::{Device, LINE_FORMAT, Segment, Span},
     time::Instant,
@@ -61,11 +62,13 @@ pub async fn empty_tail(conn: &mut Conn) -> Result<()> {
 
 /// Postgres stores the first ones while the rest are being cut.
 pub async fn insert_segments(conn: &mut Conn, act: Id, segments: impl Iterator<Item = Segment> + Send) -> Result<()> {
-    rows::copy(conn, "telemetry_segments", segments.zip(1i32..), |(it, part), row| {
-        row.put(it.device_key).put(it.first_at).put(it.last_at).put(act).put(part).put(it.weight as i32).put(it.lines);
-        row.put(LINE_FORMAT);
-    })
-    .await
+    let put = |(segment, part), row: &mut Fields| put_segment(&segment, act, part, row);
+    rows::copy(conn, "telemetry_segments", segments.zip(1i32..), put).await
+}
+
+pub(super) fn put_segment(it: &Segment, act: Id, part: i32, row: &mut Fields) {
+    row.put(it.device_key).put(it.first_at).put(it.last_at).put(act).put(part).put(it.weight as i32);
+    row.put(&it.lines).put(LINE_FORMAT);
 }
 
 /// Calls `each` with the place of every unreadable record that is still held.
@@ -90,9 +93,9 @@ pub async fn each_segment(
     conn: &mut Conn,
     wanted: &[(i64, &Span)],
     head: u64,
-    mut each: impl FnMut(i64, &str) -> Result<()> + Send,
+    mut each: impl FnMut(i64, SegmentPlace, &str) -> Result<()> + Send,
 ) -> Result<()> {
-    let query = "SELECT DISTINCT ON (act, part) key, lines
+    let query = "SELECT DISTINCT ON (act, part) key, act, part, lines
                  FROM unnest($1::int8[], $2::timestamptz[], $3::timestamptz[]) AS wanted (key, start, stop),
                       segments_within(key, start, stop, $4)
                  ORDER BY act, part";
@@ -103,7 +106,7 @@ pub async fn each_segment(
         .bind(head as i64);
     let mut rows = query.fetch(conn);
     while let Some(row) = rows.try_next().await? {
-        each(row.try_get(0)?, row.try_get(1)?)?;
+        each(row.try_get(0)?, (row.try_get(1)?, row.try_get(2)?), row.try_get(3)?)?;
     }
     Ok(())
 }

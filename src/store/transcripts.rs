@@ -75,23 +75,32 @@ struct Pages {
     table: ActPages,
     /// The act and number of the first page that has not been read.
     next: (Id, i32),
+    /// And of the last one that was passed on.
+    last: (Id, i32),
     pages: VecDeque<(Id, i32, Vec<u8>)>,
 }
 
 impl Pages {
     fn of(table: ActPages) -> Self {
-        Self { table, next: (Id(0), 0), pages: VecDeque::new() }
+        Self { table, next: (Id(0), 0), last: (Id(0), 0), pages: VecDeque::new() }
     }
 
     async fn next_of(&mut self, conn: &mut Conn, act: Id, until: Id) -> Result<Option<Vec<u8>>> {
         loop {
             if self.pages.is_empty() && self.next.0 <= until {
                 self.pages = log::pages_from(conn, self.table, self.next, until, BYTES_AT_ONCE).await?.into();
-                self.next = self.pages.back().map_or((Id(until.0 + 1), 0), |(batch, page, _)| (*batch, page + 1));
+                self.next =
+                    self.pages.back().map_or((Id(until.0 + 1), 0), |(batch, page, _)| (*batch, page.saturating_add(1)));
             }
             match self.pages.pop_front_if(|(batch, ..)| *batch <= act) {
                 Some((batch, ..)) if batch < act => {}
-                page => return Ok(page.map(|(.., bytes)| bytes)),
+                // A page under another number would be found by nobody else.
+                Some((_, number, bytes)) => {
+                    let expected = if self.last.0 == act { self.last.1 + 1 } else { 0 };
+                    self.last = (act, expected);
+                    return Ok(Some(if number == expected { bytes } else { Vec::new() }));
+                }
+                None => return Ok(None),
             }
         }
     }

@@ -1,6 +1,6 @@
 //! A reading as it is stored: one line of JSON for each version, of which the last one counts.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use serde_json::value::RawValue;
 
@@ -114,6 +114,22 @@ pub fn device_of(line: &str) -> serde_json::Result<Device> {
     };
     let (plant, rest) = name(line.get(1..).unwrap_or_default())?;
     Ok(Device { plant, id: name(rest)?.0 })
+}
+
+/// Lines as they are hashed and compared: without why a reading is held in words, which any release may change.
+pub fn without_sentences(lines: &str) -> Cow<'_, str> {
+    let may_have_one = |text: &str| text.contains(r#""failure":{"#);
+    if !may_have_one(lines) {
+        return lines.into();
+    }
+    let stripped = lines.split_inclusive('\n').map(|line| {
+        let reading = may_have_one(line).then(|| Reading::read(line).ok()).flatten();
+        match reading.as_ref().and_then(Reading::held) {
+            Some(held) => line.replacen(&format!(r#","detail":{}"#, serde_json::json!(held.failure.detail)), "", 1),
+            None => line.into(),
+        }
+    });
+    stripped.collect::<String>().into()
 }
 
 /// A device's lines among others, each with its instant.

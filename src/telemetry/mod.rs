@@ -23,7 +23,7 @@ pub mod timelines;
 
 pub use buffer::LineBuffer;
 pub use job::Outcome;
-pub use line::{LINE_FORMAT, Versions, device_of, lines_of};
+pub use line::{LINE_FORMAT, Versions, device_of, lines_of, without_sentences};
 pub use normalize::{Incoming, Normalizer};
 pub use reading::{Device, Extras, Fold, Held, MEASURED_FROM, Reading, Span, Standing};
 pub use refusals::Refusals;

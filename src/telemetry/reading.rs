@@ -22,6 +22,11 @@ pub struct Device {
 }
 
 impl Device {
+    /// A record that could not be read may name no plant or no device.
+    pub fn is_named(&self) -> bool {
+        !self.plant.is_empty() && !self.id.is_empty()
+    }
+
     /// Finds candidates. Every line names its device in full.
     pub fn key(&self) -> i64 {
         xxh3_64_with_seed(self.id.as_bytes(), xxh3_64(self.plant.as_bytes())) as i64

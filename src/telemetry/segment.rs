@@ -50,14 +50,4 @@ impl Segment {
             segments.push(Self { device_key, first_at, last_at: own[own.len() - 1].0, weight, lines });
         }
     }
-
-    /// Whether its key and instants lead to all of its lines.
-    pub fn is_findable(&self) -> bool {
-        device_of(&self.lines).is_ok_and(|device| {
-            let prefix = device.prefix();
-            let found = lines_of(&prefix, &self.lines).filter(|(at, _)| (self.first_at..=self.last_at).contains(at));
-            let is_whole = found.map(|(_, line)| line.len()).sum::<usize>() == self.lines.len();
-            is_whole && device.key() == self.device_key && self.last_at - self.first_at <= SPAN
-        })
-    }
 }

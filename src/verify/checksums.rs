@@ -2,170 +2,182 @@
 //! Each stored row adds its keyed hash to a bucket and each implied row takes its own away, so a bucket that
 //! does not end at zero tells where they differ.
 
-use std::hash::{BuildHasher, RandomState};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::{BuildHasher, RandomState},
+};
+
+use foldhash::HashMap;
 
 use super::{
-    Finding, differs,
+    Finding,
     spill::{Key, Spill},
 };
 use crate::{
-    log::{Action, DerivedRow, Head, Metric, Sealed, Sum, Tallies},
-    model::plain,
+    model::Id,
+    store::derived::{Comparable, Implied, Stored, Tables},
+    telemetry::{device_of, lines_of, without_sentences},
+    time::Instant,
 };
 
-const BUCKETS: u64 = 1 << 18;
-/// The counts that totals, searches by winner, the summary of dead letters and the completeness report come from.
-pub const METRICS: &[Metric] = &[
-    Metric::Booked,
-    Metric::Disputed,
-    Metric::Received,
-    Metric::DeadLetters,
-    Metric::SharedDeadLetters,
-    Metric::AllDeadLetters,
-    Metric::Standing,
-];
+const BUCKETS: usize = 1 << 16;
+/// Lines move from the one to the other, so they are compared as one.
+const READINGS: &str = "telemetry_segments with telemetry_tail";
 
-/// Sums by stretches of one numbering.
+/// Sums by stretches of one numbering. A stretch is `1 << shift` long, and doubles whenever a number lies past the last.
+#[derive(Default)]
 struct Buckets {
-    width: u64,
+    shift: u32,
     sums: Vec<u64>,
 }
 
 impl Buckets {
-    fn up_to(last: u64) -> Self {
-        Self { width: last / BUCKETS + 1, sums: vec![0; BUCKETS as usize] }
-    }
-
     fn add(&mut self, number: u64, hash: u64) {
-        let sum = &mut self.sums[(number / self.width).min(BUCKETS - 1) as usize];
-        *sum = sum.wrapping_add(hash);
+        while number >> self.shift >= BUCKETS as u64 {
+            self.sums = self.sums.chunks(2).map(|pair| pair.iter().copied().fold(0, u64::wrapping_add)).collect();
+            self.shift += 1;
+        }
+        let at = (number >> self.shift) as usize;
+        self.sums.resize(self.sums.len().max(at + 1), 0);
+        self.sums[at] = self.sums[at].wrapping_add(hash);
     }
 
-    /// The first number of the first stretch that differs, and how to say that it may be a later one.
-    fn first_difference(&self) -> Option<(u64, String)> {
-        let first = self.sums.iter().position(|sum| *sum != 0)? as u64 * self.width;
-        Some((first, if self.width > 1 { format!(" or one of the next {}", self.width - 1) } else { String::new() }))
+    /// The first and last number of the first stretch that differs.
+    fn first_difference(&self) -> Option<(u64, u64)> {
+        let first = (self.sums.iter().position(|sum| *sum != 0)? as u64) << self.shift;
+        Some((first, first + ((1 << self.shift) - 1)))
+    }
+}
+
+/// Numbers the versions of each reading within one act's rows, since the last version is the one that counts.
+#[derive(Default)]
+struct Versions {
+    act: Id,
+    seen: HashMap<(i64, Instant), u32>,
+}
+
+impl Versions {
+    fn hash(&mut self, hasher: &RandomState, act: Id, lines: &str) -> u64 {
+        if std::mem::replace(&mut self.act, act) != act {
+            self.seen.clear();
+        }
+        let (lines, mut prefix, mut key) = (without_sentences(lines), String::new(), 0);
+        let hashes = lines.split_inclusive('\n').map(|line| {
+            if prefix.is_empty() || !line.starts_with(&prefix) {
+                let device = device_of(line).unwrap_or_default();
+                (prefix, key) = (device.prefix(), device.key());
+            }
+            let at = lines_of(&prefix, line).next().map(|(at, _)| at).unwrap_or_default();
+            let version = self.seen.entry((key, at)).or_default();
+            *version += 1;
+            hasher.hash_one((act, *version, line))
+        });
+        hashes.fold(0, u64::wrapping_add)
     }
 }
 
 pub struct Checksums {
     /// Its key is new in each run, so rows cannot be chosen to cancel out.
     hasher: RandomState,
-    by_act: Buckets,
-    by_change: Buckets,
-    by_dead_letter: Buckets,
-    readings: u64,
+    tables: BTreeMap<&'static str, Buckets>,
+    impossible: Option<&'static str>,
+    /// The acts under which readings are stored. A line belongs under the first that is not before its own.
+    reading_acts: BTreeSet<Id>,
+    last_part: (Id, i32),
+    versions: Versions,
+    /// The last implied state of each row that changes in place.
+    spill: Spill,
 }
 
 impl Checksums {
-    pub fn new(head: &Head) -> Self {
-        let [by_act, by_change, by_dead_letter] = [head.seq, head.changes, head.disputes].map(Buckets::up_to);
-        Self { hasher: RandomState::new(), by_act, by_change, by_dead_letter, readings: 0 }
+    pub fn new() -> anyhow::Result<Self> {
+        let (hasher, tables, impossible, reading_acts, last_part, versions) = Default::default();
+        Ok(Self { hasher, tables, impossible, reading_acts, last_part, versions, spill: Spill::new()? })
     }
 
-    /// A row that is stored.
-    pub fn add(&mut self, row: DerivedRow) {
-        self.add_hash(&row, self.hash(&row));
-    }
-
-    fn hash(&self, row: &DerivedRow) -> u64 {
-        match row {
-            DerivedRow::Readings { lines } => {
-                lines.split_inclusive('\n').map(|line| self.hasher.hash_one(line)).fold(0, u64::wrapping_add)
+    pub fn add(&mut self, stored: Stored) {
+        match stored {
+            Stored::Row(row) => self.add_hash(row.table, row.number, self.hasher.hash_one(&row.bytes)),
+            Stored::Readings { act, part, lines } => {
+                let (last_act, last_part) = std::mem::replace(&mut self.last_part, (act, part));
+                if act < last_act || part != if act == last_act { last_part.saturating_add(1) } else { 1 } {
+                    self.impossible = Some(READINGS);
+                }
+                self.reading_acts.insert(act);
+                let hash = self.versions.hash(&self.hasher, act, lines);
+                self.add_hash(READINGS, act.0, hash);
             }
-            row => self.hasher.hash_one(row),
+            Stored::Impossible(table) => self.impossible = Some(table),
         }
     }
 
-    pub(super) fn take_away(&mut self, row: DerivedRow) -> u64 {
-        let hash = self.hash(&row);
-        self.add_hash(&row, hash.wrapping_neg());
+    fn add_hash(&mut self, table: &'static str, number: u64, hash: u64) {
+        self.tables.entry(table).or_default().add(number, hash);
+    }
+
+    fn take_away(&mut self, row: Comparable) -> u64 {
+        let hash = self.hasher.hash_one(&row.bytes);
+        self.add_hash(row.table, row.number, hash.wrapping_neg());
         hash
     }
 
-    fn add_hash(&mut self, row: &DerivedRow, hash: u64) {
-        use DerivedRow::*;
-        match row {
-            Act { act, .. }
-            | Page { act, .. }
-            | Facts { act, .. }
-            | SkuLine { act, .. }
-            | Policy { act, .. }
-            | Rate { act, .. } => self.by_act.add(act.0, hash),
-            Superseded { change, .. } => self.by_change.add(*change, hash),
-            Readings { .. } | Misfiled => self.readings = self.readings.wrapping_add(hash),
-            DeadLetter { id, .. } => self.by_dead_letter.add(id.0, hash),
-        }
+    /// For a table that holds only a row's last state: gives the earlier one back.
+    fn replace(&mut self, table: &'static str, number: Id, row: Option<Comparable>) -> anyhow::Result<()> {
+        let earlier = self.spill.get(Key::Row(table, number))?.and_then(|bytes| bytes.try_into().ok());
+        self.add_hash(table, number.0, earlier.map_or(0, u64::from_le_bytes));
+        let hash = row.map_or(0, |row| self.take_away(row));
+        self.spill.put(Key::Row(table, number), &hash.to_le_bytes())
     }
 
     /// Takes away all that this act should have stored.
-    pub(super) fn expect(&mut self, sealed: &Sealed, tallies: &mut Tallies, spill: &mut Spill) -> anyhow::Result<()> {
-        let (act, Head { seq, changes, at, policy_version, .. }) = (sealed.act.act, sealed.head);
-        self.take_away(DerivedRow::Act { act, last_seq: seq, last_change: changes, at });
-        for page in sealed.entries.iter().chain(&sealed.changes) {
-            self.take_away(DerivedRow::Page { act, page });
+    pub fn expect(&mut self, implied: Implied, tables: &mut Tables) -> anyhow::Result<()> {
+        let Implied { sealed, dead_letters, proposals, devices, readings } = implied;
+        let act = &sealed.act;
+        if act.act == Id(1) {
+            self.versions = Versions::default();
         }
-        for facts in &sealed.facts {
-            self.take_away(DerivedRow::Facts { act, key: facts.key, bytes: &facts.bytes });
-            if let Some(sku_key) = facts.sku_key {
-                self.take_away(DerivedRow::SkuLine { act, sku_key, key: facts.key });
-            }
+        tables.implied_by(&sealed, |row| _ = self.take_away(row));
+        devices.iter().for_each(|device| _ = self.take_away(Comparable::device(device)));
+        let stored_under = self.reading_acts.first().copied().unwrap_or(act.act);
+        self.reading_acts.remove(&act.act);
+        for (_, lines) in &readings {
+            let hash = self.versions.hash(&self.hasher, stored_under, lines);
+            self.add_hash(READINGS, stored_under.0, hash.wrapping_neg());
         }
-        for &(change, by) in &sealed.superseded {
-            self.take_away(DerivedRow::Superseded { change, by });
+        for letter in dead_letters {
+            self.replace("dead_letters", letter.dispute.id, Some(Comparable::dead_letter(letter)))?;
         }
-        match &sealed.act.action {
-            Action::Policy(document) => {
-                self.take_away(DerivedRow::Policy {
-                    act,
-                    version: policy_version,
-                    json: &serde_json::to_string(document)?,
-                });
-            }
-            Action::Rates(rates) => {
-                for it in rates {
-                    let (pair, rate) = ((it.from.as_str(), it.to.as_str()), &plain(&it.rate.wide()));
-                    self.take_away(DerivedRow::Rate { act, policy_version, pair, valid_from: it.valid_from, rate });
-                }
-            }
-            _ => {}
+        for (dlq_id, proposal) in &proposals {
+            self.replace("proposals", *dlq_id, proposal.as_ref().map(Comparable::proposal))?;
         }
-        // Only a dead letter's last state is stored, so an earlier one is given back.
-        for dispute in &sealed.disputes {
-            let (id, json) = (dispute.id, &serde_json::to_string(dispute)?);
-            let earlier = spill.get(Key::DeadLetter(id))?.and_then(|bytes| bytes.try_into().ok());
-            self.by_dead_letter.add(id.0, earlier.map_or(0, u64::from_le_bytes));
-            let hash = self.take_away(DerivedRow::DeadLetter { id, json, is_findable: true });
-            spill.put(Key::DeadLetter(id), &hash.to_le_bytes())?;
-        }
-        let compared = sealed.tallies.iter().filter(|(key, _)| METRICS.contains(&Metric::from(&key.counter)));
-        tallies.merge(compared.map(|(key, sum)| (key.clone(), Sum { count: -sum.count, quantity: -&sum.quantity })));
+        let taken = sealed.tallies.iter().map(|(key, sum)| (key.clone(), sum.negated()));
+        tables.tallies.merge(taken);
         Ok(())
     }
 
-    /// `tallies` is what is left of the stored ones.
-    pub(super) fn first_difference(&self, tallies: &Tallies) -> Option<Finding> {
-        let unproven = |what: String| Finding::Unproven(format!("the log is intact, but the database serves {what}"));
-        if let Some((seq, or_later)) = self.by_act.first_difference() {
-            let cause = format!(
-                "the log is intact, but what the database serves of the act that starts at this entry{or_later} is not what it decided"
-            );
-            return Some(differs(seq.max(1), cause));
+    /// By now `tables.tallies` is what is left of the stored ones.
+    pub fn first_difference(&self, tables: &Tables) -> Option<Finding> {
+        let differs = |table: &str, place: String| {
+            Finding::Unproven(format!("the log is intact, but {table} does not hold what it implies{place}"))
+        };
+        if let Some(table) = self.impossible.or(self.reading_acts.first().map(|_| READINGS)) {
+            return Some(differs(table, String::new()));
         }
-        if let Some((change, or_later)) = self.by_change.first_difference() {
-            return Some(unproven(format!(
-                "another ledger: it is wrong about whether change {change}{or_later} still stands"
-            )));
+        let differing = self.tables.iter().find_map(|(name, it)| Some((*name, it.first_difference()?)));
+        if let Some((table, (first, last))) = differing {
+            let numbered = match table {
+                "dead_letters" | "proposals" => "dead letter",
+                "superseded" => "change",
+                _ => "the act at entry",
+            };
+            let place = match last {
+                0 => String::new(),
+                _ if first == last => format!(" for {numbered} {first}"),
+                _ => format!(" for {numbered} {first}, or one up to {last}"),
+            };
+            return Some(differs(table, place));
         }
-        if let Some((id, or_later)) = self.by_dead_letter.first_difference() {
-            return Some(unproven(format!("dead letter {id}{or_later} differently from how it was decided")));
-        }
-        if self.readings != 0 {
-            return Some(unproven("other readings than were decided".into()));
-        }
-        let wrong = tallies.iter().map(|(key, _)| key).filter(|key| METRICS.contains(&Metric::from(&key.counter)));
-        wrong
-            .min_by_key(|key| key.day)
-            .map(|key| unproven(format!("other totals for {}: {}", key.day, serde_json::json!(key))))
+        let wrong = tables.tallies.iter().map(|(key, _)| key).min_by_key(|key| key.day);
+        wrong.map(|key| differs("tallies", format!(" for {}", serde_json::json!(key))))
     }
 }

@@ -4,7 +4,10 @@
 mod approvals;
 mod checksums;
 mod compare;
+mod database;
+mod older;
 mod older_lines;
+mod queue;
 mod reading;
 mod replay;
 mod spill;
@@ -12,14 +15,11 @@ mod telemetry;
 
 use std::{io::BufRead, sync::mpsc, thread};
 
-use anyhow::Context;
-
 use crate::{
-    log::{Action, Checkpoint, Head, RULES_VERSION, ReadError, Tallies, Transcript},
-    store::{self, connect::Database, transcripts::Transcripts},
+    log::{Action, Checkpoint, Head, RULES_VERSION, ReadError, Transcript},
+    store::derived::Implied,
     time::ZoneRules,
 };
-use checksums::Checksums;
 use reading::Reader;
 use replay::Replay;
 
@@ -64,7 +64,7 @@ pub struct OlderEntries {
 }
 
 pub struct Verifier<'a> {
-    pub checkpoint: &'a Checkpoint,
+    pub checkpoint: Option<&'a Checkpoint>,
     /// One that the auditor has verified before, with the release that made the acts up to it.
     pub verified: Option<&'a Checkpoint>,
     /// The first is used for a release that none of them is.
@@ -74,48 +74,16 @@ pub struct Verifier<'a> {
 impl Verifier<'_> {
     pub fn export(&self, mut export: impl BufRead + Send) -> Result<Verified, Finding> {
         let acts = std::iter::from_fn(move || Transcript::read(&mut export).transpose());
-        self.run(acts, None, &|_| {}).map(|(verified, _)| verified)
+        self.run(acts, &mut |_| Ok(())).map(|(verified, _)| verified)
     }
 
-    /// Also compares what the service would answer from with what the log says. `progress` hears of each entry reached.
-    pub fn database(&self, url: &str, progress: &(dyn Fn(u64, u64) + Sync)) -> Result<Verified, Finding> {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()
-            .map_err(anyhow::Error::from)?;
-        let opened = runtime.block_on(async {
-            let mut conn = Database::open_as_is(url).await?;
-            let (snapshot, head) = store::derived::snapshot(&mut conn).await?;
-            let mut served = Checksums::new(&head);
-            let tallies = store::derived::read_changing(snapshot, checksums::METRICS, |row| served.add(row)).await?;
-            store::derived::read_appended(&mut conn, &head, |row| served.add(row)).await?;
-            anyhow::Ok((conn, head, served, tallies))
-        });
-        let (mut conn, head, mut served, mut tallies) = opened.context("cannot read the database")?;
-        let (mut transcripts, mut act) = (Transcripts::until(head.seq), Transcript::default());
-        let stretches = std::iter::from_fn(|| match runtime.block_on(transcripts.more(&mut conn)) {
-            Ok(parts) => (!parts.is_empty()).then(|| parts.into_iter().filter_map(|it| act.add(it)).map(Ok).collect()),
-            Err(error) => Some(vec![Err(ReadError::Io(std::io::Error::other(error)))]),
-        });
-        let outcome = self.run(stretches.flatten(), Some((&mut served, &mut tallies)), &|seq| progress(seq, head.seq));
-        let (verified, reached) = outcome?;
-        if reached != head {
-            return Err(differs(reached.seq + 1, "the log in the database does not end where its head says"));
-        }
-        if verified.last_older_seq > 0 {
-            return Ok(verified);
-        }
-        served.first_difference(&tallies).map_or(Ok(verified), Err)
-    }
-
+    /// `each` gets what the log implies, act by act.
     fn run(
         &self,
         acts: impl Iterator<Item = Result<Transcript, ReadError>> + Send,
-        served: Option<(&mut Checksums, &mut Tallies)>,
-        progress: &dyn Fn(u64),
+        each: &mut dyn FnMut(Implied) -> anyhow::Result<()>,
     ) -> Result<(Verified, Head), Finding> {
-        let checkpoints = || [self.checkpoint].into_iter().chain(self.verified);
+        let checkpoints = || self.checkpoint.into_iter().chain(self.verified);
         if !checkpoints().all(Checkpoint::is_signed) {
             return Err(Finding::Unproven("the checkpoint's signature does not match its content and key".into()));
         }
@@ -124,7 +92,7 @@ impl Verifier<'_> {
         thread::scope(|scope| {
             let (sender, readings) = mpsc::sync_channel(1);
             scope.spawn(move || Reader::new(self.zones).read_all(acts, &sender));
-            let (mut replay, mut other_zones) = (Replay::new(served)?, None);
+            let (mut replay, mut other_zones) = (Replay::new()?, None);
             let (mut last_seq, mut last_older_seq, mut undecided) = (0, 0, Vec::<OlderEntries>::new());
             for reading in readings.into_iter().flatten() {
                 let reading = reading?;
@@ -145,11 +113,11 @@ impl Verifier<'_> {
                 if other_zones.is_none() {
                     match replay.act(reading) {
                         // Anyone can name other zone rules in an act that no checkpoint covers.
-                        Err(Finding::OtherZones { seq, cause }) if seq > signed_until => {
+                        Err(Finding::OtherZones { seq, cause }) if seq > signed_until && self.checkpoint.is_some() => {
                             return Err(differs(seq, format!("no checkpoint covers it, and it says that {cause}")));
                         }
                         Err(finding @ Finding::OtherZones { .. }) => other_zones = Some(finding),
-                        outcome => outcome?,
+                        outcome => each(outcome?)?,
                     }
                 }
                 broken.map_or(Ok(()), Err)?;
@@ -159,15 +127,14 @@ impl Verifier<'_> {
                         "the chain up to entry {seq} is not the one that the checkpoint signed, so it was rewritten"
                     )));
                 }
-                progress(last_seq);
             }
             if last_seq < signed_until {
                 let cause =
                     format!("it is missing: the log ends here, and the checkpoint covers {signed_until} entries");
                 return Err(differs(last_seq + 1, cause));
             }
-            let (verified, head) = replay.finish();
-            other_zones.map_or(Ok((Verified { undecided, last_older_seq, ..verified }, head)), Err)
+            let (verified, head) = other_zones.map_or_else(|| replay.finish(), Err)?;
+            Ok((Verified { undecided, last_older_seq, ..verified }, head))
         })
     }
 }

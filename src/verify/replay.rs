@@ -1,41 +1,42 @@
-//! Decides each act again with the code that the service uses, and compares the outcome byte for byte.
+//! Decides each act again with the code that the service uses, and compares the outcome with the log.
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use foldhash::HashMap;
 use futures_util::FutureExt;
 use itertools::Itertools;
 
 use super::{
-    Checksums, Finding, Verified, approvals,
+    Finding, Verified, approvals,
     compare::compare,
-    differs, older_lines,
+    differs,
+    older::Older,
+    older_lines,
     reading::Reading,
     spill::{Key, Spill},
-    telemetry::{SegmentIndex, SpilledReadings},
+    telemetry::{Readings, SpilledReadings},
 };
 use crate::{
-    engine::{self, Cache, Command, Executed, RecordSource, State},
+    engine::{self, Cache, Command, Executed, Input, RecordSource, State},
     inventory::Line,
-    log::{
-        Act, Action, Carried, Change, ChangeKind, Entry, Facts, Head, RULES_VERSION, RawPage, Sealed, StoredRecords,
-        Tallies, Transcript,
-    },
+    log::{Act, Action, Carried, Facts, Head, RULES_VERSION, RawPage, Sealed, StoredRecords, Transcript},
     model::{LineId, RecordRef, Scope},
     policy::Rulebook,
+    store::derived::Implied,
     telemetry::{Archive, Timelines},
 };
 
 const LINE_CACHE_BYTES: usize = 128 << 20;
 
-pub struct Replay<'s> {
+pub struct Replay {
     head: Head,
     lines: Cache<LineId, Line>,
     /// Lines that left the cache, and every batch, since a ruling or a repair can go back to any record.
     spill: Spill,
     timelines: Timelines,
-    segments: SegmentIndex,
-    served: Option<(&'s mut Checksums, &'s mut Tallies)>,
+    readings: Readings,
     verified: Verified,
+    /// From the first act of older rules until the upgrade has carried their state over.
+    older: Option<Older>,
     has_older_acts: bool,
     /// What the act at hand says that older rules left.
     carried_lines: HashMap<LineId, Line>,
@@ -43,137 +44,139 @@ pub struct Replay<'s> {
     uncarried: Option<LineId>,
 }
 
-impl<'s> Replay<'s> {
-    pub fn new(served: Option<(&'s mut Checksums, &'s mut Tallies)>) -> anyhow::Result<Self> {
-        let spill = Spill::new().context("cannot make a temporary file; set TMPDIR")?;
+impl Replay {
+    pub fn new() -> anyhow::Result<Self> {
         Ok(Self {
             head: Head::default(),
             lines: Cache::new(LINE_CACHE_BYTES),
-            spill,
+            spill: Spill::new()?,
             timelines: Timelines::default(),
-            segments: SegmentIndex::default(),
-            served,
+            readings: Readings::default(),
             verified: Verified::default(),
+            older: None,
             has_older_acts: false,
             carried_lines: HashMap::default(),
             uncarried: None,
         })
     }
 
-    pub fn finish(self) -> (Verified, Head) {
-        (Verified { entries: self.head.seq, ..self.verified }, self.head)
+    pub fn finish(mut self) -> Result<(Verified, Head), Finding> {
+        self.end_upgrade()?;
+        Ok((Verified { entries: self.head.seq, ..self.verified }, self.head))
     }
 
-    pub fn act(&mut self, reading: Reading) -> Result<(), Finding> {
+    pub fn act(&mut self, reading: Reading) -> Result<Implied, Finding> {
         let Reading { act, transcript, rulebook, records, input, .. } = reading;
-        approvals::check(&act, &rulebook.policy.document, &mut self.spill)?;
+        let seq = act.act.0;
+        if act.action != Action::CarryOver {
+            self.end_upgrade()?;
+        }
+        approvals::check(&act, &transcript, &rulebook.policy.document, &mut self.spill)?;
         if !transcript.records.is_empty() {
             self.spill.put(Key::Act(act.act), transcript.header.as_bytes())?;
         }
         for (number, page) in (0..).zip(&transcript.records) {
             self.spill.put(Key::Page(act.act, number), &page.0)?;
         }
-        if act.rules_version < RULES_VERSION {
-            return self.take_as_logged(&act, &transcript);
+        let not_left = |cause| differs(seq, format!("its act carries over what older rules did not leave: {cause:#}"));
+        let (mut sealed, carried) = if act.rules_version < RULES_VERSION {
+            self.has_older_acts = true;
+            let sealed = self.older.get_or_insert_default().take(act, &transcript, &self.head, &mut self.spill);
+            (sealed.map_err(|cause| differs(seq, format!("{cause:#}")))?, Vec::new())
+        } else {
+            let carried = self.take_carried(&transcript).map_err(not_left)?;
+            self.verified.records += records;
+            (self.decide(&act, input, &rulebook, &transcript)?, carried)
+        };
+        if let Some(older) = &mut self.older {
+            carried.iter().try_for_each(|it| older.account_for(it, &mut sealed)).map_err(not_left)?;
         }
-        self.take_carried(&transcript).map_err(|cause| {
-            differs(act.act.0, format!("its act carries over what older rules did not leave: {cause:#}"))
-        })?;
-        let other_zones = other_zones(&act, &rulebook);
+        (sealed.header, sealed.head.hash) = (transcript.header, transcript.hash);
+        self.head = sealed.head;
+
+        for (id, line) in self.lines.trim() {
+            self.spill.put(Key::Line(&id), &Facts::encode(&line, 0..line.reports.len() as u32, Default::default()))?;
+        }
+        self.readings.spill_if_full(&mut self.spill)?;
+        // Each change that is no withdrawal has a mark, and stands until one supersedes it.
+        let made = sealed.changes.iter().map(|page| page.marks.len() / size_of::<u16>()).sum::<usize>();
+        self.verified.movements += made as i64 - sealed.superseded.len() as i64;
+        let Readings { written, new_devices, .. } = &mut self.readings;
+        let (devices, readings) = (std::mem::take(new_devices), std::mem::take(written));
+        let mut implied = Implied { sealed, dead_letters: Vec::new(), proposals: Vec::new(), devices, readings };
+        for carried in carried {
+            match carried {
+                Carried::DeadLetter(letter) => implied.dead_letters.push(*letter),
+                Carried::Proposal(proposal) => implied.proposals.push((proposal.ruling.dlq_id, Some(proposal))),
+                _ => {}
+            }
+        }
+        Ok(implied)
+    }
+
+    fn decide(&mut self, act: &Act, input: Input, rulebook: &Rulebook, logged: &Transcript) -> Result<Sealed, Finding> {
+        let other_zones = other_zones(act, rulebook);
         self.verified.other_versions.extend(other_zones.clone());
+        self.verified.rulings += u64::from(act.action.ruling().is_some());
+        self.verified.repair_steps +=
+            u64::from(matches!(act.action, Action::Repair { .. } | Action::ReadingRepair { .. }));
         let (command, head) =
             (Command { input, ..Command::new(&act.actor, &Scope::ALL, act.action.clone()) }, self.head);
-        let executed = engine::execute(command, &head, act.at, &rulebook, self).now_or_never();
-        let sealed = match (executed.expect("a file is read without waiting"), self.uncarried.take()) {
-            (_, Some(LineId { sku, asn, .. })) => {
-                Err(differs(act.act.0, format!("its act takes the line {sku:?}, {asn:?} to be new, which it is not")))
-            }
-            (Ok(Executed { draft, action, .. }), _) => {
-                self.count_movements(&draft.changes);
-                Ok(draft.seal(action, &act.tzdb_version))
-            }
+        let executed = engine::execute(command, &head, act.at, rulebook, self).now_or_never();
+        let line = self.uncarried.take().map(|LineId { sku, asn, .. }| format!("the line {sku:?}, {asn:?}"));
+        let device = self.readings.uncarried.take().map(|device| format!("readings of {:?}", device.id));
+        let sealed = match (executed.expect("a file is read without waiting"), line.or(device)) {
+            (_, Some(state)) => Err(differs(act.act.0, format!("its act leaves out {state}, which older rules left"))),
+            (Ok(Executed { draft, action, .. }), _) => Ok(draft.seal(action, &act.tzdb_version)),
             (Err(engine::Error::Refused(objection)), _) => {
                 Err(differs(act.act.0, format!("its act could not have been made: {objection}")))
             }
             (Err(engine::Error::Failed(error)), _) => Err(error.into()),
         };
-        let compared = sealed.and_then(|sealed| compare(&sealed, &act, &transcript).map(|()| sealed));
-        let sealed = match (compared, other_zones) {
-            (Err(Finding::Differs { seq, .. }), Some(cause)) => return Err(Finding::OtherZones { seq, cause }),
-            (outcome, _) => outcome?,
-        };
-        self.head = Head { hash: transcript.hash, ..sealed.head };
-        self.verified.records += records;
-        self.verified.rulings += u64::from(act.action.ruling().is_some());
-        self.verified.repair_steps +=
-            u64::from(matches!(act.action, Action::Repair { .. } | Action::ReadingRepair { .. }));
-        Ok(self.remember(&sealed)?)
+        match (sealed.and_then(|sealed| compare(&sealed, act, logged).map(|()| sealed)), other_zones) {
+            (Err(Finding::Differs { seq, .. }), Some(cause)) => Err(Finding::OtherZones { seq, cause }),
+            (outcome, _) => outcome,
+        }
     }
 
-    fn count_movements(&mut self, changes: &[Change]) {
-        let count = |kind| changes.iter().filter(|change| change.kind == kind).count() as i64;
-        self.verified.movements += count(ChangeKind::Booked) - count(ChangeKind::Withdrawn);
-    }
-
-    /// An act of older rules cannot be decided again, so its entries and changes are noted as they stand.
-    fn take_as_logged(&mut self, act: &Act, transcript: &Transcript) -> Result<(), Finding> {
-        let entries: Vec<Entry> = parse_lines(act, &transcript.entries)?;
-        let changes: Vec<Change> = parse_lines(act, &transcript.changes)?;
-        let (seq, head) = (act.act.0, &mut self.head);
-        let is_gapless = entries.iter().map(|entry| entry.seq).eq(seq..seq + act.entries)
-            && changes.iter().map(|it| it.change).eq(head.changes + 1..=head.changes.saturating_add(act.changes));
-        if !is_gapless {
-            return Err(differs(seq, "entries or changes of its act are missing, added or out of order"));
-        }
-        if act.action.changes_no_record() && !(changes.is_empty() && entries.iter().all(Entry::is_a_mere_note)) {
-            return Err(differs(seq, "the act's entries or records are not those of its kind"));
-        }
-        *head = Head {
-            seq: seq + act.entries - 1,
-            hash: transcript.hash,
-            changes: head.changes + act.changes,
-            disputes: entries.iter().filter_map(|entry| Some(entry.dlq_id?.0)).fold(head.disputes, u64::max),
-            policy_version: act.policy_version,
-            at: act.at,
-            rules_version: act.rules_version,
-        };
-        self.has_older_acts = true;
-        self.count_movements(&changes);
-        for entry in &entries {
-            approvals::note_older_proposal(act, entry, &mut self.spill)?;
-            older_lines::note_entry(act.act, entry, &mut self.spill)?;
-        }
-        for (change, json) in changes.iter().zip(transcript.changes.lines()) {
-            older_lines::note_change(change, json, &mut self.spill)?;
-        }
-        Ok(())
-    }
-
-    fn take_carried(&mut self, transcript: &Transcript) -> anyhow::Result<()> {
+    /// Takes in the lines and readings that an act carries over, and returns the rest.
+    fn take_carried(&mut self, transcript: &Transcript) -> anyhow::Result<Vec<Carried>> {
         self.carried_lines.clear();
+        let mut rest = Vec::new();
         for json in transcript.carried.lines() {
-            let Carried::Line { facts } = serde_json::from_str(json)?;
-            let line = Carried::read_line(&facts)?;
-            let LineId { sku, asn, .. } = &line.id;
-            older_lines::check(&line, &mut self.spill).with_context(|| format!("the line {sku:?}, {asn:?}"))?;
-            self.carried_lines.insert(line.id.clone(), line);
+            match serde_json::from_str(json)? {
+                Carried::Line { facts } => {
+                    let line = Carried::read_line(&facts)?;
+                    let LineId { sku, asn, .. } = &line.id;
+                    older_lines::check(&line, &mut self.spill).with_context(|| format!("the line {sku:?}, {asn:?}"))?;
+                    self.carried_lines.insert(line.id.clone(), line);
+                }
+                Carried::Segment { place, lines } => {
+                    self.timelines.forget(&self.readings.carry_over(place, &lines, &mut self.spill)?);
+                }
+                _ if self.older.is_none() => bail!("only an upgrade carries that over"),
+                Carried::SegmentHash(segment) => self.readings.add_older(segment),
+                Carried::Device(device) => self.readings.add_device(&device),
+                Carried::DeadLetter(letter) => {
+                    letter.dispute.filed_at.inspect(|place| self.timelines.refusals.insert(*place));
+                    rest.push(Carried::DeadLetter(letter));
+                }
+                other => rest.push(other),
+            }
         }
-        Ok(())
+        Ok(rest)
     }
 
-    fn remember(&mut self, sealed: &Sealed) -> anyhow::Result<()> {
-        for (id, line) in self.lines.trim() {
-            self.spill.put(Key::Line(&id), &Facts::encode(&line, 0..line.reports.len() as u32, Default::default()))?;
-        }
-        self.segments.spill_if_full(&mut self.spill)?;
-        match &mut self.served {
-            Some((served, tallies)) => served.expect(sealed, tallies, &mut self.spill),
-            None => Ok(()),
-        }
+    /// An upgrade is its own act and the `carry_over` acts that follow it.
+    fn end_upgrade(&mut self) -> Result<(), Finding> {
+        let older = self.older.take_if(|_| self.head.rules_version == RULES_VERSION);
+        older.map_or(Ok(()), Older::finish).map_err(|cause| {
+            differs(self.head.seq, format!("the upgrade did not carry over what older rules left: {cause}"))
+        })
     }
 }
 
-impl RecordSource for Replay<'_> {
+impl RecordSource for Replay {
     async fn records(&mut self, records: &[RecordRef]) -> anyhow::Result<StoredRecords> {
         let mut stored = StoredRecords::default();
         for (batch, page) in records.iter().map(|record| (record.batch, record.page())).dedup() {
@@ -185,7 +188,7 @@ impl RecordSource for Replay<'_> {
     }
 }
 
-impl State for Replay<'_> {
+impl State for Replay {
     async fn take_lines(&mut self, ids: Vec<&LineId>) -> anyhow::Result<Vec<Line>> {
         let lines = ids.into_iter().map(|id| {
             let mut line = self.lines.take(id).unwrap_or_else(|| Line::new(id.clone()));
@@ -194,13 +197,11 @@ impl State for Replay<'_> {
             {
                 Facts::decode(&bytes)?.add_to(&mut line);
             }
-            // Once today's rules have decided a line, no act can put the older one back.
+            // Once the verifier has a line, no act can put the older one back.
             if self.has_older_acts && line.reports.is_empty() {
                 match self.carried_lines.remove(id) {
                     Some(carried) => line = carried,
-                    None if line.reports.is_empty() && older_lines::has_entries(id, &mut self.spill)? => {
-                        self.uncarried = Some(id.clone());
-                    }
+                    None if older_lines::has_entries(id, &mut self.spill)? => self.uncarried = Some(id.clone()),
                     None => {}
                 }
             }
@@ -217,14 +218,8 @@ impl State for Replay<'_> {
     }
 
     async fn readings(&mut self) -> anyhow::Result<(&mut Timelines, impl Archive)> {
-        let served = self.served.as_mut().map(|(served, _)| &mut **served);
-        Ok((&mut self.timelines, SpilledReadings { index: &mut self.segments, spill: &mut self.spill, served }))
+        Ok((&mut self.timelines, SpilledReadings { readings: &mut self.readings, spill: &mut self.spill }))
     }
-}
-
-fn parse_lines<T: serde::de::DeserializeOwned>(act: &Act, lines: &str) -> Result<Vec<T>, Finding> {
-    let parsed = lines.lines().map(serde_json::from_str).collect::<Result<_, _>>();
-    parsed.map_err(|error| differs(act.act.0, format!("a line of its act cannot be read: {error}")))
 }
 
 fn other_zones(act: &Act, rulebook: &Rulebook) -> Option<String> {

@@ -23,6 +23,8 @@ pub enum Key<'k> {
     Page(Id, u32),
     DeadLetter(Id),
     Segment(u64),
+    Row(&'static str, Id),
+    ProposalOn(Id),
     Proposal(&'k str),
     OlderEntry(&'k LineId),
     OlderChange(&'k LineId),
@@ -37,8 +39,9 @@ pub struct Spill {
 }
 
 impl Spill {
-    pub fn new() -> io::Result<Self> {
-        let mut file = BufWriter::with_capacity(1 << 20, tempfile::tempfile()?);
+    pub fn new() -> anyhow::Result<Self> {
+        let file = tempfile::tempfile().context("cannot make a temporary file; set TMPDIR")?;
+        let mut file = BufWriter::with_capacity(1 << 20, file);
         file.write_all(&[0])?;
         Ok(Self { file, length: 1, buckets: vec![0; BUCKETS], hashers: Default::default() })
     }

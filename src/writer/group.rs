@@ -3,7 +3,7 @@
 use std::time::Instant as Stopwatch;
 
 use super::{
-    CommitMode, Result, Writer,
+    CommitMode, Error, Result, Writer,
     caches::Caches,
     committer::{Committer, PendingCommit, Waiters},
 };
@@ -100,6 +100,12 @@ impl WriterState {
 }
 
 impl Group {
+    pub async fn flush(&mut self, conn: &mut Conn) -> Result<()> {
+        let (rows, follows) = (std::mem::take(&mut self.rows), std::mem::replace(&mut self.follows, self.head));
+        assert!(self.has_lock, "only a transaction can be stored in parts");
+        Statement::new(&rows, &follows).execute(conn).await?.then_some(()).ok_or(Error::Overtaken)
+    }
+
     /// Takes the lock for a pipelined group. Nothing of it is stored if that fails, so all its writes can try again.
     pub async fn lock(&mut self, committer: &Committer, conn: &mut Conn) -> Result<()> {
         if !self.has_lock && !committer.begin_at(conn, &self.follows).await {

@@ -4,10 +4,11 @@
 //! commit stores its lines as they come, and they are sorted into segments once enough have gathered.
 
 use anyhow::Result;
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use crate::{
-    log::Hash,
+    log::{Carried, Hash, SegmentPlace},
     model::Id,
     store::{self, Conn, telemetry::TailRow},
     telemetry::{
@@ -28,7 +29,13 @@ pub struct Tail {
     /// The act of its newest stored row.
     last: Option<(Id, Hash)>,
     unstored: Vec<TailRow>,
+    /// Devices that had no lines when they were opened, and those of them that have been given some since.
+    unseen: HashSet<Device>,
     new_devices: Vec<Device>,
+    /// Segments up to this act are of older rules. Each that is loaded goes into the log with the next act.
+    upgrade: Id,
+    loaded_older: HashSet<SegmentPlace>,
+    uncarried: Vec<Carried>,
     is_current: bool,
     /// The last commit moved it into segments, which only that transaction sees until it ends.
     pub was_just_moved: bool,
@@ -59,6 +66,7 @@ impl Telemetry {
         };
         if after.is_none() {
             *self = Self::default();
+            self.tail.upgrade = store::log::last_upgrade(conn).await?;
             store::telemetry::each_refusal(conn, |place| self.timelines.refusals.insert(place)).await?;
         }
         let mut last = after;
@@ -91,6 +99,15 @@ impl Tail {
         self.rows + self.unstored.len() >= MOST_ROWS || self.buffer.is_full()
     }
 
+    /// What the act that is being appended has to carry over.
+    pub fn take_uncarried(&mut self) -> Vec<Carried> {
+        if !self.uncarried.is_empty() {
+            // If its commit fails, the timelines hold readings that the log does not, and have to be read anew.
+            self.last = None;
+        }
+        std::mem::take(&mut self.uncarried)
+    }
+
     /// Whether `store` will write, and so needs the lock first.
     pub fn has_statements(&self) -> bool {
         self.is_current && !self.unstored.is_empty() && (self.is_full() || !self.new_devices.is_empty())
@@ -110,6 +127,10 @@ impl Tail {
             (self.rows, self.last) = (self.rows + self.unstored.len(), Some((act, hash)));
             return Ok(std::mem::take(&mut self.unstored));
         }
+        self.move_into_segments(conn, act).await.map(|()| Vec::new())
+    }
+
+    pub async fn move_into_segments(&mut self, conn: &mut Conn, act: Id) -> Result<()> {
         // If this fails, the tail is read anew.
         self.last = None;
         store::telemetry::insert_segments(conn, act, self.buffer.segments()).await?;
@@ -117,7 +138,7 @@ impl Tail {
         self.buffer.clear();
         self.unstored.clear();
         (self.rows, self.was_just_moved) = (0, true);
-        Ok(Vec::new())
+        Ok(())
     }
 }
 
@@ -135,8 +156,7 @@ impl Archive for StoredReadings<'_> {
             *latest = self.tail.buffer.latest(device).max(*latest);
         }
         let new = devices.iter().zip(&latest).filter(|(_, latest)| latest.is_none()).map(|(device, _)| *device);
-        let new = new.filter(|device| !self.is_trial && !device.plant.is_empty() && !device.id.is_empty());
-        self.tail.new_devices.extend(new.cloned());
+        self.tail.unseen.extend(new.filter(|device| device.is_named()).cloned());
         Ok(latest)
     }
 
@@ -147,7 +167,10 @@ impl Archive for StoredReadings<'_> {
             .collect_vec();
         let spans =
             wanted.iter().flat_map(|(device, spans)| spans.iter().map(|span| (device.key(), span))).collect_vec();
-        store::telemetry::each_segment(self.conn, &spans, i64::MAX as u64, |key, lines| {
+        store::telemetry::each_segment(self.conn, &spans, i64::MAX as u64, |key, place, lines| {
+            if place.0 <= self.tail.upgrade && !self.is_trial && self.tail.loaded_older.insert(place) {
+                self.tail.uncarried.push(Carried::Segment { place, lines: lines.into() });
+            }
             for (_, prefix, spans, versions) in loads.iter_mut().filter(|load| load.0 == key) {
                 versions
                     .add(prefix, lines, |at| is_within(spans, at))
@@ -166,6 +189,9 @@ impl Archive for StoredReadings<'_> {
     fn append(&mut self, device: &Device, mut lines: &str) {
         if self.is_trial {
             return;
+        }
+        if !self.tail.unseen.is_empty() {
+            self.tail.new_devices.extend(self.tail.unseen.take(device));
         }
         self.tail.buffer.add(device, lines);
         while !lines.is_empty() {

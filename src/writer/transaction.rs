@@ -48,8 +48,9 @@ impl Transaction {
     }
 
     /// Seals a decided act onto the chain.
-    pub fn append(&mut self, Executed { draft, action, .. }: Executed) -> Act {
+    pub fn append(&mut self, Executed { mut draft, action, .. }: Executed) -> Act {
         assert_eq!(draft.act.0, self.group.head.seq + 1, "entries are gapless");
+        draft.carried.extend(self.state.caches.telemetry.tail.take_uncarried());
         let mut sealed = compute(draft.entries.len(), || draft.seal(action, self.rulebook.policy.zones.version()));
         let act = sealed.act.clone();
         self.group.head = sealed.head;
@@ -70,6 +71,20 @@ impl Transaction {
 
     pub fn append_raw(&mut self, batch: Id, pages: Vec<Vec<u8>>) {
         self.group.rows.raw_pages.extend((0..).zip(pages).map(|(number, page)| (batch, number, page)));
+    }
+
+    /// Stores the acts so far without committing them, which bounds the memory of a long write that holds the lock.
+    pub async fn flush(&mut self) -> Result<()> {
+        self.group.flush(&mut self.conn).await
+    }
+
+    /// Leaves no reading in the tail. The segments belong to the next act, which must follow.
+    pub async fn move_tail_into_segments(&mut self) -> Result<()> {
+        let telemetry = &mut self.state.caches.telemetry;
+        telemetry.catch_up(&mut self.conn).await?;
+        telemetry.tail.move_into_segments(&mut self.conn, Id(self.group.head.seq + 1)).await?;
+        *telemetry = Telemetry::default();
+        Ok(())
     }
 
     /// From here on `conn` is in the transaction that holds the lock. Returns whether it was not before.

@@ -66,7 +66,7 @@ fn batchings_replays_replicas_and_pages_give_the_same_bytes() {
     }
     verify(&parts).ok();
     parts.db.sql("UPDATE telemetry_tail SET lines = replace(lines, 'RUN', 'STOP')");
-    assert!(verify(&parts).failed().contains("other readings"));
+    assert!(verify(&parts).failed().contains("telemetry_"));
     let shifts = list(&whole, &format!("shifts?{PRESS}"));
     let nights: Vec<_> = shifts.iter().filter(|it| it["shift"] == "night" && it["readings"] != 0).collect();
     assert_eq!(column(nights.clone(), "length_h"), json!([9.0, 7.0]));
@@ -104,7 +104,7 @@ fn readings_that_were_moved_into_segments_are_still_known_corrected_and_read() {
         "WITH moved AS (DELETE FROM telemetry_segments WHERE weight = 1 RETURNING *)
          INSERT INTO telemetry_segments SELECT 0, first_at, last_at, act, part, weight, lines FROM moved",
     );
-    assert!(verify(&app).failed().contains("other readings"));
+    assert!(verify(&app).failed().contains("telemetry_"));
 }
 
 #[test]

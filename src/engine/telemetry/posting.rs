@@ -8,7 +8,10 @@ use crate::{
     log::{Counter, Counts, Draft, Entry, EntryKind},
     model::{Id, Name, RecordRef, Status, Stream, quoted},
     policy::Policy,
-    telemetry::{Archive, Device, MEASURED_FROM, Outcome, Reading, Standing, Timelines, job::Change, timelines::Work},
+    telemetry::{
+        Archive, Device, MEASURED_FROM, Outcome, Reading, Standing, Timelines, job::Change, timelines::Work,
+        without_sentences,
+    },
     time::Day,
 };
 
@@ -103,9 +106,14 @@ impl<'a, A: Archive> Posting<'a, A> {
             // The hash binds every instant and standing to the log without an entry for each.
             let mut hash = digest::Context::new(&digest::SHA256);
             lines.sort_by_key(|(order, _)| *order);
-            lines.iter().for_each(|(_, lines)| hash.update(lines.as_bytes()));
-            let detail = format!("{summary}; stored as sha256 {}", hex::encode(hash.finish()));
-            self.draft.add_entry(Entry { entity: plant.clone(), source: plant, ..Entry::note(kind, detail) });
+            lines.iter().for_each(|(_, lines)| hash.update(without_sentences(lines).as_bytes()));
+            let readings_sha256 = Some(hex::encode(hash.finish()).into());
+            self.draft.add_entry(Entry {
+                entity: plant.clone(),
+                source: plant,
+                readings_sha256,
+                ..Entry::note(kind, summary)
+            });
         }
     }
 

@@ -50,7 +50,7 @@ pub async fn replace(
                 )));
             }
             let document = reach.merge(document, &current.policy.document)?;
-            let version = append(tx, &caller.sub, &document, false, None).await?;
+            let version = append(tx, &caller.sub, &document, None).await?;
             Ok(Versioned { version, document: reach.visible(document) })
         })
     })
@@ -62,7 +62,7 @@ pub async fn load_file(app: &Arc<App>, document: Document) -> Result<()> {
     app.write(move |tx| {
         Box::pin(async move {
             if store::policies::last_file(&mut tx.conn).await?.as_ref() != Some(&document) {
-                append(tx, "policy file", &document, true, None).await?;
+                append(tx, store::policies::FILE_ACTOR, &document, None).await?;
             }
             Ok(())
         })
@@ -71,18 +71,11 @@ pub async fn load_file(app: &Arc<App>, document: Document) -> Result<()> {
 }
 
 /// Must be the last act of its write, whose rulebook stays the old one.
-pub async fn append(
-    tx: &mut Transaction,
-    actor: &str,
-    document: &Document,
-    is_file: bool,
-    entry: Option<Entry>,
-) -> Result<u32> {
+pub async fn append(tx: &mut Transaction, actor: &str, document: &Document, entry: Option<Entry>) -> Result<u32> {
     let version = tx.head().policy_version + 1;
     Policy::check(document.clone(), version, &tx.rulebook.policy.zones).map_err(Error::Invalid)?;
     let entry = entry.unwrap_or_else(|| Entry::note(EntryKind::Policy, format!("policy version {version}")));
-    let act = tx.execute(Command::noted(actor, Action::Policy(document.clone().into()), entry)).await?;
-    store::policies::insert(&mut tx.conn, &act, document, is_file).await?;
+    tx.execute(Command::noted(actor, Action::Policy(document.clone().into()), entry)).await?;
     Ok(version)
 }
 

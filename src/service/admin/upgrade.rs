@@ -1,34 +1,51 @@
 //! Raises the log's rules version when a release with newer rules first starts on it.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     engine::Command,
     log::{Action, Checkpoint, Entry, EntryKind, RULES_VERSION, Upgrade},
+    model::Id,
     service::{App, Error, Result, now},
-    store,
+    store::{self, older::OlderState},
     writer::CommitMode,
 };
 
 /// Must come before any other write. Of several replicas that start together, the first to get the lock does it.
 pub async fn run(app: &Arc<App>) -> Result<()> {
-    if !app.read().await?.head.needs_upgrade() {
+    let boundary = app.read().await?.head;
+    if !boundary.needs_upgrade() {
         return Ok(());
     }
-    let signer = app.clone();
+    let (release, from) = (env!("CARGO_PKG_VERSION"), boundary.rules_version);
+    tracing::info!(entries = boundary.seq, "upgrading the log from rules version {from} to {RULES_VERSION}");
+    let checkpoint = app.signing_key.sign(&boundary, now());
     let write = app.writer.write(CommitMode::Alone, |tx| {
         Box::pin(async move {
-            let head = *tx.head();
-            if !head.needs_upgrade() {
+            // Only another replica's upgrade can have come in between: the migration has stopped the older release.
+            if !tx.head().needs_upgrade() {
                 return Ok(());
             }
-            let (release, from) = (env!("CARGO_PKG_VERSION"), head.rules_version);
-            let detail = format!("dateline {release} raised the rules version from {from} to {RULES_VERSION}");
-            let upgrade = Upgrade { checkpoint: signer.signing_key.sign(&head, now()), pinned: Default::default() };
-            let entry = Entry::note(EntryKind::Upgrade, &detail);
-            tx.execute(Command::noted("upgrade", Action::Upgrade(upgrade.into()), entry)).await?;
-            tracing::info!(checkpoint_seq = head.seq, "{detail}");
-            Ok(())
+            store::older::lift_time_limits(&mut tx.conn).await?;
+            store::tallies::fold_within(&mut tx.conn).await?;
+            tx.move_tail_into_segments().await?;
+            let pinned = store::derived::pins(&mut tx.conn, Id(boundary.seq + 1), &BTreeMap::new()).await?;
+            let mut action = Action::Upgrade(Upgrade { checkpoint, pinned }.into());
+            let mut detail = format!("dateline {release} raised the rules version from {from} to {RULES_VERSION}");
+            let mut older = OlderState::default();
+            let mut carried = older.more(&mut tx.conn).await?;
+            loop {
+                let command = Command::noted("upgrade", action, Entry::note(EntryKind::Upgrade, detail));
+                let mut executed = tx.decide(command).await?;
+                executed.draft.carried = carried;
+                tx.append(executed);
+                tx.flush().await?;
+                carried = older.more(&mut tx.conn).await?;
+                if carried.is_empty() {
+                    return Ok(());
+                }
+                (action, detail) = (Action::CarryOver, "more of what older rules left".into());
+            }
         })
     });
     write.await

@@ -104,7 +104,7 @@ pub async fn close(app: &Arc<App>, caller: Caller, request: ClosingRequest) -> R
                 closing.open_disputes
             );
             let entry = Entry { entity: entity.into(), ..Entry::note(EntryKind::Policy, detail) };
-            let version = policies::append(tx, &caller.sub, &document, false, Some(entry)).await?;
+            let version = policies::append(tx, &caller.sub, &document, Some(entry)).await?;
             Ok(Closing { policy_version: Some(version), ..closing })
         })
     })

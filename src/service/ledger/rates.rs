@@ -110,7 +110,6 @@ pub async fn load(app: &Arc<App>, caller: Caller, RateLoad { mut rates }: RateLo
         Box::pin(async move {
             let entry = Entry::note(EntryKind::Rates, format!("{} exchange rates", rates.len()));
             let act = tx.execute(Command::noted(&caller.sub, Action::Rates(rates.clone()), entry)).await?;
-            store::rates::insert(&mut tx.conn, &act, &rates).await?;
             Ok(RatesLoaded { loaded: rates.len(), seq: act.act.0 })
         })
     })

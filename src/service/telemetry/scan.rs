@@ -72,7 +72,7 @@ impl DeviceScan {
     async fn load(&self, conn: &mut Conn, span: Span) -> Result<Vec<Reading>> {
         let mut versions = Versions::default();
         let mut add = |lines: &str| versions.add(&self.prefix, lines, |at| span.contains(&at));
-        let add_segment = |_, lines: &str| add(lines).map_err(|error| store::Error::Decode(error.into()));
+        let add_segment = |_, _, lines: &str| add(lines).map_err(|error| store::Error::Decode(error.into()));
         store::telemetry::each_segment(conn, &[(self.key, &span)], self.head, add_segment).await?;
         let first = self.tail.partition_point(|(at, _)| *at < span.start);
         self.tail[first..].iter().take_while(|(at, _)| *at < span.end).try_for_each(|(_, line)| add(line))?;

@@ -1,5 +1,7 @@
 //! `dateline audit verify` passes an honest log and names what was changed in any other.
 
+mod tables;
+
 use std::fs;
 
 use dateline::log::Transcript;
@@ -65,7 +67,8 @@ impl Audited {
     }
 
     fn verify_database(&self) -> Finished {
-        self.app.cli(&["audit", "verify", "--checkpoint", &self.checkpoint, "--database-url", &self.app.db.url])
+        let (checkpoint, url) = (self.checkpoint.as_str(), self.app.db.url.as_str());
+        self.app.cli(&["audit", "verify", "--checkpoint", checkpoint, "--verified", checkpoint, "--database-url", url])
     }
 }
 
@@ -148,23 +151,10 @@ fn the_owner_of_the_database_cannot_change_it_unseen() {
             r#"UPDATE change_pages SET lines = replace(lines, '"quantity":"77"', '"quantity":"7"')"#,
             "change 2 of the ledger",
         ),
-        ("INSERT INTO superseded SELECT max(last), max(last) FROM change_pages", "still stands"),
-        ("DELETE FROM line_facts WHERE act = 6", "entry 6 differs: the log is intact"),
-        (
-            "INSERT INTO line_facts SELECT line_key + 1, act, facts FROM line_facts WHERE act = 6;
-             DELETE FROM line_facts WHERE act = 6 AND line_key % 2 = 0",
-            "entry 6 differs: the log is intact",
-        ),
-        (r"UPDATE line_facts SET facts = '\x01' WHERE act = 6", "entry 6 differs: the log is intact"),
-        ("DELETE FROM sku_lines WHERE act = 2", "entry 2 differs: the log is intact"),
-        ("UPDATE change_pages SET tags = '{}' WHERE act = 2", "entry 2 differs: the log is intact"),
-        ("UPDATE dead_letters SET status = 'cleared' WHERE status = 'open'", "dead letter 2 differently"),
-        ("UPDATE dead_letters SET earliest = now() WHERE dlq_id = 1", "dead letter 1 differently"),
-        ("UPDATE change_pages SET marks = '' WHERE act = 2", "entry 2 differs: the log is intact"),
-        ("DELETE FROM tallies WHERE metric = 'standing'", "other totals"),
-        ("DELETE FROM tallies WHERE metric = 'all_dead_letters'", "other totals"),
-        ("UPDATE fx_rates SET rate = 2", "the log is intact"),
-        ("UPDATE tallies SET quantity = quantity + 1 WHERE metric = 'booked'", "other totals"),
+        ("INSERT INTO superseded SELECT max(last), max(last) FROM change_pages", "superseded does not hold"),
+        ("DELETE FROM line_facts WHERE act = 6", "line_facts does not hold what it implies for the act at entry 6"),
+        ("UPDATE dead_letters SET status = 'cleared' WHERE status = 'open'", "implies for dead letter 2"),
+        ("DELETE FROM tallies WHERE metric = 'standing'", "tallies does not hold"),
     ] {
         let log = Audited::new();
         log.app.by("reader").get("/v1/inventory/totals").ok();
@@ -226,7 +216,7 @@ fn other_zone_rules_are_reported_as_that_and_not_as_tampering() {
 #[test]
 fn the_verifier_in_the_docs_reaches_the_checkpoint() {
     let log = Audited::new();
-    let page = include_str!("../../docs/audit-format.md");
+    let page = include_str!("../../../docs/audit-format.md");
     let script = page.split("```python").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     let export = fs::File::open(log.app.launch.file("export.ndjson", log.export())).unwrap();
     let Ok(output) = std::process::Command::new("python3").args(["-c", script]).stdin(export).output() else {

@@ -1,0 +1,58 @@
+//! Follows the rows of the dead-letter queue, which later acts change in place.
+
+use super::spill::{Key, Spill};
+use crate::{
+    log::{Action, Entry, EntryKind, RULES_VERSION, Sealed, StoredDispute, StoredProposal},
+    model::Id,
+    store::derived::Implied,
+    time::Instant,
+};
+
+pub struct Queue(Spill);
+
+impl Queue {
+    pub fn new() -> anyhow::Result<Self> {
+        Spill::new().map(Self)
+    }
+
+    /// Its revision, when it was opened, and its watermark.
+    fn dead_letter(&mut self, id: Id) -> anyhow::Result<Option<(Id, Instant, Option<Instant>)>> {
+        Ok(self.0.get(Key::DeadLetter(id))?.map(|json| serde_json::from_slice(&json)).transpose()?)
+    }
+
+    fn keep(&mut self, it: &StoredDispute) -> anyhow::Result<()> {
+        self.0.put(Key::DeadLetter(it.dispute.id), &serde_json::to_vec(&(it.revision, it.opened_at, it.watermark))?)
+    }
+
+    /// Adds the rows that the act leaves to those that it carried over.
+    pub fn follow(&mut self, Implied { sealed, dead_letters, proposals, .. }: &mut Implied) -> anyhow::Result<()> {
+        dead_letters.iter().try_for_each(|letter| self.keep(letter))?;
+        for dispute in std::mem::take(&mut sealed.disputes) {
+            let earlier = self.dead_letter(dispute.id)?.map(|(_, opened_at, watermark)| (opened_at, watermark));
+            let letter = StoredDispute::after(&sealed.act, dispute.watermark, earlier, dispute);
+            self.keep(&letter)?;
+            dead_letters.push(letter);
+        }
+        if sealed.act.rules_version == RULES_VERSION {
+            proposals.extend(self.proposal_after(sealed)?);
+        }
+        Ok(())
+    }
+
+    /// A proposed ruling is stored until it is approved, rejected, withdrawn or replaced.
+    fn proposal_after(&mut self, sealed: &Sealed) -> anyhow::Result<Option<(Id, Option<StoredProposal>)>> {
+        let ended = match &sealed.act.action {
+            Action::Proposal(proposed) => {
+                let Some(ruling) = proposed.ruling().cloned() else { return Ok(None) };
+                let (id, revision) = (sealed.act.act, self.dead_letter(ruling.dlq_id)?.unwrap_or_default().0);
+                return Ok(Some((ruling.dlq_id, Some(StoredProposal { id, revision, ruling }))));
+            }
+            Action::Note => {
+                let entry: Entry = serde_json::from_str(&sealed.entries[0].lines)?;
+                entry.dlq_id.filter(|_| entry.kind == EntryKind::Proposal)
+            }
+            action => action.ruling().filter(|ruling| ruling.proposed_by.is_some()).map(|ruling| ruling.dlq_id),
+        };
+        Ok(ended.map(|dlq_id| (dlq_id, None)))
+    }
+}
