@@ -89,13 +89,12 @@ async function fetchWhole(request) {
  */
 export async function send(method, path, { query = {}, body, headers } = {}) {
   const { id, ...rest } = query;
-  const response = await fetchWhole(
-    new Request(path.replace("{id}", encodeURIComponent(String(id))) + queryString(rest), {
-      method,
-      headers: { authorization: `Bearer ${token()}`, "content-type": "application/json", ...headers },
-      body: JSON.stringify(body),
-    }),
-  );
+  const request = new Request(path.replace("{id}", encodeURIComponent(String(id))) + queryString(rest), {
+    method,
+    headers: { authorization: `Bearer ${token()}`, "content-type": "application/json", ...headers },
+    body: JSON.stringify(body),
+  });
+  const response = await fetchWhole(request);
   if (response.ok) return response;
   const { detail = `The service answered ${response.status}.` } = await response.json().catch(() => ({}));
   // The refusal of a link's token, or of one that has since been replaced, says nothing about the session.

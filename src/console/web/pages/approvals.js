@@ -14,7 +14,7 @@ import { OPENS, pagedTable } from "../parts/table.js";
 const COLUMNS = [
   ["Entry", (entry) => link(entry.dlq_id, "dispute", { id: entry.dlq_id }, OPENS), "tight"],
   ["Line or device", (entry) => [subject(entry), h("small", {}, reasonLabel(entry.failure_reason))]],
-  ["Quantities", (entry) => accountTotals(entry.candidates)],
+  ["Quantities", (entry) => accountTotals(entry.candidates), "number"],
   ["Proposal", (entry) => entry.proposal && rulingInWords(entry.proposal, entry), "wide"],
   ["By", (entry) => id(entry.proposal?.actor)],
 ];

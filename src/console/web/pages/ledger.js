@@ -1,6 +1,7 @@
 import { get } from "../lib/api.js";
-import { counted, distinct, number, sum } from "../lib/format.js";
-import { card, heading, id, lineLink, muted } from "../parts/basics.js";
+import { h } from "../lib/dom.js";
+import { counted, distinct, exactSum, number, sum } from "../lib/format.js";
+import { card, heading, id, lineLink, muted, none } from "../parts/basics.js";
 import { csvButton } from "../parts/download.js";
 import { LINE, dayFilters, filterBar } from "../parts/forms.js";
 import { MOVEMENT_COLUMNS, amount, quantity } from "../parts/movements.js";
@@ -33,20 +34,40 @@ async function sumsOf(params) {
   return { rows: totals.items.filter((row) => row.movements > 0), hasAmounts: false };
 }
 
+/** @param {Api<"MovementSum">[]} rows */
+const countOf = (rows) => sum(rows.map((row) => row.movements));
+
+/** @param {Api<"MovementSum">[]} rows Of one event type and unit. */
+const totalQuantity = (rows) =>
+  rows[0].quantity
+    ? quantity({ quantity: exactSum(rows.map((row) => row.quantity ?? "0")), uom: rows[0].uom })
+    : muted("levels do not add up");
+
+/** @param {Api<"MovementSum">[]} rows Of one event type and unit. */
+function amounts(rows) {
+  const priced = rows.filter((row) => row.amount);
+  const unpriced = countOf(rows) - countOf(priced);
+  if (!priced.length) return none();
+  return [
+    ...priced.map((row, at) => h("span", {}, at > 0 && ", ", amount(row))),
+    unpriced > 0 && h("small", {}, `${counted(unpriced, "movement has", "movements have")} no amount`),
+  ];
+}
+
 /** @param {Params} params */
 async function totalsCard(params) {
   const sums = await sumsOf(params);
   if (!sums) return card({ title: "Over 100,000 movements", hint: "Narrow the filters to have them summed." });
-  const title = counted(sum(sums.rows.map((row) => row.movements)), "movement");
+  const title = counted(countOf(sums.rows), "movement");
   return card(
     { title, hint: !sums.hasAmounts && "Amounts are summed for up to 100,000 movements." },
     table(
-      sums.rows,
+      [...Map.groupBy(sums.rows, (row) => JSON.stringify([row.event_type, row.uom])).values()],
       [
-        ["Event", (row) => id(row.event_type)],
-        ["Movements", (row) => number(row.movements), "number"],
-        ["Quantity", (row) => (row.quantity ? quantity(row) : muted("levels do not add up")), "number"],
-        ["Amount", amount, "number"],
+        ["Event", ([first]) => id(first.event_type)],
+        ["Movements", (rows) => number(countOf(rows)), "number"],
+        ["Quantity", totalQuantity, "number"],
+        ["Amounts", (rows) => (sums.hasAmounts ? amounts(rows) : none()), "wide"],
       ],
       "scrolls",
     ),

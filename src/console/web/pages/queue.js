@@ -49,7 +49,7 @@ const COLUMNS = [
   ["Entry", (entry) => link(entry.dlq_id, "dispute", { id: entry.dlq_id }, OPENS), "tight"],
   ["Reason", (entry) => reasonLabel(entry.failure_reason), "tight"],
   ["Line or device", (entry) => [subject(entry), h("small", {}, entry.event_type)]],
-  ["Quantities", (entry) => accountTotals(entry.candidates)],
+  ["Quantities", (entry) => accountTotals(entry.candidates), "number"],
   ["What is wrong", ({ detail, proposal }) => [detail, " ", proposal && badge("Waits for approval", "violet")], "wide"],
   ["Fiscal day", (entry) => day(entry.candidates[0].fiscal_day), "tight"],
 ];

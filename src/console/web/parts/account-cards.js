@@ -2,10 +2,9 @@
 
 import { h } from "../lib/dom.js";
 import { counted, number, utcOffset } from "../lib/format.js";
-import { totalOf } from "./accounts.js";
+import { sidesToPick, totalOf } from "./accounts.js";
 import { button, card, day, facts, id, link, muted, rawRecord, standingBadge, time } from "./basics.js";
 import { quantity } from "./movements.js";
-import { sidesToPick } from "./ruling.js";
 import { empty } from "./states.js";
 import { table } from "./table.js";
 
@@ -102,7 +101,7 @@ export function accountCards(entry, pick) {
           "p",
           { class: "total" },
           h("strong", {}, h(totals.some((other) => other !== total) ? "mark" : "bdi", {}, total)),
-          muted(` in ${counted(sides.length, "report")}`),
+          muted(`\u2002in ${counted(sides.length, "report")}`),
         ),
       sides.length === 1 ? oneReport(first, entry.candidates) : severalReports(sides),
     );

@@ -5,19 +5,22 @@ import { counted, exactSum, number } from "../lib/format.js";
 import { id, muted } from "./basics.js";
 
 /** @typedef {Api<"Candidate">} Side */
-/** @typedef {{ node: string | null, eventType: string | null, sides: Side[] }} Account */
 
 /**
+ * In order of their first candidate, so the held ones come first.
  * @param {Side[]} candidates
- * @returns {Account[]} In order of their first candidate, so the held ones come first.
  */
-export function accountsOf(candidates) {
-  const groups = Map.groupBy(candidates, (side) => JSON.stringify([side.source_node, side.event_type]));
-  return [...groups.values()].map((sides) => ({
-    node: sides[0].source_node ?? null,
-    eventType: sides[0].event_type ?? null,
-    sides,
-  }));
+const accountsOf = (candidates) => [
+  ...Map.groupBy(candidates, (side) => JSON.stringify([side.source_node, side.event_type])).values(),
+];
+
+/**
+ * What a winner is picked among: the nodes' accounts, or single reports where one node contradicts itself.
+ * @param {Api<"DeadLetter">} entry
+ */
+export function sidesToPick({ candidates }) {
+  const accounts = accountsOf(candidates);
+  return accounts.length > 1 ? accounts : candidates.map((side) => [side]);
 }
 
 /**
@@ -41,17 +44,21 @@ export function totalOf(sides) {
  */
 export function accountTotals(candidates) {
   const visible = candidates.filter((side) => !side.redacted);
-  const accounts = accountsOf(visible).flatMap(({ node, sides }) =>
-    [...Map.groupBy(sides, (side) => side.held).values()].map((own) => ({ node, own, total: totalOf(own) })),
+  const accounts = accountsOf(visible).flatMap((sides) =>
+    [...Map.groupBy(sides, (side) => side.held).values()].map((own) => ({
+      node: own[0].source_node,
+      own,
+      total: totalOf(own),
+    })),
   );
   const differ = accounts.some(({ total }) => total !== accounts[0].total);
   return accounts.map(({ node, own, total }) =>
     h(
       "div",
       {},
-      muted(id(node), " "),
+      muted(id(node), "\u2002"),
       total && h(differ ? "mark" : "bdi", {}, total),
-      own.length > 1 && muted(` in ${counted(own.length, "report")}`),
+      own.length > 1 && h("small", {}, `in ${counted(own.length, "report")}`),
     ),
   );
 }

@@ -12,6 +12,7 @@ import { table } from "./table.js";
 /** @typedef {Api<"RulingEffects">} Effects */
 
 const MOST_LINKED = 5;
+const MOST_UNFOLDED = 3;
 const MOST_REPORTS = 8;
 
 /**
@@ -21,14 +22,19 @@ const MOST_REPORTS = 8;
 const entriesThat = ({ entries }, outcome) => entries.filter((entry) => entry.outcome === outcome);
 
 /**
+ * @param {Api<"Booking"> | null} one
+ * @param {Api<"Booking"> | null} other
+ */
+const differInQuantity = (one, other) => one && other && (one.quantity !== other.quantity || one.uom !== other.uom);
+
+/**
  * @param {Api<"Booking"> | null} booking
  * @param {Api<"Booking"> | null} other
  */
 function bookingInShort(booking, other) {
   if (!booking) return muted("not booked");
-  const isOther = other && (other.quantity !== booking.quantity || other.uom !== booking.uom);
   return [
-    h(isOther ? "mark" : "span", {}, quantity(booking)),
+    h(differInQuantity(booking, other) ? "mark" : "span", {}, quantity(booking)),
     h("small", {}, day(booking.fiscal_day), " · ", id(booking.winner_node)),
   ];
 }
@@ -65,8 +71,9 @@ function effectsView(effects) {
   const [staying, opening] = [entriesThat(effects, "still_open"), entriesThat(effects, "opened")];
   const closing = effects.entries.length - staying.length - opening.length;
   const discarded = reports.filter((report) => report.resolve_status === "DISCARDED").length;
+  const requantified = bookings.filter(({ before, after }) => differInQuantity(before, after)).length;
   const summary = [
-    bookings_changed ? `${counted(bookings_changed, "booking changes", "bookings change")}` : "No booking changes",
+    bookings_changed ? counted(bookings_changed, "booking changes", "bookings change") : "No booking changes",
     bookings_changed > 0 && !quantity_by_day.length && "no day's total changes",
     discarded > 0 && `${counted(discarded, "report is", "reports are")} discarded`,
     closing > 0 && counted(closing, "entry closes", "entries close"),
@@ -76,13 +83,22 @@ function effectsView(effects) {
     openNotice(staying, `${counted(staying.length, "entry stays", "entries stay")} open`),
     openNotice(opening, `${counted(opening.length, "entry opens", "entries open")}`),
     quantity_by_day.length > 0 && dayTable(quantity_by_day),
-    bookings.length > 0 && bookingTable(effects),
+    requantified > 0 &&
+      bookings.length > MOST_UNFOLDED &&
+      notice(
+        "amber",
+        "Quantities change",
+        `${counted(requantified, "booking gets", "bookings get")} another quantity or unit.`,
+      ),
+    bookings.length > MOST_UNFOLDED
+      ? h("details", {}, h("summary", {}, "Each booking"), bookingTable(effects))
+      : bookings.length > 0 && bookingTable(effects),
     bookings.length < bookings_changed && muted(`The first ${number(bookings.length)} bookings`),
     reports.length > 0 &&
       reports.length <= MOST_REPORTS &&
       h(
         "p",
-        { class: "actions" },
+        { class: "reports" },
         reports.map((it) =>
           h(
             "span",

@@ -4,7 +4,7 @@ import { failedWith, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { counted, distinct, instant } from "../lib/format.js";
 import { refresh } from "../lib/route.js";
-import { accountsOf, totalOf } from "./accounts.js";
+import { sidesToPick, totalOf } from "./accounts.js";
 import { button, id, muted } from "./basics.js";
 import { closeDialogs, openDialog } from "./dialog.js";
 import { checkbox, field, form, input, noteField, valuesOf } from "./forms.js";
@@ -122,15 +122,6 @@ function choices(action, entries, chosen) {
       (chosen ?? candidates[0]).report_id,
     )
   );
-}
-
-/**
- * What a winner is picked among: the nodes' accounts, or single reports where one node contradicts itself.
- * @param {Entry} entry
- */
-export function sidesToPick({ candidates }) {
-  const accounts = accountsOf(candidates);
-  return accounts.length > 1 ? accounts.map((account) => account.sides) : candidates.map((side) => [side]);
 }
 
 /**

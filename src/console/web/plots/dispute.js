@@ -1,8 +1,9 @@
-// A dispute's candidates on one UTC axis. Each has a lane that is cut at its own local midnights.
+// A dispute's accounts on one UTC axis. Each has a lane that is cut at its own local midnights.
 
 import { svg } from "../lib/dom.js";
 import { DAY, HOUR, SECOND, clock, distinct, instant, shortDay, span, utcOffset } from "../lib/format.js";
 import { clockAsRead, localDays, zoneClock } from "../lib/zones.js";
+import { sidesToPick } from "../parts/accounts.js";
 import { toned } from "../parts/basics.js";
 import { plot, text, timeAxis } from "./frame.js";
 import { extent, linear } from "./scale.js";
@@ -26,26 +27,28 @@ const clipped = (name) => ([...name].length > 19 ? `${[...name].slice(0, 18).joi
  * @param {Required<Api<"Policy">>} policy
  * @returns {Lane[]}
  */
-function lanesOf({ candidates }, policy) {
-  const sides = candidates.slice(0, MOST_SIDES).flatMap((side, at) => {
-    const instants = (side.event_ts ? [side.event_ts] : side.possible_instants).map(Date.parse);
-    if (!instants.length) return [];
-    const source = side.source_node ?? "";
-    const zone = (policy.nodes[source] ?? policy.plants[source])?.timezone;
-    const offset = side.utc_offset_s ?? zoneClock(zone)?.(instants[0]) ?? 0;
-    const name = `${at + 1}  ${source}`;
-    const own = clockAsRead(zone, instants[0], offset);
-    return [
-      {
-        name,
-        note: side.event_ts ? `read as ${utcOffset(offset)}` : "in a repeated hour",
-        clock: own,
-        instants,
-        tone: sideTone(side),
-        isSettled: Boolean(side.event_ts),
-      },
-    ];
-  });
+function lanesOf(entry, policy) {
+  const { candidates } = entry;
+  const sides = sidesToPick(entry)
+    .slice(0, MOST_SIDES)
+    .flatMap((account, at) => {
+      const [side] = account;
+      const instants = account.flatMap((it) => (it.event_ts ? [it.event_ts] : it.possible_instants)).map(Date.parse);
+      if (!instants.length) return [];
+      const source = side.source_node ?? "";
+      const zone = (policy.nodes[source] ?? policy.plants[source])?.timezone;
+      const offset = side.utc_offset_s ?? zoneClock(zone)?.(instants[0]) ?? 0;
+      return [
+        {
+          name: `${at + 1}  ${source}`,
+          note: side.event_ts ? `read as ${utcOffset(offset)}` : "in a repeated hour",
+          clock: clockAsRead(zone, instants[0], offset),
+          instants: distinct(instants).sort((one, other) => one - other),
+          tone: sideTone(side),
+          isSettled: Boolean(side.event_ts),
+        },
+      ];
+    });
   const books = distinct(candidates.map((side) => side.receiving_entity)).flatMap((entity) => {
     const zone = policy.entities[entity]?.fiscal_zone;
     const fiscal = zoneClock(zone);
@@ -81,12 +84,14 @@ function drawLane(lane, top, [from, to], x) {
       "g",
       toned(lane.tone ?? "slate"),
       svg("circle", { class: lane.isSettled ? "point" : "point ring", cx: x(ms), cy: top + 29, r: 6 }),
-      text(
-        x(ms) + (isLeft ? -11 : 11),
-        top + 33,
-        `${clock(ms + lane.clock(ms) * SECOND)} local`,
-        isLeft ? "strong end" : "strong",
-      ),
+      // Only the first and the last have room for a label.
+      (at === 0 || at === lane.instants.length - 1) &&
+        text(
+          x(ms) + (isLeft ? -11 : 11),
+          top + 33,
+          `${clock(ms + lane.clock(ms) * SECOND)} local`,
+          isLeft ? "strong end" : "strong",
+        ),
     );
   });
   return svg(
