@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use dateline::intake::Format;
+use dateline::{intake::Format, simulation::xlsx};
 use flate2::{Compression, write::GzEncoder};
 use serde::Serialize;
 use serde_json::Value;
@@ -19,6 +19,8 @@ pub fn body(format: Format, records: &[impl Serialize], columns: &[&str]) -> Vec
             }
             file.into_inner().unwrap()
         }
+        Format::Xlsx => xlsx::from_csv(&String::from_utf8(body(Format::Csv, records, columns)).unwrap()),
+        other => panic!("the benchmark cannot write {other:?}"),
     }
 }
 

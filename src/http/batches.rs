@@ -77,6 +77,9 @@ struct Report {
         ])),
         (String = "application/x-ndjson"),
         (String = "text/csv"),
+        (String = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
+        (String = "application/vnd.ms-excel"),
+        (String = "application/vnd.oasis.opendocument.spreadsheet"),
     )),
     responses(
         (status = 200, description = "What became of each record", body = BatchAnswer),

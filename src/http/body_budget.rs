@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use crate::{
-    intake::{MAX_BATCH_BYTES, MAX_RECORDS, Refusal},
+    intake::{Format, MAX_BATCH_BYTES, MAX_RECORDS, Refusal},
     service::{Error, Result},
 };
 
@@ -82,6 +82,8 @@ impl BodyBudget {
         let read = timeout(BODY_WITHIN, self.read(body, limit)).await;
         let read = read.or(Err(Error::Malformed("the body took more than two minutes to arrive".into())))?;
         let Some((bytes, space)) = read? else { return Ok(None) };
+        // A workbook is packed too.
+        let gzipped = gzipped || Format::sniff(&bytes[..bytes.len().min(64)]).is_some_and(Format::is_workbook);
         let (queue, weight) = match bytes.len() {
             ..=SMALL_GZIP_BYTES if gzipped => (&self.small_batch_records, MAX_RECORDS / 16),
             ..=SMALL_BODY_BYTES if !gzipped => {

@@ -27,7 +27,7 @@ pub fn routes() -> Routes {
 
 /// Find a file's layout
 ///
-/// Takes the start of a file, up to 8 MiB and not gzipped, and stores nothing. Of a JSON array, send the first records
+/// Takes the start of a file, or a whole workbook, not gzipped, and stores nothing. Of a JSON array, send the first records
 /// as an array of their own.
 #[utoipa::path(post, path = "/v1/layouts", tag = "batches", security(("token" = ["ingest"])),
     params(LayoutOptions),
@@ -46,7 +46,5 @@ async fn find_layout(
     body: Body,
 ) -> Result<Json<Probe>> {
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    layouts::probe(&context.app, &options, content_type, &context.body_budget.admit_document(body).await?)
-        .await
-        .map(Json)
+    layouts::probe(&context.app, &options, content_type, &context.body_budget.admit(body, false).await?).await.map(Json)
 }

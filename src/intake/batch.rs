@@ -16,6 +16,9 @@ pub struct Layout {
     pub csv: Option<CsvLayout>,
     #[serde(default, skip_serializing_if = "MarkEvidence::is_none")]
     pub decimal_marks: MarkEvidence,
+    /// The sheet of a workbook that the rows are from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -5,9 +5,9 @@ use std::{borrow::Cow, io::Read};
 use encoding_rs::{Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 
-use super::{Batch, Format, MAX_BATCH_BYTES, Splitter, csv, json, line_ends};
+use super::{Batch, Format, Layout, MAX_BATCH_BYTES, Probe, Splitter, csv, json, line_ends, workbook};
 use crate::{
-    model::{Shape, quoted},
+    model::{Shape, Stream, quoted},
     policy::Feed,
 };
 
@@ -61,7 +61,13 @@ impl<'b> Body<'b> {
             return Err(Refusal::too_many_bytes());
         }
         let bytes: Cow<[u8]> = if gzipped { gunzip(bytes)?.into() } else { bytes.into() };
-        Ok(Self { format: declared.or_else(|| Format::sniff(&bytes)).ok_or_else(unknown)?, bytes, charset })
+        let format = match (declared, workbook::sniff(&bytes)) {
+            (_, Some(workbook)) => workbook,
+            // Windows calls every CSV file this, and ERPs save tab-separated text as xls.
+            (Some(Format::Xls), None) if !bytes.trim_ascii_start().starts_with(b"<") => Format::Csv,
+            _ => declared.or_else(|| Format::sniff(&bytes)).ok_or_else(unknown)?,
+        };
+        Ok(Self { format, bytes, charset })
     }
 
     /// In the charset that a byte order mark or the `Content-Type` names, else in UTF-8.
@@ -75,6 +81,12 @@ impl<'b> Body<'b> {
             Format::Json => Batch::of_text(self.text()?, |text| json::split(text, shape)),
             Format::Ndjson => Batch::of_text(self.text()?, |text| Splitter::Ndjson.split(text, first_line)),
             Format::Csv => Batch::of_text(self.text()?, |text| csv::split(text, shape, feed, first_line)),
+            Format::Xlsx | Format::Xls | Format::Ods => {
+                let (text, Probe { sheet, .. }) =
+                    self.sheet(Some(if shape.has_signals { Stream::Telemetry } else { Stream::Inventory }), feed)?;
+                let batch = Batch::of_text(text.into(), |text| csv::split(text, shape, feed, first_line))?;
+                Ok(Batch { layout: Layout { sheet, ..batch.layout }, ..batch })
+            }
         }
     }
 }

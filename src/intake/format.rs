@@ -12,6 +12,9 @@ pub enum Format {
     Json,
     Ndjson,
     Csv,
+    Xlsx,
+    Xls,
+    Ods,
 }
 
 impl Format {
@@ -20,7 +23,8 @@ impl Format {
             "application/json" | "application/ld+json" => Some(Self::Json),
             "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Some(Self::Ndjson),
             "text/csv" | "application/csv" | "text/tab-separated-values" => Some(Self::Csv),
-            _ => None,
+            "application/vnd.ms-excel.sheet.macroenabled.12" => Some(Self::Xlsx),
+            other => Self::value_variants().iter().copied().find(|format| format.media_type() == other),
         }
     }
 
@@ -29,6 +33,9 @@ impl Format {
             Self::Json => "application/json",
             Self::Ndjson => "application/x-ndjson",
             Self::Csv => "text/csv",
+            Self::Xlsx => "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+            Self::Xls => "application/vnd.ms-excel",
+            Self::Ods => "application/vnd.oasis.opendocument.spreadsheet",
         }
     }
 
@@ -39,8 +46,12 @@ impl Format {
         match text.first()? {
             b'{' if values.next().is_some_and(|first| first.is_ok()) && values.next().is_some() => Some(Self::Ndjson),
             b'{' | b'[' => Some(Self::Json),
-            _ => None,
+            _ => super::workbook::sniff(head),
         }
+    }
+
+    pub fn is_workbook(self) -> bool {
+        matches!(self, Self::Xlsx | Self::Xls | Self::Ods)
     }
 
     /// Whether its records are extracts, so that the body is kept whole beside them.

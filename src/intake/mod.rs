@@ -15,6 +15,7 @@ pub mod products;
 mod reader;
 mod record;
 mod rows;
+pub mod workbook;
 
 pub use batch::{Batch, CsvLayout, Layout, Skipped};
 pub use body::{Body, Refusal, decoder_for, undecodable};

@@ -169,6 +169,12 @@ impl Reader {
         columns
     }
 
+    pub(super) fn counted_columns(&self) -> Vec<String> {
+        let is_counted =
+            |route: &&Route| route.sources.iter().any(|at| self.mapping.is_numeric(&self.mapping.sources[*at]));
+        self.routes.iter().filter(is_counted).map(|route| route.key.to_string()).collect()
+    }
+
     fn read_row(&mut self, raw: &str) {
         let Some(mut cells) = self.cells.take() else { return };
         if raw.contains('\0') {
@@ -183,7 +189,7 @@ impl Reader {
                     "the row has more than the header's {columns} cells; quote text that holds the delimiter"
                 ));
             } else if !(self.record.flaw.is_some() && cell.contains('\0')) {
-                self.deliver(column, Value::Cell(cell.into()));
+                self.deliver(column, Value::of_cell(cell));
             }
         }
         self.cells = Some(cells);
@@ -311,7 +317,13 @@ impl Reader {
             let field = &mut self.record.named[source.field];
             match (field.text(), part.text()) {
                 (None, _) => *field = part,
-                (Some(start), Some(end)) => *field = Value::Text(compact_str::format_compact!("{start} {end}")),
+                (Some(start), Some(end)) => {
+                    // Spreadsheets and databases write a date as its midnight, and a time as one on their day 0.
+                    let end =
+                        ["1899-12-30 ", "1900-01-01 "].iter().find_map(|day| end.strip_prefix(day)).unwrap_or(end);
+                    let start = start.strip_suffix(" 00:00:00").filter(|_| end.contains(':')).unwrap_or(start);
+                    *field = Value::Text(compact_str::format_compact!("{start} {end}"));
+                }
                 (Some(_), None) => {}
             }
         }

@@ -19,6 +19,15 @@ pub enum Value {
 }
 
 impl Value {
+    /// `=2.250` is a number with a decimal point, whatever the file's decimal mark.
+    pub(super) fn of_cell(cell: &str) -> Self {
+        let is_number =
+            |text: &&str| text.contains('.') && text.trim() == *text && text.parse::<serde_json::Number>().is_ok();
+        cell.strip_prefix('=')
+            .filter(is_number)
+            .map_or_else(|| Self::Cell(cell.into()), |number| Self::Number(number.into()))
+    }
+
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Missing => None,
@@ -118,7 +127,10 @@ impl<'r> Field<'r> {
             Value::Cell(_) if is_rounded_by_spreadsheet(text) => {
                 "lost digits in a spreadsheet; format the column as text and save again"
             }
-            Value::Cell(_) if ["#N/A", "#REF!", "#VALUE!", "#NAME?", "NULL", "\\N"].contains(&text) => {
+            Value::Cell(_)
+                if ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "NULL", "\\N"]
+                    .contains(&text) =>
+            {
                 "is what a spreadsheet or a database writes where it has no value"
             }
             _ => return Ok(text),

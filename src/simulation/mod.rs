@@ -2,3 +2,4 @@
 
 pub mod plants;
 pub mod supply_chain;
+pub mod xlsx;

@@ -46,10 +46,11 @@ pub fn place(text: &str, own_zone: Option<&Zone>, clock: &Clock, rules: &ZoneRul
         Stamp::Epoch(instant) => return local(instant, own_zone),
         Stamp::Clock(wall, suffix) => (wall, suffix),
     };
-    let annotated = suffix.zone.as_deref().map(|name| rules.zone(name)).transpose()?;
+    let find = |name| if suffix.offset.is_some() { rules.zone_beside_offset(name) } else { rules.zone(name) };
+    let annotated = suffix.zone.as_deref().map(find).transpose()?;
     let own_zone = annotated.as_ref().or(own_zone);
     match suffix.offset {
-        Some(0) => local(wall.with_offset(0), own_zone),
+        Some(0) if !suffix.is_local_offset => local(wall.with_offset(0), own_zone),
         Some(offset) => {
             let instant = wall.with_offset(offset);
             match own_zone.filter(|zone| zone.offset_at(instant) != offset) {

@@ -4,13 +4,13 @@ use jiff::{
     civil::{self, Date, Time},
     fmt::{
         strtime::{self, BrokenDownTime},
-        temporal::{Pieces, TimeZoneAnnotationKind},
+        temporal::{Pieces, PiecesOffset, TimeZoneAnnotationKind},
     },
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{DAY, Day, Instant, SECOND, WallClock};
+use super::{DAY, Day, Epoch, Instant, SECOND, Serial, WallClock};
 use crate::model::Name;
 
 /// How to read `05/04/2026`.
@@ -32,6 +32,8 @@ pub(super) enum Stamp {
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Suffix {
     pub offset: Option<i32>,
+    /// The offset is said to be the zone's own, as `+00:00[Europe/London]` says and `Z[Europe/London]` does not.
+    pub is_local_offset: bool,
     pub zone: Option<Name>,
     pub abbreviation: Option<Name>,
 }
@@ -43,7 +45,9 @@ const UNKNOWN: Advice =
     "is not a date and time that exists in a known spelling; send ISO 8601, or set timestamp_format";
 const NEEDS_ORDER: Advice = "does not say which is the day and which the month; set date_order to dmy or mdy";
 const ODD_DIGITS: Advice = "has neither the 8, 12 or 14 digits of a calendar form nor the 10, 13, 16 or 19 of an \
-                            epoch; a spreadsheet's day number must be saved as a date";
+                            epoch; if it is a spreadsheet's day number, set timestamp_format to \"spreadsheet\", or to \
+                            \"spreadsheet-1904\" for a workbook that counts from 1904";
+const ROUNDED_EPOCH: Advice = "is an epoch that has lost its last digits; export it as a whole number";
 const ODD_OFFSET: Advice = "has an offset that no place uses; offsets run from -12:00 to +14:00";
 const OTHER_FORMAT: Advice = "does not match the source's timestamp_format";
 
@@ -64,6 +68,9 @@ pub(super) fn read(text: &str, order: Option<DateOrder>, format: Option<&str>) -
 }
 
 fn choose_form(text: &str, order: Option<DateOrder>, format: Option<&str>) -> Result<Stamp, Advice> {
+    if let Some(epoch) = format.and_then(Epoch::named) {
+        return read_serial(text, epoch).map_or_else(|| choose_form(text, order, None), Ok);
+    }
     if let Some(format) = format {
         // ISO stays open to every source, unless its own format would read the same text another way.
         let iso = || read_iso(text).filter(|_| !format.starts_with("%Y-%d") && text.contains('-'));
@@ -74,6 +81,9 @@ fn choose_form(text: &str, order: Option<DateOrder>, format: Option<&str>) -> Re
         let end = inner.rfind(['+', '-']).filter(|at| *at > 0).unwrap_or(inner.len());
         let millis: i64 = inner[..end].parse().or(Err(UNKNOWN))?;
         return Ok(Stamp::Epoch(Instant(millis.saturating_mul(1000)).clamp(Instant::MIN, Instant::MAX)));
+    }
+    if let Some(plain) = without_exponent(text) {
+        return choose_form(&plain?, order, None);
     }
     let (digits, rest) = text.split_at(leading_digits(text));
     let fraction = rest.strip_prefix(['.', ',']).filter(|rest| !rest.is_empty() && leading_digits(rest) == rest.len());
@@ -93,6 +103,9 @@ fn choose_form(text: &str, order: Option<DateOrder>, format: Option<&str>) -> Re
 
 /// Refuses a `timestamp_format` that cannot read back the date and hour that it writes.
 pub fn check_format(format: &str) -> Result<(), String> {
+    if Epoch::named(format).is_some() {
+        return Ok(());
+    }
     if format.len() > 100 {
         return Err("is longer than 100 bytes".into());
     }
@@ -127,9 +140,42 @@ fn read_with_format(text: &str, format: &str) -> Option<Stamp> {
     let suffix = Suffix {
         offset: parsed.offset().map(|offset| offset.seconds()),
         zone: parsed.iana_time_zone().map(Name::from),
-        abbreviation: None,
+        ..Suffix::default()
     };
     Some(Stamp::Clock(WallClock(day.midnight().0 + since_midnight(parsed.to_time().ok()?)), suffix))
+}
+
+/// `45474.5`, or a day and a time of day from two columns: `45474 0.5` or `45474 12:00`. A whole number is a date.
+fn read_serial(text: &str, epoch: Epoch) -> Option<Stamp> {
+    let (day, time) = text.split_once(' ').unwrap_or((text, ""));
+    let clock = Serial::of_text(day, epoch)?.clock();
+    let clock = match (day.contains(['.', ',']), time) {
+        (false, "") => return Some(Stamp::Date(clock.day())),
+        (true, "") => clock,
+        (true, _) => return None,
+        (false, _) if time.contains(':') => WallClock(clock.0 + read_time(time).filter(|(_, rest)| rest.is_empty())?.0),
+        (false, _) => {
+            let fraction = time.strip_prefix('0').filter(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))?;
+            Serial::of_text(&format!("{day}{fraction}"), epoch)?.clock()
+        }
+    };
+    Some(Stamp::Clock(clock, Suffix::default()))
+}
+
+/// Spells out an epoch that was written as a float, such as `1.76722560025e9`.
+fn without_exponent(text: &str) -> Option<Result<String, Advice>> {
+    let [first @ b'1'..=b'9', b'.' | b',', ..] = *text.as_bytes() else { return None };
+    let (fraction, exponent) = text[2..].split_once(['e', 'E'])?;
+    let power = exponent
+        .parse()
+        .ok()
+        .filter(|power| [9, 12, 15, 18].contains(power) && leading_digits(fraction) == fraction.len())?;
+    // A spreadsheet, R and printf round to six or seven digits, and write a plus. Java writes all that it has.
+    if exponent.starts_with('+') && fraction.len() < 7 {
+        return Some(Err(ROUNDED_EPOCH));
+    }
+    let digits = format!("{fraction:0<width$}", width = power + 1);
+    Some(Ok(format!("{}{}.{}", char::from(first), &digits[..power], &digits[power..])))
 }
 
 fn read_epoch(digits: &str, fraction: &str) -> Option<Stamp> {
@@ -144,7 +190,11 @@ fn read_iso(text: &str) -> Option<Stamp> {
     let Some(time) = pieces.time() else { return Some(Stamp::Date(day)) };
     let mut suffix = Suffix { offset: pieces.to_numeric_offset().map(|offset| offset.seconds()), ..Suffix::default() };
     match pieces.time_zone_annotation().map(|annotation| annotation.kind()) {
-        Some(TimeZoneAnnotationKind::Named(name)) => suffix.zone = Some(name.as_str().into()),
+        Some(TimeZoneAnnotationKind::Named(name)) => {
+            suffix.zone = Some(name.as_str().into());
+            suffix.is_local_offset =
+                matches!(pieces.offset(), Some(PiecesOffset::Numeric(offset)) if !offset.is_negative());
+        }
         Some(TimeZoneAnnotationKind::Offset(offset)) if ![Some(0), Some(offset.seconds())].contains(&suffix.offset) => {
             return None;
         }

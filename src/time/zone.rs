@@ -15,6 +15,12 @@ use crate::model::{Failure, Reason, quoted};
 
 /// tzdb keeps these for old systems. `EST` there never shifts, which is rarely what its sender means.
 const ABBREVIATIONS: [&str; 11] = ["EST", "MST", "HST", "CET", "EET", "MET", "WET", "GMT", "GMT0", "GMT+0", "GMT-0"];
+/// In CLDR's windowsZones.xml, and not yet in the windows-timezones crate.
+const NEWER_WINDOWS_NAMES: [(&str, &str); 3] = [
+    ("Alberta Standard Time", "America/Edmonton"),
+    ("British Columbia Standard Time", "America/Vancouver"),
+    ("Manitoba Standard Time", "America/Winnipeg"),
+];
 /// Files in a zone directory that name no place.
 const PLACEHOLDERS: [&str; 3] = ["Factory", "localtime", "posixrules"];
 
@@ -42,10 +48,19 @@ impl ZoneRules {
         &self.version
     }
 
+    /// An offset beside it leaves no doubt what a short name means, as in Java's `+02:00[CET]` and `Z[GMT]`.
+    pub(super) fn zone_beside_offset(&self, name: &str) -> Result<Zone, Failure> {
+        let short = ABBREVIATIONS.iter().find(|short| short.eq_ignore_ascii_case(name));
+        short.and_then(|name| self.database.get(name).ok()).map_or_else(|| self.zone(name), |zone| Ok(Zone(zone)))
+    }
+
     /// Finds a zone by its IANA or Windows name.
     pub fn zone(&self, name: &str) -> Result<Zone, Failure> {
         let name = name.trim();
         let windows = || {
+            if let Some((_, id)) = NEWER_WINDOWS_NAMES.iter().find(|(newer, _)| newer.eq_ignore_ascii_case(name)) {
+                return self.database.get(id).ok();
+            }
             let zone = WindowsTimezone::iter().find(|zone| zone.name().eq_ignore_ascii_case(name))?;
             // Windows calls a few zones UTC-08 and the like, but whoever types that means this season's offset.
             self.database.get(zone.tzdb_id()).ok().filter(|_| !zone.name().starts_with("UTC"))

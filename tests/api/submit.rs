@@ -1,5 +1,8 @@
 //! `dateline submit`, as an integrator runs it.
 
+mod watch;
+mod workbooks;
+
 use std::{
     fs,
     io::{self, Read, Write},
@@ -159,7 +162,7 @@ fn a_file_that_breaks_further_down_is_refused_before_any_of_it_is_sent() {
         ("a.json", format!("[{record},\n{record},").into(), "line 2"),
         ("b.json", format!("[{record},\"{endless}\"]").into(), "longer than 8 MiB"),
         ("c.json", "[{\"Item\": 1}]".into(), "cannot tell the stream"),
-        ("a.xlsx", b"PK\x03\x04".into(), "save the sheet as CSV"),
+        ("a.xlsx", b"PK\x03\x04".into(), "workbook is damaged"),
     ] {
         let run = submit(&app, &app.launch.file(name, bytes), "--batch-size 1");
         assert!(run.status.code() == Some(1) && run.stderr.contains(cause), "{run:#?}");

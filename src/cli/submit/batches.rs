@@ -13,12 +13,18 @@ const BODY_BYTES: usize = 6 << 20;
 pub struct Batch {
     pub body: Bytes,
     /// The file's number for the body's first line, or for the first record of a JSON array.
-    pub first_line: u64,
+    pub first_line: Option<u64>,
+    pub is_last: bool,
     /// Each record's position in the file, and its place in the body.
     records: Vec<(u64, Range<usize>)>,
 }
 
 impl Batch {
+    /// A body whose records only the service finds.
+    pub fn whole(body: Bytes, is_last: bool) -> Self {
+        Self { body, first_line: None, is_last, records: Vec::new() }
+    }
+
     pub fn record(&self, index: usize) -> Option<(u64, &str)> {
         let (position, span) = self.records.get(index)?;
         Some((*position, str::from_utf8(&self.body[span.clone()]).ok()?))
@@ -50,7 +56,7 @@ impl Batcher {
         let has_room = self.records.len() < self.max_records
             && self.body.len() + growth <= BODY_BYTES
             && self.records.len() * record.header.len() < MAX_NAME_BYTES / 2;
-        let full = if has_room { None } else { self.finish() };
+        let full = if has_room { None } else { self.finish().map(|batch| Batch { is_last: false, ..batch }) };
         if self.records.is_empty() {
             self.start(record);
         }
@@ -86,6 +92,6 @@ impl Batcher {
             self.body.push(']');
         }
         let (body, records) = (mem::take(&mut self.body).into(), mem::take(&mut self.records));
-        Some(Batch { body, first_line: self.first_line, records })
+        Some(Batch { body, first_line: Some(self.first_line), is_last: true, records })
     }
 }

@@ -2,11 +2,11 @@
 
 use std::{thread, time::Duration};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use bytes::Bytes;
 use indicatif::ProgressBar;
 use reqwest::{
-    Url,
+    StatusCode, Url,
     blocking::{Client, RequestBuilder},
     redirect,
 };
@@ -14,14 +14,31 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::{http::oidc::is_loopback, intake::Format};
+use crate::http::oidc::is_loopback;
 
 pub struct Remote {
     client: Client,
     url: Url,
     token: String,
     retries: u32,
-    progress: ProgressBar,
+    pub progress: ProgressBar,
+}
+
+/// The service will not take this request, however often it is sent.
+#[derive(Debug, thiserror::Error)]
+#[error("{detail} ({status})")]
+pub struct Refused {
+    pub detail: String,
+    status: StatusCode,
+}
+
+/// The service gave no verdict on the file, so the file is not at fault.
+#[derive(Debug, thiserror::Error)]
+pub enum NoVerdict {
+    #[error("gave up on {0}; it is safe to run the same command again")]
+    Unreachable(String),
+    #[error("check the URL and the token")]
+    Misdirected,
 }
 
 enum Attempt<T> {
@@ -44,21 +61,22 @@ impl Remote {
         &self,
         path: &str,
         query: &impl Serialize,
-        format: Format,
+        content_type: &str,
         body: &Bytes,
+        idempotency_key: Option<String>,
     ) -> anyhow::Result<T> {
         let base = self.url.as_str().trim_end_matches('/');
         let url = format!("{base}{path}?{}", serde_urlencoded::to_string(query)?);
         // With one key for all attempts, a batch whose answer was lost is answered again instead of stored again.
-        let key = Uuid::new_v4().to_string();
+        let key = idempotency_key.unwrap_or_else(|| Uuid::new_v4().to_string());
         let (mut pause, mut retries) = (Duration::from_millis(250), self.retries);
         loop {
-            let request = self.client.post(&url).bearer_auth(&self.token).header("content-type", format.media_type());
+            let request = self.client.post(&url).bearer_auth(&self.token).header("content-type", content_type);
             match attempt(request.header("idempotency-key", &key).header("prefer", "return=minimal").body(body.clone()))
             {
                 Attempt::Final(outcome) => return outcome,
                 Attempt::Again { cause, .. } if retries == 0 => {
-                    return Err(cause.context(format!("gave up on {base}; it is safe to run the same command again")));
+                    return Err(cause.context(NoVerdict::Unreachable(base.into())));
                 }
                 Attempt::Again { cause, not_before } => {
                     self.progress.suspend(|| eprintln!("{base}: {}; trying again", cause.root_cause()));
@@ -76,18 +94,19 @@ fn attempt<T: DeserializeOwned>(request: RequestBuilder) -> Attempt<T> {
         Ok((response.status(), seconds.map(|seconds| Duration::from_secs(seconds.min(60))), response.bytes()?))
     });
     match answer {
-        Err(error) if error.is_builder() => Attempt::Final(Err(error).context("check the URL and the token")),
+        Err(error) if error.is_builder() => Attempt::Final(Err(error).context(NoVerdict::Misdirected)),
         Err(error) => Attempt::Again { cause: error.without_url().into(), not_before: None },
-        Ok((status, _, body)) if status.is_success() => {
-            Attempt::Final(serde_json::from_slice(&body).context("the answer is not dateline's; check the URL"))
-        }
+        Ok((status, _, body)) if status.is_success() => Attempt::Final(
+            serde_json::from_slice(&body).context("the answer is not dateline's").context(NoVerdict::Misdirected),
+        ),
         Ok((status, not_before, body)) => {
             let problem: Value = serde_json::from_slice(&body).unwrap_or_default();
-            let cause =
-                problem["detail"].as_str().map_or_else(|| anyhow!(status), |detail| anyhow!("{detail} ({status})"));
+            let detail = problem["detail"].as_str();
+            let cause = anyhow::Error::new(Refused { detail: detail.unwrap_or("no cause was given").into(), status });
             match status.as_u16() {
-                408 | 409 | 429 | 500.. => Attempt::Again { cause, not_before },
-                _ => Attempt::Final(Err(cause)),
+                408 | 429 | 500.. => Attempt::Again { cause, not_before },
+                400 | 403 | 404 | 409 | 413 | 415 | 422 if detail.is_some() => Attempt::Final(Err(cause)),
+                _ => Attempt::Final(Err(cause.context(NoVerdict::Misdirected))),
             }
         }
     }

@@ -9,11 +9,12 @@ use super::batches::Batch;
 use crate::{
     intake::Format,
     log::Counts,
-    model::{Reason, Stream},
+    model::{Id, Reason, Stream},
     service::ingest::answers::BatchAnswer,
 };
 
 const EXAMPLES: usize = 3;
+const CAUSES: usize = 10;
 const EXAMPLE_CHARACTERS: usize = 200;
 
 #[derive(Default, Serialize)]
@@ -22,9 +23,13 @@ pub struct Summary {
     pub stream: Option<Stream>,
     pub format: Option<Format>,
     pub dry_run: bool,
-    batches: u64,
+    pub batches: u32,
+    /// Its number in the register of uploads. Null in a dry run.
+    pub upload_id: Option<Id>,
     pub counts: Counts,
     failure_reasons: BTreeMap<Reason, Held>,
+    /// How many rows were skipped for each cause.
+    skipped: BTreeMap<String, u64>,
     /// Why the file, or the rest of it, did not go in.
     pub error: Option<String>,
 }
@@ -47,16 +52,17 @@ impl Summary {
         Self { file, dry_run, ..Self::default() }
     }
 
-    pub fn add(&mut self, batch: &Batch, answer: BatchAnswer) {
+    pub fn add(&mut self, stream: Stream, batch: &Batch, answer: BatchAnswer) {
+        (self.stream, self.upload_id) = (Some(stream), self.upload_id.or(answer.batch_id));
+        answer.skipped.into_iter().for_each(|skipped| *self.skipped.entry(skipped.cause).or_default() += 1);
         self.batches += 1;
         self.counts += answer.counts;
         for outcome in answer.results {
             let Some(reason) = outcome.failure_reason else { continue };
             let held = self.failure_reasons.entry(reason).or_default();
             held.count += 1;
-            if let Some((position, raw)) =
-                batch.record(outcome.index as usize).filter(|_| held.examples.len() < EXAMPLES)
-            {
+            let record = batch.record(outcome.index as usize).or(outcome.line.map(|line| (line, "")));
+            if let Some((position, raw)) = record.filter(|_| held.examples.len() < EXAMPLES) {
                 let record = raw.chars().take(EXAMPLE_CHARACTERS).collect();
                 let detail = outcome.detail.unwrap_or_default();
                 let detail = detail.trim_start_matches(&format!("line {position}: ")).into();
@@ -70,7 +76,7 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Counts { received, resolved, collapsed, duplicate, dead_lettered, skipped } = self.counts;
         let Some(stream) = self.stream.filter(|_| self.error.is_none() || received > 0) else { return Ok(()) };
-        let note = if self.dry_run { " (dry run, nothing stored)" } else { "" };
+        let note = self.upload_id.map_or(" (dry run, nothing stored)".into(), |id| format!(" (upload {id})"));
         writeln!(f, "{}: {} {stream} records{note}", printable(&self.file), HumanCount(received))?;
         let outcomes = [
             ("resolved", resolved),
@@ -81,11 +87,21 @@ impl fmt::Display for Summary {
         for (outcome, count) in outcomes.into_iter().chain([("skipped", skipped)].into_iter().filter(|_| skipped > 0)) {
             writeln!(f, "  {outcome:<14}{:>12}", HumanCount(count).to_string())?;
         }
-        let unit = if self.format == Some(Format::Json) { "record" } else { "line" };
+        for (cause, count) in self.skipped.iter().take(CAUSES) {
+            writeln!(f, "    {}: {}", printable(cause), HumanCount(*count))?;
+        }
+        let unit = match self.format {
+            Some(Format::Json) => "record",
+            Some(format) if format.is_workbook() => "row",
+            _ => "line",
+        };
         for (reason, held) in &self.failure_reasons {
             writeln!(f, "\n  {reason}: {}", HumanCount(held.count))?;
             for Example { position, detail, record } in &held.examples {
-                writeln!(f, "    {unit} {position}: {}\n      {}", printable(detail), printable(record))?;
+                writeln!(f, "    {unit} {position}: {}", printable(detail))?;
+                if !record.is_empty() {
+                    writeln!(f, "      {}", printable(record))?;
+                }
             }
         }
         Ok(())

@@ -6,12 +6,15 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, bail};
-use encoding_rs::{Decoder, DecoderResult, Encoding};
+use anyhow::{Context, ensure};
+use aws_lc_rs::digest;
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use flate2::bufread::MultiGzDecoder;
 use indicatif::ProgressBar;
 
 use crate::intake::{line_ends, undecodable};
+
+const MAX_DOCUMENT_BYTES: usize = 512 << 20;
 
 /// Input that can be read more than once. Standard input and pipes are copied to an unnamed temporary file.
 pub struct Source {
@@ -31,19 +34,50 @@ impl Source {
         Ok(Self { file, encoding, progress })
     }
 
+    pub fn of_text(text: String, progress: ProgressBar) -> anyhow::Result<Self> {
+        progress.set_length(text.len() as u64);
+        Ok(Self { file: spool(text.as_bytes())?, encoding: UTF_8, progress })
+    }
+
+    /// Of the file as it is stored, so that `sha256sum` gives the same.
+    pub fn sha256(&self) -> anyhow::Result<String> {
+        (&self.file).rewind()?;
+        let (mut hash, mut window) = (digest::Context::new(&digest::SHA256), vec![0; 1 << 16]);
+        while let length @ 1.. = (&self.file).read(&mut window)? {
+            hash.update(&window[..length]);
+        }
+        Ok(hex::encode(hash.finish()))
+    }
+
+    /// With gzip undone.
+    pub fn first_bytes(&self, most: usize) -> anyhow::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.bytes("opening")?.take(most as u64).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// For a document, which is not read from front to back.
+    pub fn whole(&self) -> anyhow::Result<Vec<u8>> {
+        let bytes = self.first_bytes(MAX_DOCUMENT_BYTES + 1)?;
+        ensure!(bytes.len() <= MAX_DOCUMENT_BYTES, "a workbook or an EDI file may be at most 512 MiB; split it");
+        Ok(bytes)
+    }
+
     /// Starts from the top, under this caption in the progress bar.
-    pub fn text(&self, caption: &'static str) -> anyhow::Result<Text<'_>> {
+    fn bytes(&self, caption: &'static str) -> anyhow::Result<Box<dyn BufRead + '_>> {
         (&self.file).rewind()?;
         self.progress.reset();
         self.progress.set_message(caption);
         let mut stored = BufReader::with_capacity(1 << 16, self.progress.wrap_read(&self.file));
-        let bytes: Box<dyn BufRead> = match stored.fill_buf()? {
+        Ok(match stored.fill_buf()? {
             [0x1f, 0x8b, ..] => Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(stored))),
-            [b'P', b'K', 3, 4, ..] => bail!("this is a workbook or a zip archive; save the sheet as CSV, or unzip it"),
             _ => Box::new(stored),
-        };
+        })
+    }
+
+    pub fn text(&self, caption: &'static str) -> anyhow::Result<Text<'_>> {
         Ok(Text {
-            bytes,
+            bytes: self.bytes(caption)?,
             decoder: Some(self.encoding.new_decoder()),
             window: String::new(),
             taken: 0,

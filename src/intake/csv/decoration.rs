@@ -85,3 +85,10 @@ fn names_a_total(cell: &str) -> bool {
     };
     words.next().is_some_and(is_total) || words.next_back().is_some_and(is_total)
 }
+
+/// `Total` or `Grand total`, with nothing that could make it the name of a product.
+pub fn is_bare_total(cell: &str) -> bool {
+    cell.len() < 32
+        && names_a_total(cell)
+        && cell.split_whitespace().all(|word| names_a_total(word) || word.eq_ignore_ascii_case("grand"))
+}

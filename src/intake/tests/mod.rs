@@ -2,6 +2,7 @@ mod codes;
 mod csv;
 mod json;
 mod numbers;
+mod workbook;
 
 use itertools::Itertools;
 

@@ -116,7 +116,8 @@ impl Submission {
     }
 
     fn likely_records(&self) -> usize {
-        self.body.len() / if self.gzipped { 10 } else { 200 }
+        let is_workbook = Format::sniff(&self.body[..self.body.len().min(64)]).is_some_and(Format::is_workbook);
+        self.body.len() / if self.gzipped || is_workbook { 10 } else { 200 }
     }
 
     /// Whether the answer lists a record of this status.
@@ -193,7 +194,7 @@ pub async fn ingest<S: StreamBatch>(app: &Arc<App>, caller: Caller, submission: 
                 Err(refusal) => Some(refusal),
             };
             // Another replica may have changed the policy, so a refusal too is checked against the log.
-            let tried = std::mem::replace(&mut rulebook, app.read().await?.rulebook);
+            let tried = std::mem::replace(&mut rulebook, app.read_for_write().await?.rulebook);
             if let Some(refusal) = refusal.filter(|_| tried.policy.version == rulebook.policy.version) {
                 return Err(refusal);
             }
@@ -359,8 +360,8 @@ pub async fn count_refusal(app: &App, caller: &Caller, stream: Stream, refusal: 
         return;
     }
     let count = async {
-        let tallies = completeness::refusal(&app.read().await?.rulebook.policy, caller, stream, http_status);
-        Ok::<_, Error>(store::tallies::append(&mut *app.db.reader().await?, &tallies).await?)
+        let tallies = completeness::refusal(&app.read_for_write().await?.rulebook.policy, caller, stream, http_status);
+        Ok::<_, Error>(store::tallies::append(&mut *app.db.for_writes().await?, &tallies).await?)
     };
     if let Err(error) = count.await {
         tracing::warn!(%error, "a refused batch was not counted");

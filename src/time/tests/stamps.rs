@@ -129,7 +129,7 @@ fn what_could_be_misread_is_refused() {
         "171978840",
         "17197884000",
         "-1719788400",
-        "1.7197884e9",
+        "1.71979e+09",
         "00000000",
         "0000-00-00 00:00:00",
         "2026-02-30 10:00",
@@ -225,6 +225,17 @@ fn zones_and_offsets_must_agree() {
         ("2026-01-15T12:00-05:00", None, "2026-01-15T17:00:00Z"),
         ("2026-01-15T12:00-05:00", chicago, "OFFSET_ZONE_MISMATCH"),
         ("2026-01-15T12:00+02:00[Europe/Berlin]", None, "OFFSET_ZONE_MISMATCH"),
+        ("2026-07-15T12:00:00Z[GMT]", None, "2026-07-15T12:00:00Z"),
+        ("2026-07-15T12:00:00+02:00[CET]", None, "2026-07-15T10:00:00Z"),
+        ("2026-01-15T12:00:00+02:00[CET]", None, "OFFSET_ZONE_MISMATCH"),
+        ("2026-07-15T12:00:00[EST]", None, "UNKNOWN_TIMEZONE"),
+        ("2026-07-15T12:00:00+00:00[!Europe/London]", None, "OFFSET_ZONE_MISMATCH"),
+        ("2026-07-15T12:00:00+00:00[Europe/London]", None, "OFFSET_ZONE_MISMATCH"),
+        ("2026-01-15T12:00:00+00:00[!Europe/London]", None, "2026-01-15T12:00:00Z"),
+        ("2026-07-15T12:00:00Z[!Europe/London]", None, "2026-07-15T12:00:00Z"),
+        ("2026-07-15T12:00:00-00:00[!Europe/London]", None, "2026-07-15T12:00:00Z"),
+        ("2026-12-15 12:00", Some("British Columbia Standard Time"), "2026-12-15T19:00:00Z"),
+        ("2026-12-15 12:00", Some("Alberta Standard Time"), "2026-12-15T18:00:00Z"),
         ("2026-01-15T12:00[Mars/Olympus]", None, "UNKNOWN_TIMEZONE"),
         ("2026-03-08 02:30", chicago, "NONEXISTENT_LOCAL_TIME"),
         ("2026-03-29 02:00", None, "NONEXISTENT_LOCAL_TIME"),
@@ -272,4 +283,46 @@ fn declaring_day_first_never_changes_a_stamp_that_was_read_without_it() {
         let (plain, declared) = (outcome(&text, None, &clock), outcome(&text, None, &day_first));
         assert!(plain == UNPARSEABLE || plain == declared, "{text}");
     }
+}
+
+#[test]
+fn an_epoch_may_be_a_float_unless_it_was_rounded() {
+    check(
+        &amsterdam(),
+        [
+            ("1.76722560025e9", "2026-01-01T00:00:00.250000Z"),
+            ("1.7672256E9", "2026-01-01T00:00:00Z"),
+            ("1.7672256e+09", "2026-01-01T00:00:00Z"),
+            ("1.76722560025E+12", "2026-01-01T00:00:00.250000Z"),
+            ("1,767225601e18", "2026-01-01T00:00:01Z"),
+            ("1.76723E+09", UNPARSEABLE),
+            ("1.767226e+09", UNPARSEABLE),
+            ("2.0240701e7", UNPARSEABLE),
+            ("1.é5e9", UNPARSEABLE),
+        ],
+    );
+}
+
+#[test]
+fn day_numbers_are_read_where_the_source_declares_them() {
+    let declaring = |format: &str| Clock { format: Some(format.into()), ..amsterdam() };
+    check(
+        &declaring("spreadsheet"),
+        [
+            ("45474", "2024-07-01"),
+            ("45474.0", "2024-06-30T22:00:00Z"),
+            ("45474,04167", "2024-06-30T23:00:00Z"),
+            ("45474.041666666664", "2024-06-30T23:00:00Z"),
+            ("45474.999999999993", "2024-07-01T22:00:00Z"),
+            ("45474.500002893521", "2024-07-01T10:00:00.250000Z"),
+            ("45474 0.5", "2024-07-01T10:00:00Z"),
+            ("45474 12:00", "2024-07-01T10:00:00Z"),
+            ("2024-07-01 12:00", "2024-07-01T10:00:00Z"),
+            ("45474.5 0.5", UNPARSEABLE),
+            ("454", UNPARSEABLE),
+        ],
+    );
+    check(&declaring("spreadsheet-1904"), [("44012.5", "2024-07-01T10:00:00Z")]);
+    let failure = place("45474.5", None, &amsterdam(), &ZoneRules::bundled()).unwrap_err();
+    assert!(failure.detail.contains("set timestamp_format to \"spreadsheet\""), "{failure:?}");
 }
