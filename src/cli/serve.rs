@@ -1,5 +1,6 @@
 use std::{
     fs,
+    io::Write,
     net::SocketAddr,
     path::{Path, PathBuf},
     pin::pin,
@@ -113,7 +114,8 @@ pub fn serve(
         };
         let app = tokio::select! { app = started => app.map_err(with_cause)?, () = &mut told_to_stop => return Ok(ExitCode::SUCCESS) };
         tracing::info!(%address, tzdb, version = env!("CARGO_PKG_VERSION"), "started");
-        println!("listening on http://{address}");
+        // A reader that has gone, such as `head`, is no reason to stop serving.
+        let _ = writeln!(std::io::stdout(), "listening on http://{address}");
 
         let server = tokio::spawn(http::server::run(listener, http::router(app.clone(), tokens, console::routes()), app.stopping.clone()));
         told_to_stop.await;

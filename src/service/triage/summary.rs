@@ -16,9 +16,12 @@ use super::{
 use crate::{
     log::{DisputeKey, DisputeStatus},
     model::{Reason, Stream},
-    service::{App, Result, access::Caller},
+    service::{App, Error, Result, access::Caller},
     time::Day,
 };
+
+const USUAL_SAMPLE: usize = 2000;
+const LARGEST_SAMPLE: usize = 50_000;
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -36,6 +39,9 @@ pub struct SummaryFilter {
     pub day_from: Option<Day>,
     /// Inclusive.
     pub day_to: Option<Day>,
+    /// How many entries the proposals in `causes` rest on, and a tenth as many shipments. More finds more products.
+    #[param(minimum = 1, maximum = 50000, default = 2000)]
+    pub sample: Option<usize>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -45,7 +51,7 @@ pub struct Summary {
     pub by_pair: Vec<PairCount>,
     /// By the held record's fiscal day, or its day of arrival if it has none.
     pub by_day: Vec<DayCount>,
-    /// The largest groups first.
+    /// Double bookings first, then wrong zones, then the largest groups.
     pub causes: Vec<Cause>,
 }
 
@@ -72,7 +78,11 @@ pub struct DayCount {
 }
 
 pub async fn summarize(app: &App, caller: &Caller, filter: &SummaryFilter) -> Result<Summary> {
-    let SummaryFilter { status, failure_reason, stream, node, entity, day_from, day_to } = filter.clone();
+    let SummaryFilter { status, failure_reason, stream, node, entity, day_from, day_to, sample } = filter.clone();
+    let sample = sample.unwrap_or(USUAL_SAMPLE);
+    if !(1..=LARGEST_SAMPLE).contains(&sample) {
+        return Err(Error::Malformed(format!("sample: it must be from 1 to {LARGEST_SAMPLE}")));
+    }
     let status = status.or(Some(DisputeStatus::Open));
     let filter =
         DeadLetterFilter { status, failure_reason, stream, node, entity, day_from, day_to, ..Default::default() };
@@ -85,12 +95,13 @@ pub async fn summarize(app: &App, caller: &Caller, filter: &SummaryFilter) -> Re
         count,
     });
     let by_day = sum_by(&counts, |key| key.day);
+    let causes = view.causes(caller, &counts).await?;
     Ok(Summary {
         total: counts.iter().map(|(_, count)| count).sum(),
         by_reason: by_reason(&counts),
         by_pair: by_pair.sorted_by_key(|row| Reverse(row.count)).collect(),
         by_day: by_day.map(|((day, failure_reason), count)| DayCount { day, failure_reason, count }).collect(),
-        causes: view.causes(caller, &counts).await?,
+        causes: view.propose(caller, &filter, causes, sample).await?,
     })
 }
 

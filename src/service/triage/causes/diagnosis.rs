@@ -133,10 +133,14 @@ fn share(count: i64, total: i64) -> String {
     format!("{}% of {}", count * 100 / total.max(1), disputes(total))
 }
 
-fn disputes(count: i64) -> String {
+pub fn disputes(count: i64) -> String {
+    counted(count as usize, "dispute")
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
     let digits = count.to_string();
     let grouped = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",");
-    format!("{grouped} {}", if count == 1 { "dispute" } else { "disputes" })
+    format!("{grouped} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn utc_offset(seconds: i32) -> String {

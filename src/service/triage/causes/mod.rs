@@ -1,6 +1,7 @@
 //! What most likely caused a group of dead letters.
 
 mod diagnosis;
+mod proposals;
 
 use std::{
     cmp::Reverse,
@@ -15,12 +16,13 @@ use super::dead_letters::text;
 use crate::{
     engine::read_each,
     log::{Counter, DisputeKey, Heading, Metric, Pair},
-    model::{Corrections, Reason},
+    model::{Corrections, Name, Reason},
     service::{Result, View, access::Caller},
     store,
     time::Day,
 };
 use diagnosis::{Offset, Suspect};
+use proposals::Proposal;
 
 const MAX_CAUSES: usize = 20;
 
@@ -30,6 +32,7 @@ pub struct Cause {
         example = "wms-osaka is 7 h after erp in 98% of 4,812 disputes; its stamps fit UTC+9, and the policy says Europe/Amsterdam"
     )]
     pub diagnosis: String,
+    /// With a proposal, it is worked out from the sample. For aliases, it counts the lines seen booked twice.
     pub count: i64,
     pub node: Option<String>,
     pub partner: Option<String>,
@@ -38,6 +41,31 @@ pub struct Cause {
     /// The node whose zone looks wrong, and the UTC offset that its stamps fit.
     pub suspect_node: Option<String>,
     pub fitting_offset_s: Option<i32>,
+    /// The change to the policy or the catalog that the data calls for.
+    pub proposal: Option<Proposal>,
+    #[serde(skip)]
+    pair: Pair,
+    /// Most of its entries lie the same time apart, as with a wrong zone.
+    #[serde(skip)]
+    has_common_gap: bool,
+}
+
+impl Cause {
+    fn plain(diagnosis: String, count: i64, node: &Name, partner: Option<&Name>, failure_reason: Reason) -> Self {
+        let pair = Pair(node.clone(), partner.cloned().unwrap_or_default());
+        Self {
+            diagnosis,
+            count,
+            node: text(&pair.0),
+            partner: text(&pair.1),
+            failure_reason,
+            suspect_node: None,
+            fitting_offset_s: None,
+            proposal: None,
+            pair,
+            has_common_gap: false,
+        }
+    }
 }
 
 /// The dead letters between two sources, or of one source for one reason.
@@ -99,17 +127,15 @@ impl View {
             Some(offset) => self.suspect(caller, pair, offset.gap_s).await?,
             None => None,
         };
+        let diagnosis = match &offset {
+            Some(offset) => offset.in_words(pair, suspect.as_ref()),
+            None => diagnosis::in_words(pair, failure_reason, of_reason, group.count),
+        };
         Ok(Cause {
-            diagnosis: match &offset {
-                Some(offset) => offset.in_words(pair, suspect.as_ref()),
-                None => diagnosis::in_words(pair, failure_reason, of_reason, group.count),
-            },
-            count: group.count,
-            node: text(&pair.0),
-            partner: text(&pair.1),
-            failure_reason,
+            has_common_gap: offset.is_some(),
             fitting_offset_s: suspect.as_ref().map(|suspect| suspect.fitting_offset_s),
             suspect_node: suspect.map(|suspect| suspect.node.into()),
+            ..Cause::plain(diagnosis, group.count, &pair.0, Some(&pair.1), failure_reason)
         })
     }
 

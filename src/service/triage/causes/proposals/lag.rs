@@ -1,0 +1,65 @@
+//! A node that reports the same totals as the others, only later.
+
+use itertools::Itertools;
+
+use super::{Finding, LEAST_EVIDENCE, Proposal, ProposalKind, cases::Sizes, estimate, evidence::Sampled};
+use crate::{
+    policy::Policy,
+    service::triage::causes::diagnosis::disputes,
+    time::{DAY, HOUR, MINUTE, SECOND, span_in_words},
+};
+
+/// A proposed lag is one of these or whole days, so that it reads like a setting and leaves some room.
+const STEPS: [i64; 6] = [5 * MINUTE, 15 * MINUTE, HOUR, 2 * HOUR, 6 * HOUR, 12 * HOUR];
+/// Equal totals further apart than this are more likely two deliveries.
+const LONGEST: i64 = 30 * DAY;
+
+/// The lag that the held reports need. Negative if they start before the booked ones, which no lag allows.
+fn needed(Sampled { held, other, .. }: &Sampled, tolerance: i64) -> Option<i64> {
+    let ([first, last], [booked, _]) = (held.times?, other.times?);
+    let [least, most] = [first, last].map(|(instant, day)| match held.has_date_alone || other.has_date_alone {
+        true => i64::from(day - booked.1) * DAY,
+        false => instant - booked.0,
+    });
+    if least < -tolerance { Some(least) } else { Some(most).filter(|most| (tolerance + 1..=LONGEST).contains(most)) }
+}
+
+fn rounded_up(lag: i64) -> i64 {
+    let with_room = lag + lag / 10;
+    STEPS.into_iter().find(|step| *step >= with_room).unwrap_or((with_room + DAY - 1) / DAY * DAY).min(LONGEST)
+}
+
+pub fn findings<'s>(sample: impl Iterator<Item = &'s Sampled>, sizes: &Sizes, policy: &Policy) -> Vec<Finding> {
+    let tolerance = i64::from(policy.document.inventory.dedup_tolerance_s) * SECOND;
+    let agreeing = sample.filter(|entry| entry.is_mismatch() && sizes.totals_agree(entry));
+    let gaps = agreeing.filter_map(|entry| Some((entry, needed(entry, tolerance)?)));
+    let by_pair = gaps.into_group_map_by(|&(entry, _)| (&entry.held.node, &entry.other.node));
+    // A node that is early about as often as late has a bad clock, and no lag.
+    let lagging =
+        by_pair.into_values().filter(|gaps| 5 * gaps.iter().filter(|(_, gap)| *gap < 0).count() <= gaps.len());
+    let by_node = lagging.flatten().filter(|(_, gap)| *gap > 0).into_group_map_by(|&(entry, _)| &entry.held.node);
+    let findings = by_node.into_iter().sorted_by_key(|(node, _)| *node).filter_map(|(node, mut gaps)| {
+        gaps.sort_by_key(|(entry, gap)| (*gap, entry.id));
+        // One stray entry must not stretch the lag for all the others.
+        let usual = gaps[(gaps.len() - 1) * 9 / 10].1;
+        gaps.retain(|(_, gap)| *gap <= 4 * usual);
+        let longest = gaps.last().filter(|_| gaps.len() >= LEAST_EVIDENCE)?.1;
+        let declared = i64::from(policy.document.nodes.get(node.as_str())?.posting_lag_s.unwrap_or(0)) * SECOND;
+        let is_applied = declared >= longest;
+        let lag = if is_applied { declared } else { rounded_up(longest) };
+        let entries = gaps.iter().map(|(entry, _)| *entry).collect_vec();
+        let advice = match is_applied {
+            true => format!("the policy now allows {}, so a repair will match them", span_in_words(lag)),
+            false => format!("a posting lag of {} would match them", span_in_words(lag)),
+        };
+        let diagnosis = format!(
+            "{node} reports the same totals up to {} later in {}; {advice}",
+            span_in_words(longest),
+            disputes(estimate(&entries))
+        );
+        let posting_lag_s = Some((lag / SECOND) as u32);
+        let proposal = Proposal { is_applied, posting_lag_s, ..Proposal::new(ProposalKind::PostingLag, node) };
+        Some(Finding::of(node, &entries, diagnosis, Some(proposal)))
+    });
+    findings.collect()
+}
