@@ -83,6 +83,8 @@ async function figures(params) {
   const total = (name) => sum(outcomes.items.map((row) => row[name]));
   const open = summary ? summary.total : total("open");
   const all = total("booked") + total("open");
+  // What is booked twice is a cause with no dead letter, so an empty queue may have causes too.
+  const causes = summary ? summary.causes.filter((cause, at) => at < MOST_CAUSES || cause.proposal) : [];
   const firing = async () => {
     const { from, to, items } = await get("/v1/signals", { ...params, limit: 5000 });
     const firing = items.filter((signal) => signal.fires);
@@ -124,9 +126,7 @@ async function figures(params) {
         note: `${number(total("cleared"))} cleared, ${number(total("resolved"))} ruled on`,
       },
     ]),
-    summary &&
-      open > 0 &&
-      card({ title: "Largest causes" }, await causeList(summary.causes.slice(0, MOST_CAUSES), days)),
+    causes.length > 0 && card({ title: "Largest causes" }, await causeList(causes, days)),
     columns(
       card(
         {

@@ -6,20 +6,39 @@ import { number } from "../lib/format.js";
 import { may } from "../lib/session.js";
 import { zoneClock } from "../lib/zones.js";
 import { actions, button, link, reasonLabel } from "./basics.js";
+import { proposalStep } from "./proposal.js";
 import { openZoneChange, openZoneRequest } from "./zone.js";
 
 /** @import { Query } from "../lib/route.js" */
 
 /** @type {Api<"FailureReason">[]} */
-const MENDED_BY_POLICY = ["UNPARSEABLE_TIMESTAMP", "UNKNOWN_TIMEZONE", "MISSING_SOURCE_NODE", "UNKNOWN_ENTITY"];
+const MENDED_BY_POLICY = [
+  "UNPARSEABLE_TIMESTAMP",
+  "UNKNOWN_TIMEZONE",
+  "MISSING_SOURCE_NODE",
+  "UNKNOWN_ENTITY",
+  "INVALID_RECORD",
+];
 
 /**
  * The queue's filters for the entries that a cause counted.
  * @param {Api<"Cause">} cause
  * @param {Query} within The filters of the summary that named it.
  */
-const entriesOf = ({ node, partner, failure_reason }, within = {}) =>
-  partner && partner !== node ? { ...within, node, partner } : { ...within, node, failure_reason };
+function entriesOf({ node, partner, failure_reason, proposal }, within = {}) {
+  if (partner && partner !== node) return { ...within, node, partner };
+  return proposal && proposal.kind !== "codes" ? { ...within, node } : { ...within, node, failure_reason };
+}
+
+/**
+ * What is booked twice has no dead letter, and shows in the ledger instead.
+ * @param {Api<"Cause">} cause
+ * @param {Query} within
+ */
+const evidenceLink = (cause, within) =>
+  cause.proposal?.kind === "aliases"
+    ? link("Show bookings", "ledger", { winner_node: cause.node }, { class: "button quiet" })
+    : link("Show entries", "queue", entriesOf(cause, within), { class: "button quiet" });
 
 /**
  * @param {Api<"Cause">} cause
@@ -29,6 +48,7 @@ export async function nextStep(cause, isFirst) {
   const { suspect_node: node, fitting_offset_s: offset } = cause;
   if (!may("analyst", "admin")) return null;
   const style = isFirst ? { class: "button primary", "data-key": "f" } : { class: "button" };
+  if (cause.proposal) return proposalStep(cause.diagnosis, cause.proposal, style);
   if (!node || typeof offset !== "number") {
     const isMendable = may("analyst") && cause.node && MENDED_BY_POLICY.includes(cause.failure_reason);
     return isMendable && link("Preview a repair", "preview", { source_node: cause.node }, { class: "button" });
@@ -63,7 +83,7 @@ export async function causeList(causes, within) {
       {},
       h("b", {}, number(cause.count)),
       h("div", {}, h("p", {}, `${cause.diagnosis}.`), reasonLabel(cause.failure_reason)),
-      actions(steps[at], link("Show entries", "queue", entriesOf(cause, within), { class: "button quiet" })),
+      actions(steps[at], evidenceLink(cause, within)),
     ),
   );
   return h("ul", { class: "causes" }, items);
