@@ -67,5 +67,6 @@ fn skipped_rows_are_counted_listed_and_kept() {
     }
 
     verify(&app, |export| export).ok();
-    verify(&app, |export| export.replace("5003;321;77;18", "5003;321;77;19")).failed();
+    let said = verify(&app, |export| export.replace("5003;321;77;18", "5003;321;77;19")).failed();
+    assert!(said.contains("NOT VERIFIED"), "{said}");
 }

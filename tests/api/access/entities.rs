@@ -30,7 +30,9 @@ fn nothing_that_happens_in_another_entity_changes_any_answer() {
     };
     let reads = operations(&app).into_iter().filter(|((method, _), it)| method == "GET" && asks_for_nothing(it));
     let mut paths: Vec<_> = reads.map(|((_, path), _)| path).filter(|path| path.starts_with("/v1")).collect();
-    paths.retain(|path| !["/v1/audit/export", "/v1/audit/checkpoint", "/v1/identity"].contains(&path.as_str()));
+    paths.retain(|path| {
+        !["/v1/audit/explain", "/v1/audit/export", "/v1/audit/checkpoint", "/v1/identity"].contains(&path.as_str())
+    });
     paths.extend(
         [
             "dlq/3",
@@ -42,15 +44,19 @@ fn nothing_that_happens_in_another_entity_changes_any_answer() {
             "inventory/lines?sku_id=theirs&asn_id=A1",
             "inventory/movements?movement_id=3",
             "inventory/totals?group_by=sku_id",
-            "inventory/totals?entity=de",
+            "inventory/totals?receiving_entity=de",
             "dlq/summary?entity=de",
             "dlq/summary?status=resolved",
         ]
         .map(|path| format!("/v1/{path}")),
     );
     let answers = || {
-        let answer =
-            |path| merged(serde_json::from_str(&confined(&app).get(path).text).unwrap(), json!({"next_cursor": null}));
+        let answer = |path| {
+            let reply = confined(&app).get(path);
+            // A malformed question would get the same refusal each time, and prove nothing.
+            assert!(matches!(reply.status, 200 | 403 | 404), "{path}: {}", reply.text);
+            merged(serde_json::from_str(&reply.text).unwrap(), json!({"next_cursor": null}))
+        };
         paths.iter().map(|path| answer(path)).collect::<Vec<_>>()
     };
     let before = answers();
@@ -68,8 +74,7 @@ fn nothing_that_happens_in_another_entity_changes_any_answer() {
     let sample = confined(&app).get("/v1/audit/sample?seed=1").ok();
     assert_eq!(column(sample["items"].as_array().unwrap(), "entity"), json!(["us", "us", "us", "us"]));
     confined(&app).get("/v1/audit/export").problem(403);
-    let metrics = confined(&app).get("/metrics");
-    assert!(metrics.status == 403 || !metrics.text.contains("records_total"), "{}", metrics.text);
+    confined(&app).get("/metrics").problem(403);
     assert_eq!(app.by_claims("reader", json!({"entities": []})).items("/v1/inventory/movements").len(), 0);
 }
 

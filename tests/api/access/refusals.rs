@@ -34,5 +34,6 @@ fn a_stranger_writes_nothing_into_the_audit_and_hides_no_refusal() {
             "/v1/audit/checkpoint was refused with 403; further requests: 1",
         ])
     );
-    assert!(!auditor.by("auditor").get("/v1/audit/export").text.contains("planted"));
+    let export = auditor.by("auditor").get("/v1/audit/export");
+    assert!(export.status == 200 && !export.text.contains("planted"), "{export:?}");
 }

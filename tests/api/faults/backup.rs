@@ -40,7 +40,8 @@ fn a_restored_database_verifies_against_an_earlier_checkpoint_and_not_a_later_on
     run(&db, "pg_restore", &["--single-transaction", &dump]);
     let restored = app.launch.clone().env("DATABASE_URL", &db.url).serve();
     assert_eq!((restored.movements(), restored.by("analyst").items("/v1/dlq")), (ledger, disputes));
-    restored.cli(&["audit", "verify", "--checkpoint", &later, "--database-url", &db.url]).failed();
+    let said = restored.cli(&["audit", "verify", "--checkpoint", &later, "--database-url", &db.url]).failed();
+    assert!(said.contains("NOT VERIFIED"), "{said}");
 
     assert_eq!(restored.ingest(receipt(1))["counts"]["duplicate"], 1);
     assert_eq!(restored.ingest_readings(reading)["counts"]["duplicate"], 1);

@@ -103,9 +103,12 @@ impl Request {
         Self(self.0.timeout(limit))
     }
 
+    /// A 500 is a fault whatever the test is about, and would pass many a check that something is absent or unchanged.
     #[track_caller]
     pub fn send(self) -> Reply {
-        self.try_send().unwrap()
+        let reply = self.try_send().unwrap();
+        assert_ne!(reply.status, 500, "{}", reply.text);
+        reply
     }
 
     pub fn try_send(self) -> reqwest::Result<Reply> {

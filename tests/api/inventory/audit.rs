@@ -103,7 +103,8 @@ fn the_working_role_cannot_rewrite_the_log() {
     }
     // The service does work as that role: without the role's right to append, it cannot write.
     app.db.sql(&format!("REVOKE INSERT ON audit_pages FROM {role}"));
-    assert_ne!(app.by("ingest").post("/v1/inventory/batches", json!(miscount("S2"))).status, 200);
+    let refused = app.by("ingest").request("POST", "/v1/inventory/batches").json(&json!(miscount("S2"))).try_send();
+    assert!(refused.unwrap().status >= 500 && app.log().contains("permission denied for table audit_pages"));
 }
 
 #[test]
