@@ -18,20 +18,26 @@ const VERSIONS: [(u32, &str); 4] = [(15, "15.19.0"), (16, "16.15.0"), (17, "17.1
 pub const NEWEST_MAJOR: u32 = VERSIONS[VERSIONS.len() - 1].0;
 const TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Makes the folder `into`, whole or not at all.
-pub fn fetch(major: u32, into: &Path) -> anyhow::Result<()> {
-    let (_, version) = VERSIONS.iter().find(|(known, _)| *known == major).context("no build of it is known")?;
-    let mirror = env::var("DATELINE_POSTGRES_MIRROR").ok().filter(|mirror| !mirror.is_empty());
-    let name = format!("postgresql-{version}-{}", platform()?);
-    let url = format!("{}/{version}/{name}.tar.gz", mirror.as_deref().unwrap_or(RELEASES).trim_end_matches('/'));
-    tracing::info!(url, into = %into.display(), "no suitable Postgres is installed; fetching a build");
+pub fn source() -> String {
+    env::var("DATELINE_POSTGRES_MIRROR").ok().filter(|mirror| !mirror.is_empty()).unwrap_or(RELEASES.into())
+}
 
-    let client =
-        reqwest::blocking::Client::builder().connect_timeout(Duration::from_secs(20)).timeout(TIMEOUT).build()?;
+/// Makes the folder `into`, whole or not at all.
+pub fn fetch(source: &str, major: u32, into: &Path) -> anyhow::Result<()> {
+    let (_, version) = VERSIONS.iter().find(|(known, _)| *known == major).context("no build of it is known")?;
+    let name = format!("postgresql-{version}-{}", platform()?);
+    let url = format!("{}/{version}/{name}.tar.gz", source.trim_end_matches('/'));
+    tracing::info!(build = name, into = %into.display(), "no suitable Postgres is installed; fetching a build");
+
+    let client = reqwest::blocking::Client::builder()
+        .connect_timeout(Duration::from_secs(20))
+        .timeout(TIMEOUT)
+        .build()
+        .context("it needs the system's certificates, which the package ca-certificates has")?;
     let get = |url: &str| client.get(url).send()?.error_for_status()?.bytes();
     let (checksum, archive) = (get(&format!("{url}.sha256"))?, get(&url)?);
     let is_intact = checksum.starts_with(hex::encode(digest(&SHA256, &archive)).as_bytes());
-    ensure!(is_intact, "{url} does not have the SHA-256 that is published beside it");
+    ensure!(is_intact, "{name}.tar.gz does not have the SHA-256 that is published beside it");
     unpack(&archive, &name, into).with_context(|| format!("cannot unpack it into {}", into.display()))
 }
 

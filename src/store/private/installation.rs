@@ -39,7 +39,7 @@ pub fn locate(data_dir: &Path, account: Account, data_major: Option<u32>) -> any
     let installed = candidates(&builds).filter_map(|bin| Some((major_version(&bin, account).ok()?, bin)));
     let bin = match choose(installed, data_major) {
         Some(bin) => bin,
-        None => fetched(&builds, account, data_major.unwrap_or(NEWEST_MAJOR))
+        None => fetched(&download::source(), &builds, account, data_major.unwrap_or(NEWEST_MAJOR))
             .map_err(|cause| anyhow!("{}\n{cause:#}", advice(data_major)))?,
     };
     // Postgres itself would only say, at the first connection, that UTC is no valid zone.
@@ -49,10 +49,10 @@ pub fn locate(data_dir: &Path, account: Account, data_major: Option<u32>) -> any
 }
 
 /// A build that is there and does not run is not fetched again.
-fn fetched(builds: &Path, account: Account, major: u32) -> anyhow::Result<PathBuf> {
+fn fetched(source: &str, builds: &Path, account: Account, major: u32) -> anyhow::Result<PathBuf> {
     let home = builds.join(major.to_string());
     if !home.exists() {
-        download::fetch(major, &home).context("Fetching a build failed")?;
+        download::fetch(source, major, &home).context("Fetching a build failed")?;
     }
     let bin = home.join("bin");
     match major_version(&bin, account) {
@@ -100,7 +100,56 @@ fn advice(data_major: Option<u32>) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::{
+        io::{BufRead, BufReader, Write},
+        net::TcpListener,
+        thread,
+    };
+
+    use aws_lc_rs::digest::{SHA256, digest};
+
     use super::*;
+
+    /// Serves one download: a build whose programs fail as the loader does when a library is missing.
+    fn mirror(is_intact: bool) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        thread::spawn(move || {
+            for mut stream in listener.incoming().flatten().take(2) {
+                let head = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+                let head: String = head.collect();
+                let (name, rest) = head.strip_prefix("GET /18.6.0/").unwrap().split_once(".tar.gz").unwrap();
+                let archive = broken_build(name);
+                let checksum = hex::encode(digest(&SHA256, if is_intact { &archive } else { b"" }));
+                let body = if rest.starts_with(".sha256") { checksum.into_bytes() } else { archive };
+                stream.write_all(&[b"HTTP/1.1 200 \r\nconnection: close\r\n\r\n", &body[..]].concat()).unwrap();
+            }
+        });
+        url
+    }
+
+    fn broken_build(name: &str) -> Vec<u8> {
+        let script = "#!/bin/sh\necho 'error while loading shared libraries: libxml2.so.2' >&2; exit 127";
+        let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+        for program in ["postgres", "initdb"] {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(script.len() as u64);
+            header.set_mode(0o755);
+            archive.append_data(&mut header, format!("{name}/bin/{program}"), script.as_bytes()).unwrap();
+        }
+        archive.into_inner().unwrap().finish().unwrap()
+    }
+
+    #[test]
+    fn a_fetched_build_is_checked_fetched_once_and_says_what_it_lacks() {
+        let builds = tempfile::tempdir().unwrap();
+        let failure = |source: &str| format!("{:#}", fetched(source, builds.path(), Account::Ours, 18).unwrap_err());
+        assert!(failure(&mirror(false)).contains("does not have the SHA-256"));
+        let source = mirror(true);
+        for failure in [failure(&source), failure(&source)] {
+            assert!(failure.contains("libxml2.so.2") && failure.contains("apt-get install libxml2"), "{failure}");
+        }
+    }
 
     #[test]
     fn existing_data_gets_its_own_version_and_new_data_the_newest() {
