@@ -5,6 +5,7 @@ mod audit;
 pub mod auth;
 mod batches;
 mod body_budget;
+mod closing;
 mod dlq;
 mod docs;
 mod epcis;
@@ -19,6 +20,7 @@ pub mod oidc;
 mod openapi;
 mod policy;
 pub mod problem;
+mod products;
 mod repairs;
 pub mod server;
 mod telemetry;
@@ -64,6 +66,8 @@ fn api() -> Routes {
         dlq::routes(),
         repairs::routes(),
         policy::routes(),
+        products::routes(),
+        closing::routes(),
         audit::routes(),
         identity::routes(),
         health::routes(),

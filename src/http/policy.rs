@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::{
     Context, Routes,
     auth::{ADMIN, ANALYST, AUDITOR, Allowed},
-    extract::{JsonBody, Params, Trial},
+    extract::{JsonBody, Params},
     lists::Listing,
 };
 use crate::{
@@ -20,10 +20,7 @@ use crate::{
     service::{
         Error, Result,
         admin::policies::{self, PolicyVersion, Versioned},
-        ledger::{
-            closing::{self, Closing, ClosingRequest},
-            rates::{self, RateFilter, RateLoad, RatesLoaded},
-        },
+        ledger::rates::{self, RateFilter, RateLoad, RatesLoaded},
         paging::{NoFilter, Page, Paging},
     },
 };
@@ -32,7 +29,6 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(get_policy, put_policy))
         .routes(routes!(list_policy_versions))
-        .routes(routes!(close_period))
         .routes(routes!(list_fx_rates, load_fx_rates))
 }
 
@@ -56,6 +52,7 @@ async fn get_policy(
 /// Replace the policy
 ///
 /// Every version is kept and audited. Stored reports keep their instant, trust and fiscal day until a repair.
+/// It may raise `closed_through`, and reopens nothing.
 #[utoipa::path(put, path = "/v1/policy", tag = "policy", security(("token" = ["admin"])),
     params(("If-Match" = Option<String>, Header, nullable = false, description = "The ETag of the version to replace")),
     request_body(content((Document = "application/json"), (String = "application/toml"))),
@@ -126,26 +123,4 @@ async fn load_fx_rates(
     JsonBody(load): JsonBody<RateLoad>,
 ) -> Result<Json<RatesLoaded>> {
     rates::load(&context.app, caller, load).await.map(Json)
-}
-
-/// Preview or close a period
-///
-/// Sets the entity's `closed_through`. After it, no report adds, amends or withdraws a booking on those days.
-#[utoipa::path(post, path = "/v1/inventory/closings", tag = "policy", security(("token" = ["admin"])),
-    params(Trial), request_body = ClosingRequest,
-    responses(
-        (status = 200, description = "The disputes that are open on those days", body = Closing),
-        (status = 409, description = "The entity is closed through a later day"),
-    ),
-)]
-async fn close_period(
-    context: State<Context>,
-    Allowed(caller): Allowed<ADMIN>,
-    Params(trial): Params<Trial>,
-    JsonBody(request): JsonBody<ClosingRequest>,
-) -> Result<Json<Closing>> {
-    match trial.dry_run {
-        true => closing::preview(&context.app, &caller, &request).await.map(Json),
-        false => closing::close(&context.app, caller, request).await.map(Json),
-    }
 }

@@ -18,11 +18,15 @@ use super::{
 use crate::service::{
     Result,
     paging::{NoFilter, Page, Paging},
-    triage::repairs::{self, Preview, Repair, RepairRequest},
+    triage::repairs::{self, Preview, Repair, RepairListFilter, RepairRequest},
 };
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(start_repair, list_repairs)).routes(routes!(get_repair)).routes(routes!(cancel_repair))
+    Routes::new()
+        .routes(routes!(start_repair, list_repairs))
+        .routes(routes!(get_repair))
+        .routes(routes!(cancel_repair))
+        .routes(routes!(approve_repair))
 }
 
 /// Preview or start a repair
@@ -33,7 +37,7 @@ pub fn routes() -> Routes {
     params(Trial), request_body = RepairRequest,
     responses(
         (status = 200, description = "With `dry_run`: what it would change", body = Preview),
-        (status = 202, description = "It has started", body = Repair),
+        (status = 202, description = "It has started, or is `proposed` and waits for a second person", body = Repair),
         (status = 409, description = "The preview that it is bound to no longer holds"),
     ),
 )]
@@ -52,10 +56,10 @@ async fn start_repair(
 }
 
 /// List repairs
-#[utoipa::path(get, path = "/v1/repairs", tag = "triage", security(("token" = ["analyst", "auditor"])), params(Paging),
+#[utoipa::path(get, path = "/v1/repairs", tag = "triage", security(("token" = ["analyst", "auditor"])), params(RepairListFilter, Paging),
     responses((status = 200, description = "Repairs, newest first", body = Page<Repair>)),
 )]
-async fn list_repairs(Allowed(caller): Triage, listing: Listing<NoFilter>) -> Result<Response> {
+async fn list_repairs(Allowed(caller): Triage, listing: Listing<RepairListFilter>) -> Result<Response> {
     listing.answer(caller, repairs::list).await
 }
 
@@ -73,7 +77,26 @@ async fn get_repair(
     repairs::get(&context.app, &caller, id).await.map(Json)
 }
 
-/// Cancel a repair
+/// Approve a proposed repair
+///
+/// With `require_approval`, a repair that overrides closed periods starts only when another analyst approves it.
+#[utoipa::path(post, path = "/v1/repairs/{id}/approval", tag = "triage", security(("token" = ["analyst"])),
+    params(("id" = String, Path)),
+    responses(
+        (status = 200, description = "It has started", body = Repair),
+        (status = 409, description = "It does not wait, or the policy has changed since it was proposed"),
+    ),
+)]
+async fn approve_repair(
+    context: State<Context>,
+    Allowed(caller): Allowed<ANALYST>,
+    PathId(id): PathId,
+    _: Params<NoFilter>,
+) -> Result<Json<Repair>> {
+    repairs::approve(&context.app, caller, id).await.map(Json)
+}
+
+/// Cancel or decline a repair
 ///
 /// What it has done stays. Every line is either repaired or untouched.
 #[utoipa::path(post, path = "/v1/repairs/{id}/cancel", tag = "triage", security(("token" = ["analyst"])),

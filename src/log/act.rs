@@ -38,6 +38,9 @@ fn first_format() -> u32 {
 pub enum Action {
     Batch(BatchInfo),
     Policy(Box<Document>),
+    Products(super::ProductsInfo),
+    Closing(super::Closing),
+    Reopening(super::Reopening),
     Rates(Vec<FxRate>),
     Ruling {
         line: LineId,
@@ -47,6 +50,7 @@ pub enum Action {
         filed: Filed,
         ruling: Ruling,
     },
+    StartRepair(RepairStart),
     /// One step of an inventory repair: the reports that it read again, line by line.
     Repair {
         repair_id: Id,
@@ -64,7 +68,7 @@ pub enum Action {
     /// Follows an upgrade that has more to carry over than fits one act.
     CarryOver,
     Revocation(super::Revocation),
-    /// Changes no record: a read, an export, a refusal, the start or end of a repair.
+    /// Changes no record: a read, an export, a refusal, the end of a repair.
     Note,
 }
 
@@ -74,6 +78,10 @@ impl Action {
         matches!(
             self,
             Self::Policy(_)
+                | Self::Products(_)
+                | Self::Closing(_)
+                | Self::Reopening(_)
+                | Self::StartRepair(_)
                 | Self::Rates(_)
                 | Self::Proposal(_)
                 | Self::Upgrade(_)
@@ -92,12 +100,20 @@ impl Action {
 
     /// Whether it waits for a second person under `require_approval`.
     pub fn needs_approval(&self) -> bool {
-        self.ruling().is_some()
+        match self {
+            Self::Reopening(_) => true,
+            Self::StartRepair(start) => start.override_closed,
+            _ => self.ruling().is_some(),
+        }
     }
 
     /// Who proposed it, if the act's actor is its approver.
     pub fn proposed_by(&self) -> Option<&String> {
-        self.ruling()?.proposed_by.as_ref()
+        match self {
+            Self::Reopening(reopening) => reopening.proposed_by.as_ref(),
+            Self::StartRepair(start) => start.proposed_by.as_ref(),
+            _ => self.ruling()?.proposed_by.as_ref(),
+        }
     }
 }
 
@@ -255,6 +271,18 @@ impl Ruling {
         let rule = self.action.to_string().into();
         Entry { dlq_id: Some(self.dlq_id), rule, ..Entry::note(EntryKind::Ruling, &self.note) }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RepairStart {
+    /// The number of this act, or of its proposal.
+    pub repair_id: Id,
+    /// As the API shows it. The steps name the records that it selected.
+    pub filter: serde_json::Value,
+    pub override_closed: bool,
+    pub note: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proposed_by: Option<String>,
 }
 
 /// Where a held reading is stored.

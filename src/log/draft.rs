@@ -195,7 +195,7 @@ impl Draft {
     pub fn seal(mut self, action: Action, tzdb_version: &str) -> Sealed {
         assert!(!self.entries.is_empty(), "an act is numbered by its first entry");
         let mut head = self.head_after();
-        head.policy_version += u32::from(matches!(action, Action::Policy(_)));
+        head.policy_version += u32::from(action.amends_rulebook());
 
         let act = Act {
             act: self.act,

@@ -2,6 +2,7 @@
 //! onto a chain. `docs/audit-format.md` specifies the bytes.
 
 mod act;
+mod amendment;
 mod carried;
 mod change;
 mod checkpoint;
@@ -20,7 +21,8 @@ mod revocation;
 mod tally;
 mod version;
 
-pub use act::{Act, Action, BatchInfo, Counts, FileInfo, Filed, FxRate, ReadingStep, Ruling};
+pub use act::{Act, Action, BatchInfo, Counts, FileInfo, Filed, FxRate, ReadingStep, RepairStart, Ruling};
+pub use amendment::{Closing, ProductsInfo, Reopening};
 pub use carried::{Carried, SegmentHash, SegmentPlace};
 pub use change::{Change, ChangeKind, Movement, Precision};
 pub use checkpoint::{Checkpoint, SigningKey};

@@ -1,5 +1,6 @@
 //! All the SQL, as plain functions.
 
+pub mod amendments;
 pub mod append;
 mod bundle;
 pub mod citus;

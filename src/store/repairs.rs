@@ -22,7 +22,22 @@ pub async fn oldest_running<J: DeserializeOwned>(conn: &mut Conn) -> Result<Opti
 }
 
 /// Newest first.
-pub async fn before<J: DeserializeOwned>(conn: &mut Conn, before: Id, limit: usize) -> Result<Vec<J>> {
-    let query = sqlx::query_scalar("SELECT job FROM repairs WHERE repair_id < $1 ORDER BY repair_id DESC LIMIT $2");
-    query.bind(before).bind(limit as i64).fetch_all(conn).await?.iter().map(|job: &String| from_json(job)).collect()
+pub async fn before<J: DeserializeOwned>(
+    conn: &mut Conn,
+    before: Id,
+    status: Option<&str>,
+    limit: usize,
+) -> Result<Vec<J>> {
+    let query = sqlx::query_scalar(
+        "SELECT job FROM repairs WHERE repair_id < $1 AND status = coalesce($3, status) ORDER BY repair_id DESC LIMIT $2",
+    );
+    query
+        .bind(before)
+        .bind(limit as i64)
+        .bind(status)
+        .fetch_all(conn)
+        .await?
+        .iter()
+        .map(|job: &String| from_json(job))
+        .collect()
 }

@@ -10,7 +10,7 @@ use crate::{
     intake, inventory,
     log::{Act, Action, BatchInfo, FORMAT, Hash, RULES_VERSION, RawPage, ReadError, Transcript},
     model::Stream,
-    policy::{Document, History, Policy, Rulebook},
+    policy::{Revision, Rulebook},
     telemetry,
     time::ZoneRules,
 };
@@ -99,24 +99,24 @@ impl<'z> Reader<'z> {
 
         let zones = self.zones.iter().find(|zones| zones.version() == act.tzdb_version).unwrap_or(&self.zones[0]);
         if zones.version() != self.rulebook.policy.zones.version() {
-            let Rulebook { policy, history } = (*self.rulebook).clone();
-            self.rulebook = rulebook(policy.document, policy.version, history, zones, &act)?;
+            self.rulebook = rulebook(self.rulebook.revise(), zones, &act)?;
         }
         let before = self.rulebook.clone();
-        if let Action::Policy(document) = &act.action {
-            let mut history = before.history.clone();
-            history.add(document);
-            self.rulebook = rulebook((**document).clone(), before.policy.version + 1, history, zones, &act)?;
-        }
 
         let mut hash = digest::Context::new(&digest::SHA256);
         transcript.records.iter().for_each(|page| hash.update(&page.0));
         let mut lines: Vec<u64> =
             transcript.records.iter().flat_map(RawPage::records).map(|record| record.line).collect();
         let has_its_records =
-            act.batch().map_or(lines.is_empty(), |batch| hex::encode(hash.finish()) == batch.records_sha256);
-        if act.batch().is_some_and(|batch| batch.raw_records() != lines.len()) {
+            act.raw_records().map_or(lines.is_empty(), |(_, sha256)| hex::encode(hash.finish()) == sha256);
+        if act.raw_records().is_some_and(|(count, _)| count != lines.len()) {
             return Err(differs(seq, "raw records of the batch that starts here are missing or were added"));
+        }
+        if act.action.amends_rulebook() {
+            let mut revision = before.revise();
+            let amended = act.amend(&mut revision, &transcript.records);
+            amended.map_err(|cause| differs(seq, format!("its act could not have been made: {cause}")))?;
+            self.rulebook = rulebook(revision, zones, &act)?;
         }
         // Nothing is decided about what a batch keeps after its records.
         lines.truncate(act.batch().map_or(0, |batch| batch.records as usize));
@@ -153,22 +153,14 @@ impl<'z> Reader<'z> {
     }
 }
 
-fn rulebook(
-    document: Document,
-    version: u32,
-    history: History,
-    zones: &ZoneRules,
-    act: &Act,
-) -> Result<Arc<Rulebook>, Finding> {
-    let policy =
-        Policy::check(document, version, zones).map_err(|cause| match zones.version() == act.tzdb_version {
-            true => differs(act.act.0, format!("the policy is not valid: {cause}")),
-            false => Finding::Failed(anyhow::anyhow!(
-                "the log's policy needs tzdb {}; give it with --tzdb: {cause}",
-                act.tzdb_version
-            )),
-        })?;
-    Ok(Arc::new(Rulebook { policy, history }))
+fn rulebook(revision: Revision, zones: &ZoneRules, act: &Act) -> Result<Arc<Rulebook>, Finding> {
+    revision.check(zones).map(Arc::new).map_err(|cause| match zones.version() == act.tzdb_version {
+        true => differs(act.act.0, format!("the policy is not valid: {cause}")),
+        false => Finding::Failed(anyhow::anyhow!(
+            "the log's policy needs tzdb {}; give it with --tzdb: {cause}",
+            act.tzdb_version
+        )),
+    })
 }
 
 fn normalize(batch: &BatchInfo, pages: &[RawPage], lines: Vec<u64>, Rulebook { policy, history }: &Rulebook) -> Input {

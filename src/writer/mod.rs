@@ -9,6 +9,7 @@ mod transaction;
 mod trial;
 
 use std::{
+    ops::RangeInclusive,
     sync::{
         Arc, RwLock,
         atomic::{AtomicUsize, Ordering},
@@ -16,7 +17,7 @@ use std::{
     time::Instant as Stopwatch,
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use committer::Committer;
 use futures_util::future::BoxFuture;
 use group::WriterState;
@@ -27,8 +28,8 @@ pub use trial::Trial;
 use crate::{
     engine,
     log::RULES_VERSION,
-    model::Objection,
-    policy::{Document, Policy, Rulebook},
+    model::{Objection, PAGE_LINES},
+    policy::{Revision, Rulebook},
     store::{self, Conn, connect::Database},
     time::{Instant, ZoneRules},
 };
@@ -80,12 +81,21 @@ pub struct Writer {
     waiting: AtomicUsize,
     committer: Committer,
     rulebook: RwLock<Arc<Rulebook>>,
+    /// Held while a newer one is read, so that a large catalog is not built by several requests at once.
+    loading_rulebook: Mutex<()>,
 }
 
 impl Writer {
     pub fn new(db: Database, zones: &ZoneRules) -> Arc<Self> {
-        let (state, waiting, committer) = Default::default();
-        Arc::new(Self { db, state, waiting, committer, rulebook: RwLock::new(Rulebook::empty(zones).into()) })
+        let (state, waiting, committer, loading_rulebook) = Default::default();
+        Arc::new(Self {
+            db,
+            state,
+            waiting,
+            committer,
+            loading_rulebook,
+            rulebook: RwLock::new(Rulebook::empty(zones).into()),
+        })
     }
 
     /// Every write goes through here. It returns once all that `work` did is durable, and an error stores none of it.
@@ -119,7 +129,8 @@ impl Writer {
         if group.head.rules_version > RULES_VERSION {
             return Err(Error::Unavailable("a newer release of dateline has upgraded this log"));
         }
-        let rulebook = self.rulebook_at(&mut conn, group.head.policy_version).await?;
+        let version = group.head.policy_version;
+        let rulebook = self.rulebook_in(&mut conn, version..=version).await?;
         Ok(Transaction { writer: self.clone(), state, conn, group, mode, rulebook, has_changed_state: false })
     }
 
@@ -139,31 +150,37 @@ impl Writer {
 
     /// That version or a later one.
     pub async fn rulebook_from(&self, conn: &mut Conn, version: u32) -> Result<Arc<Rulebook>> {
-        let known = self.known_rulebook();
-        if known.policy.version >= version { Ok(known) } else { self.rulebook_at(conn, version).await }
+        self.rulebook_in(conn, version..=u32::MAX).await
     }
 
-    async fn rulebook_at(&self, conn: &mut Conn, version: u32) -> Result<Arc<Rulebook>> {
-        let known = self.known_rulebook();
-        if known.policy.version == version {
+    /// The known one if it will do, and else the first of these versions.
+    async fn rulebook_in(&self, conn: &mut Conn, versions: RangeInclusive<u32>) -> Result<Arc<Rulebook>> {
+        let known_if_fit = || Some(self.known_rulebook()).filter(|known| versions.contains(&known.policy.version));
+        if let Some(known) = known_if_fit() {
             return Ok(known);
         }
-        // Only a restored backup takes the version back.
-        let (mut history, mut loaded) = if known.policy.version < version {
-            (known.history.clone(), known.policy.version)
-        } else {
-            Default::default()
-        };
-        let mut document = Document::default();
-        while loaded < version {
-            let stored = store::policies::after(conn, loaded, (version - loaded).min(64) as usize).await?;
-            stored.iter().for_each(|policy| history.add(&policy.document));
-            let last = stored.into_iter().last().with_context(|| format!("policy version {version} is missing"))?;
-            (document, loaded) = (last.document, last.version);
+        let _loading = self.loading_rulebook.lock().await;
+        if let Some(known) = known_if_fit() {
+            return Ok(known);
         }
-        let policy = Policy::check(document, version, &known.policy.zones)
-            .map_err(|cause| anyhow!("the stored policy does not fit these zone rules: {cause}"))?;
-        let rulebook = Arc::new(Rulebook { policy, history });
+        let (known, version) = (self.known_rulebook(), *versions.start());
+        // Only a restored backup takes the version back.
+        let mut revision = if known.policy.version < version { known.revise() } else { Revision::default() };
+        while revision.version() < version {
+            let wanted = Vec::from_iter((revision.version() + 1..=version).take(64));
+            let acts = store::amendments::acts_of(conn, &wanted).await?;
+            if !acts.iter().map(|act| &act.policy_version).eq(&wanted) {
+                return Err(anyhow!("a version of the policy from {} on is missing", wanted[0]).into());
+            }
+            for act in acts {
+                let records = store::amendments::records_of(conn, &act).await?;
+                store::compute(records.len() * PAGE_LINES, || act.amend(&mut revision, &records))
+                    .map_err(|cause| anyhow!("version {} of the policy is damaged: {cause}", act.policy_version))?;
+            }
+        }
+        let rulebook = revision.check(&known.policy.zones);
+        let rulebook = rulebook.map_err(|cause| anyhow!("the stored policy does not fit these zone rules: {cause}"))?;
+        let rulebook = Arc::new(rulebook);
         *self.rulebook.write().expect("no one panics while holding it") = rulebook.clone();
         Ok(rulebook)
     }

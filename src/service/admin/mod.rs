@@ -2,6 +2,7 @@
 
 pub mod metrics;
 pub mod policies;
+pub mod products;
 mod reach;
 pub mod revocations;
 pub mod upgrade;

@@ -43,14 +43,15 @@ pub async fn replace(
     app.write(move |tx| {
         Box::pin(async move {
             let current = tx.rulebook.clone();
-            if expected.is_some_and(|expected| !expected.contains(&current.policy.version)) {
+            let is_current = |version: &u32| current.history.versions_of_document().contains(version);
+            if expected.is_some_and(|expected| !expected.iter().any(is_current)) {
                 let version = current.policy.version;
                 return Err(Error::Outdated(format!(
                     "If-Match: the policy is now at version {version}; read it again"
                 )));
             }
             let document = reach.merge(document, &current.policy.document)?;
-            let version = append(tx, &caller.sub, &document, None).await?;
+            let Policy { version, document, .. } = append(tx, &caller.sub, document).await?;
             Ok(Versioned { version, document: reach.visible(document) })
         })
     })
@@ -62,7 +63,7 @@ pub async fn load_file(app: &Arc<App>, document: Document) -> Result<()> {
     app.write(move |tx| {
         Box::pin(async move {
             if store::policies::last_file(&mut tx.conn).await?.as_ref() != Some(&document) {
-                append(tx, store::policies::FILE_ACTOR, &document, None).await?;
+                append(tx, store::policies::FILE_ACTOR, document).await?;
             }
             Ok(())
         })
@@ -70,13 +71,14 @@ pub async fn load_file(app: &Arc<App>, document: Document) -> Result<()> {
     .await
 }
 
-/// Must be the last act of its write, whose rulebook stays the old one.
-pub async fn append(tx: &mut Transaction, actor: &str, document: &Document, entry: Option<Entry>) -> Result<u32> {
-    let version = tx.head().policy_version + 1;
-    Policy::check(document.clone(), version, &tx.rulebook.policy.zones).map_err(Error::Invalid)?;
-    let entry = entry.unwrap_or_else(|| Entry::note(EntryKind::Policy, format!("policy version {version}")));
-    tx.execute(Command::noted(actor, Action::Policy(document.clone().into()), entry)).await?;
-    Ok(version)
+/// Must be the last act of its write, whose rulebook stays the old one. Returns the policy as it then stands.
+async fn append(tx: &mut Transaction, actor: &str, document: Document) -> Result<Policy> {
+    let mut revision = tx.rulebook.revise();
+    revision.replace_policy(&document);
+    let policy = revision.check(&tx.rulebook.policy.zones).map_err(Error::Invalid)?.policy;
+    let entry = Entry::note(EntryKind::Policy, format!("policy version {}", policy.version));
+    tx.execute(Command::noted(actor, Action::Policy(document.into()), entry)).await?;
+    Ok(policy)
 }
 
 #[derive(Serialize, ToSchema)]

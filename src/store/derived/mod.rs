@@ -6,7 +6,7 @@ mod rebuild;
 
 use sqlx::postgres::types::PgRange;
 
-use super::{Conn, Result, lines, pages::PageTable, policies, rates, rows::Rows};
+use super::{Conn, Result, amendments, lines, pages::PageTable, policies, rates, rows::Rows};
 use crate::{
     log::{Action, Page, Sealed, StoredDispute, StoredProposal},
     model::Id,
@@ -43,6 +43,8 @@ pub(super) fn rows(acts: &[Sealed]) -> Vec<Rows<'_>> {
         revocations(acts),
         lines::sku_rows(acts),
         policies::rows(acts),
+        amendments::rows(acts),
+        amendments::proposal_rows(acts),
         rates::rows(acts),
     ]
 }

@@ -128,7 +128,9 @@ fn closing_shows_the_open_disputes_then_freezes_the_days() {
     assert_eq!(close(&app, "?dry_run=true", "2025-05-31").ok()["dlq_ids"], json!([entry["dlq_id"]]));
     assert_eq!(app.by("auditor").items("/v1/policy/versions").len(), 1);
     close(&app, "", "2999-01-01").problem(422);
-    close(&app, "", "2025-05-31").ok();
+    close(&app, "", "2025-05-31").problem(409);
+    let accepting = json!({"entity": "us", "closed_through": "2025-05-31", "note": "month end", "accept_open": 1});
+    app.by("admin").post("/v1/inventory/closings", accepting).ok();
     close(&app, "", "2025-04-30").problem(409);
     assert!(text(&app.by("auditor").items("/v1/audit?kind=policy")[1]["detail"]).contains("month end"));
 

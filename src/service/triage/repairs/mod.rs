@@ -1,6 +1,7 @@
 //! Repairs read stored records again under the current policy. A job goes in short steps, each its own commit,
 //! so that it lets ingest go on, can be cancelled, and carries on after a restart.
 
+mod approval;
 mod effects;
 mod inventory;
 mod telemetry;
@@ -9,23 +10,23 @@ mod worker;
 use std::{ops::RangeInclusive, sync::Arc};
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use super::rulings::check_note;
 use crate::{
     engine::Command,
-    log::{Entry, EntryKind},
     model::{Id, Reason, Stream},
     policy::Rulebook,
     service::{
         App, Error, Result, View,
         access::Caller,
-        paging::{NoFilter, Page, Paging, cursor},
+        paging::{Page, Paging, cursor},
     },
     store,
     time::{Day, Instant},
 };
 
+pub use approval::approve;
 pub use effects::{DayEffect, Effects};
 pub use worker::keep_working;
 
@@ -85,6 +86,8 @@ pub struct RepairRequest {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum RepairStatus {
+    /// It overrides closed periods, and waits for a second person.
+    Proposed,
     Running,
     Done,
     Cancelled,
@@ -99,6 +102,8 @@ pub struct Repair {
     pub note: String,
     pub override_closed: bool,
     pub actor: String,
+    #[serde(default)]
+    pub approved_by: Option<String>,
     pub started_at: Instant,
     pub ended_at: Option<Instant>,
     /// From 0 to 1.
@@ -188,7 +193,7 @@ impl Sweep {
 struct Job {
     repair: Repair,
     sweep: Sweep,
-    /// The policy version of the preview that it is bound to.
+    /// The policy version of the preview or the proposal that it is bound to.
     bound_to: Option<u32>,
 }
 
@@ -237,28 +242,29 @@ pub async fn start(app: &Arc<App>, caller: Caller, request: RepairRequest) -> Re
             let previewed =
                 Paging { cursor: request.preview_id.clone(), limit: None }.key::<u64>(&sweep.basis(&tx.rulebook));
             let previewed = previewed.or(Err(Error::Conflict(
-                "preview_id: the policy, the zone rules or the request differ from that preview's; preview again"
+                "preview_id: the policy, the catalog, the zone rules or the request differ from that preview's; \
+                 preview again"
                     .into(),
             )))?;
             sweep.as_of = previewed.unwrap_or(sweep.as_of).min(sweep.as_of);
             let RepairRequest { filter, note, override_closed, .. } = request;
-            let overriding = if override_closed { ", overriding closed periods" } else { "" };
-            let detail = format!("repair of {}{overriding}: {note}", serde_json::json!(filter));
-            let act = tx.note(&caller.sub, Entry::note(EntryKind::Repair, detail)).await?;
-            let repair = Repair {
-                repair_id: act.act,
+            let mut repair = Repair {
+                repair_id: Id(tx.head().seq + 1),
                 status: RepairStatus::Running,
                 filter,
                 note,
                 override_closed,
                 actor: caller.sub,
-                started_at: act.at,
+                approved_by: None,
+                started_at: tx.head().at,
                 ended_at: None,
                 progress: 0.0,
                 error: None,
                 effects: Effects::default(),
             };
-            let job = Job { repair, sweep, bound_to: previewed.map(|_| act.policy_version) };
+            approval::start_or_propose(tx, &mut repair).await?;
+            let is_bound = previewed.is_some() || repair.status == RepairStatus::Proposed;
+            let job = Job { repair, sweep, bound_to: is_bound.then_some(tx.rulebook.policy.version) };
             worker::save(tx, &job).await?;
             Ok(job.repair)
         })
@@ -276,11 +282,19 @@ pub async fn get(app: &App, caller: &Caller, id: Id) -> Result<Repair> {
     Ok(find(&mut app.read().await?.conn, caller, id).await?.repair)
 }
 
-pub async fn list(app: Arc<App>, caller: Caller, _: NoFilter, paging: Paging) -> Result<Page<Repair>> {
+#[derive(Clone, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RepairListFilter {
+    pub status: Option<RepairStatus>,
+}
+
+pub async fn list(app: Arc<App>, caller: Caller, filter: RepairListFilter, paging: Paging) -> Result<Page<Repair>> {
     let (mut view, limit) = (app.read().await?, paging.limit());
     let (mut before, mut found) = (Some(paging.key("repairs")?.unwrap_or(Id(i64::MAX as u64))), Vec::new());
     while let Some(id) = before.filter(|_| found.len() <= limit) {
-        let jobs: Vec<Job> = store::repairs::before(&mut view.conn, id, limit + 1).await?;
+        let jobs: Vec<Job> =
+            store::repairs::before(&mut view.conn, id, filter.status.map(<&str>::from), limit + 1).await?;
         before = jobs.get(limit).map(|last| last.repair.repair_id);
         found.extend(jobs.into_iter().filter(|job| job.is_visible_to(&caller)).map(|job| job.repair));
     }
@@ -293,7 +307,9 @@ pub async fn cancel(app: &Arc<App>, caller: Caller, id: Id) -> Result<Repair> {
         Box::pin(async move {
             let mut job = find(&mut tx.conn, &caller, id).await?;
             match job.repair.status {
-                RepairStatus::Running => worker::end(tx, &mut job, RepairStatus::Cancelled, &caller.sub).await?,
+                RepairStatus::Proposed | RepairStatus::Running => {
+                    worker::end(tx, &mut job, RepairStatus::Cancelled, &caller.sub).await?
+                }
                 RepairStatus::Cancelled => {}
                 _ => return Err(Error::Conflict(format!("repair {id} has already ended"))),
             }

@@ -93,7 +93,7 @@ async fn next_batches(view: &mut View, sweep: &mut Sweep) -> Result<Vec<Act>> {
 
 /// The policies from `version` on, but for those that read readings just as the one after them does.
 async fn policies_since(view: &mut View, version: u32) -> Result<Vec<Policy>> {
-    let current = &view.rulebook.policy;
+    let (current, version) = (&view.rulebook.policy, view.rulebook.history.document_version(version));
     let count = (current.version + 1 - version.max(1)) as usize;
     let stored = store::policies::after(&mut view.conn, version.saturating_sub(1), count).await?;
     let documents = (version == 0).then(|| (0, Document::default())).into_iter();
@@ -101,5 +101,7 @@ async fn policies_since(view: &mut View, version: u32) -> Result<Vec<Policy>> {
     let differing = documents
         .tuple_windows()
         .filter(|((_, one), (_, next))| (&one.plants, &one.feeds) != (&next.plants, &next.feeds));
-    Ok(differing.filter_map(|((version, document), _)| Policy::check(document, version, &current.zones).ok()).collect())
+    // Each is numbered by the last version at which it was in force, since the catalog and closings take numbers too.
+    let checked = differing.map(|((_, document), (next, _))| Policy::check(document, next - 1, &current.zones));
+    Ok(checked.flatten().collect())
 }

@@ -59,7 +59,7 @@ async fn step(app: &App, mut job: Job) -> Result<()> {
                 }
                 if job.bound_to.is_some_and(|version| version != policy_version) {
                     return Err(Error::Conflict(
-                        "the policy changed after the preview that this repair is bound to".into(),
+                        "the policy, the catalog or the closed days changed after the preview that this repair is bound to".into(),
                     ));
                 }
                 if let Some(command) = command {
