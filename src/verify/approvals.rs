@@ -17,6 +17,8 @@ const ENDED: &[u8] = b"ended";
 pub fn note_older_proposal(act: &Act, entry: &Entry, spill: &mut Spill) -> anyhow::Result<()> {
     match entry.kind {
         EntryKind::Proposal => set_waiting(entry.dlq_id, Some(&summary(entry, &act.actor)), spill),
+        // Nor did it let a repair wait, so one that it started may go on.
+        EntryKind::Repair => spill.put(Key::OverridingRepair(act.act), b""),
         _ => Ok(()),
     }
 }
@@ -33,6 +35,17 @@ fn set_waiting(dlq_id: Option<Id>, proposal: Option<&str>, spill: &mut Spill) ->
 }
 
 pub fn check(act: &Act, logged: &Transcript, policy: &Document, spill: &mut Spill) -> Result<(), Finding> {
+    match &act.action {
+        Action::StartRepair(start) if start.override_closed => {
+            spill.put(Key::OverridingRepair(start.repair_id), b"")?
+        }
+        Action::Repair { repair_id, override_closed: true, .. }
+            if spill.get(Key::OverridingRepair(*repair_id))?.is_none() =>
+        {
+            return Err(differs(act.act.0, "it overrides closed periods for a repair that was not started so"));
+        }
+        _ => {}
+    }
     let cause = match (&act.action, act.action.proposed_by()) {
         (Action::Proposal(proposed), _) if proposed.proposed_by() == Some(&act.actor) => {
             return Ok(set_waiting(proposed.ruling().map(|it| it.dlq_id), Some(&in_full(proposed)), spill)?);

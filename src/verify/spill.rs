@@ -25,6 +25,7 @@ pub enum Key<'k> {
     Segment(u64),
     Row(&'static str, Id),
     ProposalOn(Id),
+    OverridingRepair(Id),
     Proposal(&'k str),
     OlderEntry(&'k LineId),
     OlderChange(&'k LineId),
