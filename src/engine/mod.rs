@@ -9,7 +9,7 @@ pub use cache::Cache;
 pub use state::{RecordSource, State, read_each};
 
 use crate::{
-    log::{Action, Draft, Entry, Head, StoredRecords},
+    log::{Action, Draft, Entry, EntryKind, Head, StoredRecords},
     model::{Corrections, Decision, Objection, RecordRef, Scope},
     policy::Rulebook,
     telemetry::Outcome,
@@ -98,6 +98,13 @@ pub async fn execute(
         }
         (Action::Ruling { line, ruling }, Input::None) => {
             inventory::Posting::new(&mut draft, policy, history).ruling(line, ruling, &scope, state).await?;
+        }
+        (Action::Undoing { line, undoing }, Input::None) => {
+            inventory::Posting::new(&mut draft, policy, history).undo(line, undoing, &scope, state).await?;
+        }
+        (Action::Withdrawal { reports, note }, Input::None) => {
+            draft.add_entry(Entry::note(EntryKind::Withdrawal, note.clone()));
+            inventory::Posting::new(&mut draft, policy, history).withdraw(reports, &scope, state).await?;
         }
         (Action::Repair { repair_id, override_closed, reports }, Input::None) => {
             draft.add_entry(Entry::repair_step(*repair_id));

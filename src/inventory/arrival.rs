@@ -1,13 +1,9 @@
 //! Takes reports into a line. What arrived first matters here: redelivery, corrections and cancels (rule 1).
 
-use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::{Action, Concern, Line, Moment, Report, ReportIndex, Ruled, Slot, Verdict};
-use crate::{model::Reason, policy::LineSettings};
-
-/// The reports that stay out because of a closed period, each with the booking that it would disturb.
-pub type HeldBack = HashMap<Slot, Option<Slot>>;
+use super::{Action, Concern, Line, Moment, Report, ReportIndex, Rules, Slot, Verdict};
+use crate::model::Reason;
 
 /// How far a report got. A resend that gets further takes its place.
 #[derive(PartialEq, PartialOrd)]
@@ -32,20 +28,40 @@ impl Report {
         match () {
             () if self.ruled().is_some() || self.verdict() == Verdict::Moved => Admission::Admitted,
             () if self.claim.fault().is_some() => Admission::Refused,
-            () if self.claim.extras().second_pass.is_some() && !self.is_in_a_movement() => Admission::InRepeatedHour,
+            () if self.claim.extras().second_pass.is_some() && !self.is_matched() => Admission::InRepeatedHour,
             () => Admission::Admitted,
         }
     }
 
     /// Whether all named fields mean the same, as sent or as read.
     fn is_repeated_by(&self, new: &Self) -> bool {
+        if self.is_another_row_than(new) || !self.reaches(new) || !new.reaches(self) {
+            return false;
+        }
         if self.claim.fingerprint == new.claim.fingerprint {
             return self.claim.node == new.claim.node || self.circumstances().corrected_in.is_some();
         }
-        self.names_the_time_of(new)
+        // A document's later version may well say again what an earlier one did.
+        let is_outdated = self.set_aside && !self.claim.extras().document.is_empty();
+        !is_outdated
+            && self.names_the_time_of(new)
             && self.verdict() != Verdict::Moved
             && (self.is_legible() && new.is_legible())
             && self.claim.says_the_same(&new.claim)
+    }
+
+    /// Two rows of one upload that differ, if only in a column that nothing reads, are no redelivery.
+    pub fn is_another_row_than(&self, other: &Self) -> bool {
+        self.claim.extras().unread != other.claim.extras().unread
+            && self.upload() == other.upload()
+            && self.claim.unread_difference(&other.claim).is_some()
+    }
+
+    /// Whether a file has again what the file that replaced another lacked.
+    fn is_sent_again_by(&self, new: &Self) -> bool {
+        self.verdict() == Verdict::Withdrawn
+            && self.claim.extras().document.is_empty()
+            && new.circumstances().upload.is_some_and(|upload| upload != self.upload())
     }
 
     fn names_the_time_of(&self, new: &Self) -> bool {
@@ -73,7 +89,7 @@ impl Report {
             Verdict::Cancels => Some(Precedence::Cancel),
             Verdict::ClosedPeriod if self.claim.action == Action::Report => Some(Precedence::Waiting),
             _ if self.set_aside || self.claim.fault().is_some() => None,
-            _ if self.ruled() == Some(Ruled::Books) => Some(Precedence::Ruling),
+            _ if self.booked_by_ruling().is_some() => Some(Precedence::Ruling),
             _ if self.claim.action == Action::Correct => Some(Precedence::Correction),
             _ => Some(Precedence::Report),
         }
@@ -85,37 +101,35 @@ impl Line {
     pub fn original_of(&self, new: &Report, index: &mut ReportIndex) -> Option<Slot> {
         index.find(self, &new.claim, None).find(|slot| {
             let old = self.at(*slot);
-            old.is_repeated_by(new) && old.verdict() != Verdict::Absent && old.admission() >= new.admission()
+            old.is_repeated_by(new)
+                && old.verdict() != Verdict::Absent
+                && old.admission() >= new.admission()
+                && !old.is_sent_again_by(new)
         })
     }
 
-    /// Takes in the absent reports of one batch and decides the line.
-    pub fn arrive(&mut self, batch: &[Slot], settings: &LineSettings) {
-        self.mark_late(batch, settings);
-        self.admit_all(batch, &HeldBack::default());
-        self.decide(settings);
-    }
-
-    pub fn admit_all(&mut self, batch: &[Slot], held: &HeldBack) {
+    /// Takes in the absent reports of one batch.
+    pub fn admit_all(&mut self, batch: &[Slot], rules: &Rules) {
         let mut index = ReportIndex::of(self, batch.iter().map(|slot| &self.at(*slot).claim));
         for &slot in batch {
-            match held.get(&slot) {
-                Some(rival) => self.set_aside(slot, Verdict::ClosedPeriod, *rival),
-                None => self.admit(slot, &mut index),
-            }
+            self.admit(slot, &mut index, rules);
             index.add(slot, &self.at(slot).claim);
         }
     }
 
-    pub fn admit(&mut self, slot: Slot, index: &mut ReportIndex) {
+    pub fn admit(&mut self, slot: Slot, index: &mut ReportIndex, rules: &Rules) {
+        if self.at(slot).claim.extras().is_skipped {
+            return self.set_aside(slot, Verdict::Skipped, None);
+        }
         if let Some(original) = self.original_of(self.at(slot), index) {
             return self.set_aside(slot, Verdict::Redelivered, Some(original));
         }
         let admission = self.at(slot).admission();
         self.at_mut(slot).set_aside = false;
-        let mut firmest = None;
+        let (mut firmest, mut withdrawn) = (None, None);
         for old in self.related_to(slot, index, Concern::Holders) {
             let earlier = self.at(old);
+            withdrawn = withdrawn.or(earlier.is_sent_again_by(self.at(slot)).then_some(old));
             let is_resent = earlier.admission() < admission && earlier.claim.action == self.at(slot).claim.action;
             if is_resent && !earlier.set_aside {
                 self.set_aside(old, Verdict::Redelivered, Some(slot));
@@ -138,23 +152,37 @@ impl Line {
             Admission::Admitted => self.judge(slot, Verdict::Joined, None),
         }
         match (self.at(slot).claim.action, precedence) {
+            (Action::Report, None) if withdrawn.is_some() => self.set_aside(slot, Verdict::SentAgain, withdrawn),
             (Action::Report, None) => {}
             (Action::Report, Some(_)) => self.set_aside(slot, Verdict::ReusedId, standing),
             (_, Some(Precedence::Ruling)) => self.set_aside(slot, Verdict::ContradictsRuling, standing),
-            _ => self.replace_earlier(slot, index),
+            _ => match self.closed_booking_replaced_by(slot, index, rules) {
+                Some(booking) => self.set_aside(slot, Verdict::ClosedPeriod, Some(booking)),
+                None => self.replace_earlier(slot, index),
+            },
         }
+    }
+
+    /// The booking that a correction or a cancel would take off a closed day, or move to one.
+    fn closed_booking_replaced_by(&self, slot: Slot, index: &mut ReportIndex, rules: &Rules) -> Option<Slot> {
+        if !rules.has_closed_days() {
+            return None;
+        }
+        let new = self.at(slot);
+        let moves_in = new.claim.action == Action::Correct && rules.is_closed(new);
+        self.related_to(slot, index, Concern::Replaceable).into_iter().find(|old| {
+            let old = self.at(*old);
+            !old.set_aside && old.standing.booking.is_some() && (moves_in || rules.is_closed(old))
+        })
     }
 
     /// Lets a correction or a cancel take the place of all that its node said before under that id.
     pub fn replace_earlier(&mut self, slot: Slot, index: &mut ReportIndex) {
         for old in self.related_to(slot, index, Concern::Replaceable) {
             let earlier = self.at(old);
-            // A correction to a punctual report is not late, whenever it comes.
-            let punctual = !earlier.set_aside && earlier.claim.fault().is_none() && !earlier.late;
             if !earlier.set_aside || earlier.reason().is_some() {
                 self.set_aside(old, Verdict::Replaced, Some(slot));
             }
-            self.at_mut(slot).late &= !punctual;
         }
         if self.at(slot).claim.action == Action::Cancel {
             self.set_aside(slot, Verdict::Cancels, None);
@@ -165,11 +193,42 @@ impl Line {
     fn related_to(&self, slot: Slot, index: &mut ReportIndex, concern: Concern) -> SmallVec<[Slot; 4]> {
         let new = self.at(slot);
         let is_related = |old: &Report| {
-            old.claim.shares_event_id(&new.claim)
-                || old.claim.fingerprint == new.claim.fingerprint
-                || (old.claim.fault().is_some() && old.is_repeated_by(new))
+            let is_alike = old.claim.shares_event_id(&new.claim)
+                || (old.claim.fingerprint == new.claim.fingerprint && !old.is_another_row_than(new))
+                || (old.claim.fault().is_some() && old.is_repeated_by(new));
+            is_alike && new.reaches(old) && (old.reaches(new) || new.claim.action != Action::Report)
         };
         let others = index.find(self, &new.claim, Some(concern)).filter(|other| *other != slot);
         others.filter(|other| is_related(self.at(*other)) && self.at(*other).verdict() != Verdict::Absent).collect()
+    }
+
+    /// Adds a batch's reports, still absent. Returns the exact redeliveries, which get an audit entry but no slot.
+    pub fn add_reports(
+        &mut self,
+        reports: impl ExactSizeIterator<Item = Report>,
+        mut index: ReportIndex,
+    ) -> Vec<Report> {
+        let (mut repeats, known) = (Vec::new(), self.reports.len());
+        if !self.is_long() {
+            self.reports.reserve_exact(reports.len());
+        }
+        for mut report in reports {
+            let is_same_text = |slot: &Slot| {
+                self.at(*slot).claim.fingerprint == report.claim.fingerprint
+                    && !self.at(*slot).is_another_row_than(&report)
+            };
+            let original = index.find(self, &report.claim, None).rfind(is_same_text);
+            let original = original.and_then(|slot| {
+                if slot as usize >= known { Some(slot) } else { self.original_of(&report, &mut index) }
+            });
+            if original.is_some() {
+                (report.standing.verdict, report.standing.against) = (Verdict::Redelivered, original);
+                repeats.push(report);
+            } else {
+                index.add(self.reports.len() as Slot, &report.claim);
+                self.reports.push(report);
+            }
+        }
+        repeats
     }
 }

@@ -33,7 +33,27 @@ impl Arrivals {
         self.lines[number].iter().map(|at| self.claims[*at as usize].take().expect("a line's claims are taken once"))
     }
 
-    pub fn push(&mut self, index: u32, line: LineId, claim: Claim) {
+    /// Each claim with its place in the batch and its line, in no order.
+    pub fn claims(&self) -> impl Iterator<Item = (u32, &LineId, &Claim)> {
+        let places = self.lines.iter().flat_map(|(line, places)| places.iter().map(move |at| (line, *at)));
+        places.filter_map(|(line, at)| self.claims[at as usize].as_ref().map(|(index, claim)| (*index, line, claim)))
+    }
+
+    pub fn has_line(&self, id: &LineId) -> bool {
+        self.lines.contains_key(id)
+    }
+
+    /// The same claims, each as `change` leaves it and on the line that it then has.
+    pub fn refiled(self, change: impl Fn(u32, Claim) -> Claim) -> Self {
+        self.claims
+            .into_iter()
+            .flatten()
+            .map(|(index, claim)| change(index, claim))
+            .map(|claim| (claim.line(), claim))
+            .collect()
+    }
+
+    fn push(&mut self, index: u32, line: LineId, claim: Claim) {
         self.lines.entry(line).or_default().push(self.claims.len() as u32);
         self.claims.push(Some((index, claim)));
     }

@@ -1,7 +1,9 @@
 //! What one report says, once its stamp is an instant and its node has a rank.
 
+use std::sync::LazyLock;
+
 use crate::{
-    model::{Failure, Name, Quantity},
+    model::{Failure, LineId, Name, Quantity, canonical_unit},
     time::{Day, Instant},
 };
 
@@ -41,6 +43,10 @@ pub enum Action {
 /// Text that is missing or could not be read is empty.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claim {
+    /// The catalog's id, or else as the node spells it.
+    pub sku: Name,
+    pub asn: Name,
+    pub is_in_catalog: bool,
     pub node: Name,
     pub event_type: Name,
     pub event_id: Name,
@@ -49,6 +55,11 @@ pub struct Claim {
     pub names_entity: bool,
     pub action: Action,
     pub trust: i32,
+    /// How long after the fact its node may have stamped it.
+    pub lag_s: u32,
+    /// Its node confirms movements of this type, and never books one.
+    pub only_confirms: bool,
+    /// In the catalog's base unit, where it could be converted.
     pub quantity: Option<Quantity>,
     /// In a repeated hour, the first pass.
     pub moment: Option<Moment>,
@@ -65,14 +76,33 @@ pub struct Extras {
     pub currency: Name,
     pub second_pass: Option<Moment>,
     pub fault: Option<Failure>,
+    pub lot: Name,
+    pub serial: Name,
+    pub location: Name,
+    /// Its `location` or its node's, if the policy declares that as a place.
+    pub place: Name,
+    /// The type of the EDI document that it came in. Each is an account of its own.
+    pub document: Name,
+    pub reported: Option<Reported>,
+    /// Without an event id: the columns that nothing reads, each with a hash of its text.
+    pub unread: Vec<(Name, u32)>,
+    /// Read again, its feed says that it is no movement.
+    pub is_skipped: bool,
 }
 
-static NO_EXTRAS: Extras =
-    Extras { uom: Name::const_new(""), amount: None, currency: Name::const_new(""), second_pass: None, fault: None };
+/// What the node sent, where the catalog gave it another id, quantity or unit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reported {
+    pub sku: Name,
+    pub quantity: Option<Quantity>,
+    pub uom: Name,
+}
+
+static NO_EXTRAS: LazyLock<Extras> = LazyLock::new(Extras::default);
 
 impl Claim {
     pub fn extras(&self) -> &Extras {
-        self.extras.as_deref().unwrap_or(&NO_EXTRAS)
+        self.extras.as_deref().unwrap_or_else(|| &NO_EXTRAS)
     }
 
     pub fn extras_mut(&mut self) -> &mut Extras {
@@ -80,7 +110,7 @@ impl Claim {
     }
 
     pub fn fault(&self) -> Option<&Failure> {
-        self.extras().fault.as_ref()
+        self.extras.as_ref()?.fault.as_ref()
     }
 
     /// Whether both carry one node's id for one event.
@@ -89,22 +119,73 @@ impl Claim {
             && !self.event_id.is_empty()
             && self.node == other.node
             && self.event_type == other.event_type
+            && self.reported_sku() == other.reported_sku()
     }
 
-    /// Whether the two can be one movement without a dispute. What one leaves unsaid contradicts nothing.
-    pub fn agrees_with(&self, other: &Self) -> bool {
-        let (unit, other_unit) = (&self.extras().uom, &other.extras().uom);
-        self.quantity == other.quantity
-            && (unit.is_empty() || other_unit.is_empty() || unit.eq_ignore_ascii_case(other_unit))
-            && (!self.names_entity || !other.names_entity || self.entity == other.entity)
+    /// A record that lacks one of the two ids can join no line, and waits on one of its own.
+    pub fn line(&self) -> LineId {
+        let stray = if self.sku.is_empty() || self.asn.is_empty() { self.fingerprint | 1 } else { 0 };
+        LineId { stray, ..LineId::new(&self.sku, &self.asn) }
+    }
+
+    pub fn reported_sku(&self) -> &Name {
+        self.extras().reported.as_ref().map_or(&self.sku, |reported| &reported.sku)
+    }
+
+    /// The node, and the type of its document.
+    pub fn account(&self) -> (&Name, &Name) {
+        (&self.node, &self.extras().document)
+    }
+
+    /// What makes two reports of one account separate pallets, with or without an event id.
+    pub fn pallet(&self) -> [&Name; 3] {
+        let extras = self.extras();
+        [&extras.lot, &extras.serial, &extras.location]
     }
 
     /// Whether every named field but the stamp means the same.
     pub fn says_the_same(&self, other: &Self) -> bool {
-        let (extras, other_rare) = (self.extras(), other.extras());
-        (&self.node, &self.event_type, &self.event_id) == (&other.node, &other.event_type, &other.event_id)
+        let (extras, others) = (self.extras(), other.extras());
+        (self.account(), &self.event_type, &self.event_id) == (other.account(), &other.event_type, &other.event_id)
             && (&self.entity, self.action, self.quantity) == (&other.entity, other.action, other.quantity)
-            && (extras.amount, &extras.currency) == (other_rare.amount, &other_rare.currency)
-            && extras.uom.eq_ignore_ascii_case(&other_rare.uom)
+            && (extras.amount, &extras.currency) == (others.amount, &others.currency)
+            && (&self.sku, self.pallet()) == (&other.sku, other.pallet())
+            && canonical_unit(&extras.uom) == canonical_unit(&others.uom)
+    }
+
+    /// A column that nothing reads, and in which the two differ.
+    pub fn unread_difference<'c>(&'c self, other: &'c Self) -> Option<&'c Name> {
+        let (own, others) = (&self.extras().unread, &other.extras().unread);
+        let lacking = |from: &'c [(Name, u32)], within: &[(Name, u32)]| from.iter().find(|it| !within.contains(it));
+        (own != others).then(|| lacking(own, others).or_else(|| lacking(others, own))).flatten().map(|(name, _)| name)
+    }
+
+    /// Takes what tells a report from another from a fresh reading of its raw text.
+    pub fn take_identity(&mut self, read: &Self) {
+        self.fingerprint = read.fingerprint;
+        let Extras { lot, serial, location, unread, .. } = read.extras().clone();
+        if (read.pallet(), &unread) != (self.pallet(), &self.extras().unread) {
+            let extras = self.extras_mut();
+            (extras.lot, extras.serial, extras.location, extras.unread) = (lot, serial, location, unread);
+        }
+    }
+
+    /// As a report of another product of the catalog.
+    pub fn into_product(mut self, sku: &str) -> Self {
+        let reported = Reported {
+            sku: std::mem::replace(&mut self.sku, sku.into()),
+            quantity: self.quantity,
+            uom: self.extras().uom.clone(),
+        };
+        self.extras_mut().reported.get_or_insert(reported);
+        self
+    }
+
+    /// Takes back what the catalog changed.
+    pub fn into_reported(mut self) -> Self {
+        if let Some(Reported { sku, quantity, uom }) = self.extras.as_mut().and_then(|extras| extras.reported.take()) {
+            (self.sku, self.quantity, self.extras_mut().uom) = (sku, quantity, uom);
+        }
+        Self { is_in_catalog: false, ..self }
     }
 }

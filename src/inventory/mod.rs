@@ -1,4 +1,4 @@
-//! Whose report wins. `docs/rules.md` numbers the rules.
+//! Whose account is booked. `docs/rules.md` numbers the rules.
 //!
 //! [`normalize`] turns a record into a [`Claim`]. A [`Line`] takes claims, rulings and repairs and decides
 //! itself again. The engine writes down the difference that made.
@@ -6,26 +6,25 @@
 mod arrival;
 mod batch;
 mod claim;
-mod closed;
+mod confinement;
 mod decide;
-mod excerpt;
-mod grouping;
-mod holds;
-mod lateness;
 mod line;
+mod matching;
 mod normalize;
+mod reasons;
 mod repair;
+mod report;
 mod report_index;
 mod ruling;
-mod timeline;
+mod verdict;
 
-pub use arrival::HeldBack;
 pub use batch::Arrivals;
-pub use claim::{Action, Claim, Extras, Moment};
-pub use line::{Booking, Circumstances, Line, Report, Ruled, Slot, Standing, Verdict};
+pub use claim::{Action, Claim, Extras, Moment, Reported};
+pub use decide::Rules;
+pub use line::{CarriedSlots, Line, Slot};
 pub use normalize::normalize;
 pub use repair::Reread;
+pub use report::{Booking, Circumstances, Difference, Report, Ruled, Standing, Value};
 pub use report_index::{Concern, ReportIndex};
 pub use ruling::Sides;
-
-pub const MAX_REPORTS_ON_LINE: usize = 10_000;
+pub use verdict::Verdict;

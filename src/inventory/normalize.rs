@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Action, Claim, Moment};
+use super::{Action, Claim, Moment, Reported};
 use crate::{
     intake::{Field, Record, is_space},
     model::{Failure, LineId, Name, Reason, currency_code, invalid, quoted},
@@ -24,11 +24,30 @@ impl Faults {
 }
 
 pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) -> (LineId, Claim) {
-    let [sku, asn, event_type, node, stamp, quantity, event_id, zone, entity, uom, amount, currency, action] =
-        record.fields();
+    let [
+        sku,
+        asn,
+        event_type,
+        node,
+        stamp,
+        quantity,
+        event_id,
+        zone,
+        entity,
+        uom,
+        amount,
+        currency,
+        action,
+        lot,
+        serial,
+        location,
+        document,
+        other_skus,
+    ] = record.fields();
     let mut faults = Faults(record.flaw.clone());
-    let mut line = LineId { sku: faults.name(sku.id()), asn: faults.name(asn.id()), stray: 0 };
     let mut claim = Claim {
+        sku: faults.name(sku.id()),
+        asn: faults.name(asn.id()),
         event_type: faults.check(event_type.text()).map(lower_case).unwrap_or_default(),
         node: faults.name(node.id()),
         event_id: event_id.given().map(|id| faults.name(id.id())).unwrap_or_default(),
@@ -51,6 +70,18 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
     if let Some(currency) = currency.given() {
         claim.extras_mut().currency = faults.check(read_currency(currency)).unwrap_or_default();
     }
+    if [lot, serial, location, document].iter().any(|field| field.given().is_some()) {
+        let [lot, serial, location, document] = [lot, serial, location, document]
+            .map(|field| field.given().map(|field| faults.name(field.text().map(str::trim))).unwrap_or_default());
+        let extras = claim.extras_mut();
+        (extras.lot, extras.serial, extras.location, extras.document) = (lot, serial, location, document);
+    }
+    if claim.event_id.is_empty() && !record.unread.is_empty() {
+        claim.extras_mut().unread.clone_from(&record.unread);
+    }
+    if record.skip.is_some() {
+        claim.extras_mut().is_skipped = true;
+    }
     // Not `given`: an entity may well be called NA.
     let own_entity = entity.value.text().is_some_and(|name| !is_space(name)).then(|| faults.name(entity.id()));
     let stamp = needs_stamp.then(|| faults.check(stamp.text())).flatten();
@@ -61,7 +92,14 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
         let detail = format!("node {} has no trust_rank in the policy", quoted(&claim.node));
         faults.check::<()>(Err(Reason::MissingSourceNode.because(detail)));
     }
-    claim.trust = source.map_or(0, |source| source.trust_for(&claim.event_type));
+    if let Some(source) = source {
+        (claim.trust, claim.lag_s) = (source.trust_for(&claim.event_type), source.posting_lag_s);
+        claim.only_confirms = source.confirms.contains(&claim.event_type);
+        if let Some(place) = policy.place_named(&claim.extras().location).or(source.location.as_ref()) {
+            claim.extras_mut().place = place.clone();
+        }
+    }
+    apply_catalog(&mut claim, other_skus.value.text().unwrap_or_default(), policy);
     let fiscal_zone = choose_entity(&mut claim, own_entity, source, policy);
     if let Some(stamp) = stamp {
         let placed = place_stamp(stamp, zone, source, policy);
@@ -76,13 +114,33 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
     // A cancel names its report by id, so it needs no entity of its own.
     faults.check(fiscal_zone.map(drop).or_else(|failure| needs_stamp.then_some(failure).map_or(Ok(()), Err)));
 
-    if line.sku.is_empty() || line.asn.is_empty() {
-        line.stray = claim.fingerprint | 1;
-    }
     if faults.0.is_some() {
         claim.extras_mut().fault = faults.0;
     }
-    (line, claim)
+    (claim.line(), claim)
+}
+
+/// A unit that the catalog cannot convert exactly is left as it is, and so disagrees with the others.
+fn apply_catalog(claim: &mut Claim, other_skus: &str, policy: &Policy) {
+    if policy.catalog.is_empty() || claim.sku.is_empty() {
+        return;
+    }
+    let (find, mut others) =
+        (|id: &str| policy.catalog.find(&claim.node, id), other_skus.split('|').filter(|id| !id.is_empty()));
+    let Some(product) = find(&claim.sku).or_else(|| others.find_map(find)) else { return };
+    let reported = Reported {
+        sku: std::mem::replace(&mut claim.sku, product.sku_id().into()),
+        quantity: claim.quantity,
+        uom: claim.extras().uom.clone(),
+    };
+    claim.is_in_catalog = true;
+    let factor = (!reported.uom.is_empty()).then(|| product.factor(&reported.uom)).flatten();
+    if let Some(converted) = factor.zip(claim.quantity).and_then(|(factor, quantity)| quantity.times(factor)) {
+        (claim.quantity, claim.extras_mut().uom) = (Some(converted), product.uom().into());
+    }
+    if (&claim.sku, claim.quantity, &claim.extras().uom) != (&reported.sku, reported.quantity, &reported.uom) {
+        claim.extras_mut().reported = Some(reported);
+    }
 }
 
 fn lower_case(word: &str) -> Name {
@@ -94,7 +152,13 @@ fn fingerprint(record: &Record, raw: &str) -> u64 {
     if record.flaw.is_some() || record.named[..2].iter().any(|id| id.is_blank()) {
         return xxh3_64_with_seed(raw.as_bytes(), 0);
     }
-    let fields = record.named[..13].iter().map(|value| value.text().unwrap_or_default());
+    // Most records have none of the last fields, and hashing is a good part of reading one.
+    let given = record
+        .named
+        .iter()
+        .rposition(|value| value.text().is_some_and(|text| !text.is_empty()))
+        .map_or(0, |last| last + 1);
+    let fields = record.named[..given].iter().map(|value| value.text().unwrap_or_default());
     fields.fold(1, |hash, text| xxh3_64_with_seed(text.as_bytes(), hash))
 }
 

@@ -1,12 +1,9 @@
 //! Reads stored reports again and replays their lines, as if the policy had been right all along.
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 
-use super::{Claim, Line, Moment, Report, Ruled, Slot, Standing, Verdict, arrival::HeldBack};
-use crate::{
-    model::{Corrections, LineId, Name},
-    policy::LineSettings,
-};
+use super::{Claim, Line, Report, Ruled, Rules, Slot, Standing, Verdict};
+use crate::model::{Corrections, LineId};
 
 /// A stored record as the current policy reads it.
 pub struct Reread {
@@ -34,76 +31,44 @@ impl Line {
         slot
     }
 
-    /// Lets every batch and ruling happen again in order.
-    pub fn replay(&mut self, settings: &LineSettings, held_back: &HeldBack) {
-        let mut events = Vec::new();
+    /// Lets every report arrive and every ruling happen again in order, and decides the line once at the end.
+    pub fn replay(&mut self, rules: &Rules) {
+        let mut events: Vec<(_, _, Slot, Option<Ruled>)> = Vec::new();
         for slot in 0..self.reports.len() as Slot {
             let report = self.at_mut(slot);
             if report.verdict() == Verdict::Moved {
                 continue;
             }
             events.push((report.record.batch, report.record.index, slot, None));
-            let rulings = report.circumstances.iter_mut().flat_map(|it| it.rulings.drain(..));
-            events.extend(rulings.map(|(act, ruled)| (act, 0, slot, Some(ruled))));
+            if report.ruled().is_some() {
+                events.extend(
+                    report.circumstances_mut().rulings.drain(..).map(|(act, ruled)| (act, 0, slot, Some(ruled))),
+                );
+            }
             self.set_aside(slot, Verdict::Absent, None);
         }
         events.sort_by_key(|(act, index, ..)| (*act, *index));
-        let (mut backlog, mut horizon) = (Vec::new(), Horizon::default());
-        let mut is_calm = self.is_calm();
-        for events in events.chunk_by(|one, other| one.0 == other.0) {
-            let arrives = |&(_, _, slot, ruled): &(_, _, Slot, Option<Ruled>)| {
-                ruled.is_none() && self.at(slot).circumstances().kept_out.is_none() && !held_back.contains_key(&slot)
-            };
-            let reports = events.iter().map(|event| self.at(event.2));
-            let is_punctual = reports.clone().all(|report| !horizon.may_be_late(report, settings.tolerance));
-            reports.for_each(|report| horizon.add(report));
-            if is_calm && is_punctual && events.iter().all(arrives) {
-                backlog.extend(events.iter().map(|event| event.2));
-                continue;
+
+        // Only a repeated hour leaves a trace of the moment at which it was settled: on a resend, and on a ruling.
+        let in_repeated_hour = self.reports.iter().filter(|report| report.claim.extras().second_pass.is_some());
+        let texts: HashSet<_> = in_repeated_hour.map(|it| (it.claim.node.clone(), it.claim.event_id.clone())).collect();
+        let mut index = super::ReportIndex::of(self, self.reports.iter().map(|report| &report.claim));
+        let mut last_act = None;
+        for (act, _, slot, ruled) in events {
+            let claim = &self.at(slot).claim;
+            if !texts.is_empty()
+                && texts.contains(&(claim.node.clone(), claim.event_id.clone()))
+                && last_act.replace(act) != Some(act)
+            {
+                self.settle_repeated_hours(rules);
             }
-            if !backlog.is_empty() {
-                self.arrive(&std::mem::take(&mut backlog), settings);
+            match (ruled, self.at(slot).circumstances().kept_out) {
+                (Some(ruled), _) => self.enact(slot, act, ruled),
+                (None, Some(verdict)) => self.set_aside(slot, verdict, None),
+                (None, None) => self.admit(slot, &mut index, rules),
             }
-            let mut batch = Vec::new();
-            for &(act, _, slot, ruled) in events {
-                match (ruled, self.at(slot).circumstances().kept_out, held_back.get(&slot)) {
-                    (Some(ruled), ..) => self.enact(slot, act, ruled),
-                    (None, Some(verdict), _) => self.set_aside(slot, verdict, None),
-                    (None, None, Some(rival)) => self.set_aside(slot, Verdict::ClosedPeriod, *rival),
-                    (None, None, None) => batch.push(slot),
-                }
-            }
-            self.arrive(&batch, settings);
-            is_calm = self.is_calm();
+            index.add(slot, &self.at(slot).claim);
         }
-        if !backlog.is_empty() {
-            self.arrive(&backlog, settings);
-        }
-    }
-
-    /// Deciding leaves a lasting trace only on a late report and in a repeated hour. Without them, batches that cannot
-    /// be late may as well be one, and a long line is not decided again for each.
-    fn is_calm(&self) -> bool {
-        let is_late = |report: &Report| report.late && report.is_in_a_movement();
-        !self.reports.iter().any(|report| is_late(report) || report.claim.extras().second_pass.is_some())
-    }
-}
-
-/// For each event type, a moment that no watermark can be past.
-#[derive(Default)]
-struct Horizon(HashMap<Name, Moment>);
-
-impl Horizon {
-    fn add(&mut self, report: &Report) {
-        for moment in report.claim.moment.into_iter().chain(report.claim.extras().second_pass) {
-            let latest = self.0.entry(report.claim.event_type.clone()).or_insert(moment);
-            latest.instant = latest.instant.max(moment.instant);
-            latest.fiscal_day = latest.fiscal_day.max(moment.fiscal_day);
-        }
-    }
-
-    fn may_be_late(&self, report: &Report, tolerance: i64) -> bool {
-        report.is_below_floor(tolerance)
-            || self.0.get(&report.claim.event_type).is_some_and(|latest| report.lies_before(*latest, tolerance))
+        self.decide(rules);
     }
 }

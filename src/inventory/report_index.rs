@@ -88,7 +88,9 @@ fn marks(claim: &Claim) -> impl Iterator<Item = u64> {
 /// Its text, and what it says in each pass. An unreadable stamp says nothing.
 fn sayings(claim: &Claim) -> impl Iterator<Item = u64> {
     let numbers = [claim.quantity, claim.extras().amount].map(|number| number.map(|it| it.to_bytes()));
-    let said = |at: Option<Moment>| FixedState::default().hash_one((origin(claim), numbers, at.map(|at| at.instant)));
+    let said = |at: Option<Moment>| {
+        FixedState::default().hash_one((origin(claim), claim.pallet(), numbers, at.map(|at| at.instant)))
+    };
     let first = (claim.moment.is_some() || claim.fault().is_none()).then(|| said(claim.moment));
     [Some(claim.fingerprint), first, claim.extras().second_pass.map(|pass| said(Some(pass)))].into_iter().flatten()
 }

@@ -57,6 +57,16 @@ pub enum Action {
         override_closed: bool,
         reports: Vec<(LineId, Vec<RecordRef>)>,
     },
+    /// Takes back an inventory ruling, which opens its dispute again.
+    Undoing {
+        line: LineId,
+        undoing: Undoing,
+    },
+    /// Withdraws stored reports, line by line, because their sender replaced or cancelled what they came in.
+    Withdrawal {
+        reports: Vec<(LineId, Vec<RecordRef>)>,
+        note: String,
+    },
     /// One step of a telemetry repair.
     ReadingRepair {
         repair_id: Id,
@@ -101,7 +111,7 @@ impl Action {
     /// Whether it waits for a second person under `require_approval`.
     pub fn needs_approval(&self) -> bool {
         match self {
-            Self::Reopening(_) => true,
+            Self::Reopening(_) | Self::Undoing { .. } => true,
             Self::StartRepair(start) => start.override_closed,
             _ => self.ruling().is_some(),
         }
@@ -112,6 +122,7 @@ impl Action {
         match self {
             Self::Reopening(reopening) => reopening.proposed_by.as_ref(),
             Self::StartRepair(start) => start.proposed_by.as_ref(),
+            Self::Undoing { undoing, .. } => undoing.proposed_by.as_ref(),
             _ => self.ruling()?.proposed_by.as_ref(),
         }
     }
@@ -135,6 +146,9 @@ pub struct BatchInfo {
     /// The sender's name for the file that the batch was cut from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upload: Option<String>,
+    /// The entities that the token of an inventory batch was confined to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confined_to: Option<Vec<Name>>,
     pub layout: Layout,
     pub records: u32,
     /// Of the records, and after them of what is `kept`.
@@ -281,6 +295,17 @@ pub struct RepairStart {
     pub filter: serde_json::Value,
     pub override_closed: bool,
     pub note: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proposed_by: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Undoing {
+    /// The act that is taken back, and the entry that it ruled on.
+    pub ruling: Id,
+    pub dlq_id: Id,
+    pub note: String,
+    pub override_closed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub proposed_by: Option<String>,
 }

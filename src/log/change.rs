@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    inventory::{Line, Report},
-    model::{Id, LineId, Name, Quantity},
+    inventory::{Booking, Line, Report},
+    model::{Id, Name, Quantity},
     time::{Day, Instant},
 };
 
@@ -40,6 +40,28 @@ pub struct Movement {
     #[serde(default, skip_serializing_if = "Name::is_empty")]
     #[schema(value_type = String)]
     pub currency: Name,
+    /// The winning report's.
+    #[serde(default, skip_serializing_if = "Name::is_empty")]
+    #[schema(value_type = String)]
+    pub event_id: Name,
+    #[serde(default, skip_serializing_if = "Name::is_empty")]
+    #[schema(value_type = String)]
+    pub lot: Name,
+    #[serde(default, skip_serializing_if = "Name::is_empty")]
+    #[schema(value_type = String)]
+    pub location: Name,
+    /// Its true fiscal day, if that was closed and it is booked on an open one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub occurred_on: Option<Day>,
+    /// What the winner sent, where the catalog gave it another id or unit.
+    #[serde(default, skip_serializing_if = "Name::is_empty")]
+    #[schema(value_type = String)]
+    pub reported_sku_id: Name,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reported_quantity: Option<Quantity>,
+    #[serde(default, skip_serializing_if = "Name::is_empty")]
+    #[schema(value_type = String)]
+    pub reported_uom: Name,
 }
 
 /// `day` marks a report that gave a date alone. Its instant is the start of that fiscal day.
@@ -50,31 +72,40 @@ pub enum Precision {
 }
 
 impl Movement {
-    pub fn of(line: &LineId, winner: &Report, movement_id: Id, tolerance: i64) -> Self {
-        let (claim, moment) = (&winner.claim, winner.moment().unwrap_or_default());
+    pub fn of(winner: &Report, booking: Booking, tolerance: i64) -> Self {
+        let (claim, extras, moment) = (&winner.claim, winner.claim.extras(), winner.moment().unwrap_or_default());
+        let ((amount, currency), posted_on) = (winner.value(), winner.circumstances().posted_on);
+        let detail = |name: &Name| if booking.has_details { name.clone() } else { Name::default() };
+        let converted = extras.reported.as_ref().filter(|it| (it.quantity, &it.uom) != (claim.quantity, &extras.uom));
         Self {
-            movement_id,
-            sku_id: line.sku.clone(),
-            asn_id: line.asn.clone(),
+            movement_id: booking.movement,
+            sku_id: claim.sku.clone(),
+            asn_id: claim.asn.clone(),
             event_type: claim.event_type.clone(),
-            receiving_entity: claim.entity.clone(),
+            receiving_entity: winner.entity().clone(),
             winner_node: claim.node.clone(),
-            fiscal_day: moment.fiscal_day,
+            fiscal_day: posted_on.unwrap_or(moment.fiscal_day),
             event_ts: moment.instant,
             instant_key: moment.instant.floor(tolerance),
-            quantity: claim.quantity.unwrap_or_default(),
+            quantity: winner.quantity(),
             precision: moment.is_date().then_some(Precision::Day),
-            uom: claim.extras().uom.clone(),
-            amount: claim.extras().amount,
-            currency: claim.extras().currency.clone(),
+            uom: winner.uom().clone(),
+            amount,
+            currency: currency.into(),
+            event_id: detail(&claim.event_id),
+            lot: detail(&extras.lot),
+            location: detail(if extras.location.is_empty() { &extras.place } else { &extras.location }),
+            occurred_on: posted_on.map(|_| moment.fiscal_day),
+            reported_sku_id: Some(claim.reported_sku()).filter(|sku| **sku != claim.sku).cloned().unwrap_or_default(),
+            reported_quantity: converted.and_then(|reported| reported.quantity),
+            reported_uom: converted.map(|reported| reported.uom.clone()).unwrap_or_default(),
         }
     }
 }
 
 impl Line {
     pub fn movements(&self, tolerance: i64) -> impl Iterator<Item = Movement> {
-        let booked = self.reports.iter().filter_map(|report| Some((report, report.standing.booking?)));
-        booked.map(move |(winner, booking)| Movement::of(&self.id, winner, booking.movement, tolerance))
+        self.reports.iter().filter_map(move |winner| Some(Movement::of(winner, winner.standing.booking?, tolerance)))
     }
 }
 

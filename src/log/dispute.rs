@@ -57,6 +57,9 @@ pub struct Dispute {
     pub partner: Name,
     /// How far the held record lies after the other, where that looks like a zone's offset.
     pub gap_s: Option<i32>,
+    /// Of the first held record and the others of its account and unit, if several records are held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_total: Option<Quantity>,
     /// Never empty. The first is a held one.
     pub candidates: Vec<Candidate>,
 }
@@ -124,6 +127,10 @@ pub struct StoredProposal {
 }
 
 impl Dispute {
+    pub fn held_quantity(&self) -> Option<Quantity> {
+        self.held_total.or(self.held().quantity)
+    }
+
     pub fn held(&self) -> &Candidate {
         &self.candidates[0]
     }

@@ -33,6 +33,8 @@ pub enum EntryKind {
     Export,
     Read,
     Refusal,
+    /// Stored reports were withdrawn with the file or the document that they came in.
+    Withdrawal,
     /// A release with newer rules took over the log.
     Upgrade,
     /// Tokens were withdrawn before they expired.
@@ -88,6 +90,9 @@ pub struct Entry {
     pub winner_entity: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub movement_id: Option<Id>,
+    /// The movements that its run confirms, if they are several. Only the first report of a run has them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub confirms: Vec<Id>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dlq_id: Option<Id>,
     /// Left out where it is 60.
@@ -159,6 +164,6 @@ impl Entry {
 
     pub fn line_id(&self) -> LineId {
         let stray = self.stray.as_deref().and_then(|hex| u64::from_str_radix(hex, 16).ok());
-        LineId { sku: self.sku_id.clone(), asn: self.asn_id.clone(), stray: stray.unwrap_or(0) }
+        LineId { stray: stray.unwrap_or(0), ..LineId::new(&self.sku_id, &self.asn_id) }
     }
 }

@@ -21,7 +21,7 @@ mod revocation;
 mod tally;
 mod version;
 
-pub use act::{Act, Action, BatchInfo, Counts, FileInfo, Filed, FxRate, ReadingStep, RepairStart, Ruling};
+pub use act::{Act, Action, BatchInfo, Counts, FileInfo, Filed, FxRate, ReadingStep, RepairStart, Ruling, Undoing};
 pub use amendment::{Closing, ProductsInfo, Reopening};
 pub use carried::{Carried, SegmentHash, SegmentPlace};
 pub use change::{Change, ChangeKind, Movement, Precision};

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Name;
+use super::{Name, canonical_id};
 
 /// A SKU on a shipping notice. An id that could not be read is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -17,8 +17,14 @@ pub struct LineId {
 }
 
 impl LineId {
+    /// The line that has every spelling of these ids.
     pub fn new(sku: &str, asn: &str) -> Self {
-        Self { sku: sku.into(), asn: asn.into(), stray: 0 }
+        Self { sku: canonical_id(sku), asn: canonical_id(asn), stray: 0 }
+    }
+
+    /// The same for an id that is spelt as a node sent it, as a dead letter's is.
+    pub fn canonical(&self) -> Self {
+        Self { stray: self.stray, ..Self::new(&self.sku, &self.asn) }
     }
 
     /// Finds candidates only. The ASN leads, so that lines which arrive together sit together in the index.

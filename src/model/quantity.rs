@@ -35,6 +35,31 @@ impl Quantity {
         Self((-self.0).normalize())
     }
 
+    /// `None` if keeping it would round it.
+    pub fn exactly(value: &BigDecimal) -> Option<Self> {
+        Self::parse(&plain(value))
+    }
+
+    /// The exact product, if it has at most 28 digits.
+    pub fn times(self, factor: Self) -> Option<Self> {
+        let (mantissa, scale) = (self.0.mantissa().checked_mul(factor.0.mantissa()), self.scale() + factor.scale());
+        let quick = mantissa.and_then(|mantissa| Decimal::try_from_i128_with_scale(mantissa, scale).ok());
+        quick.map(|product| Self(product.normalize())).or_else(|| Self::exactly(&(self.wide() * factor.wide())))
+    }
+
+    /// How many decimals it has.
+    pub fn scale(self) -> u32 {
+        self.0.scale()
+    }
+
+    /// Its digits, with at least as many decimals as it has.
+    pub fn mantissa_at(self, scale: u32) -> Option<i128> {
+        match scale - self.scale() {
+            0 => Some(self.0.mantissa()),
+            more => self.0.mantissa().checked_mul(10i128.pow(more)),
+        }
+    }
+
     /// Equal for equal values.
     pub fn to_bytes(self) -> [u8; 16] {
         self.0.serialize()

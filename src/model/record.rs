@@ -60,6 +60,8 @@ pub enum Decision {
     PickWinner,
     /// Each side is a movement of its own.
     BookSeparately,
+    /// Book on the first open day what a late report, correction or cancel changes of a closed period.
+    BookInOpenPeriod,
     /// Read the record again with other `fields`.
     Correct,
     /// Book none of the held reports, or only not `report_id`.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Catalog, document::*};
 use crate::{
-    model::{INVENTORY, MAX_ID_BYTES, Name, TELEMETRY, currency_code, quoted},
+    model::{INVENTORY, MAX_ID_BYTES, Name, TELEMETRY, canonical_id, currency_code, quoted},
     time::{Clock, DAY, DateOrder, Day, SECOND, Zone, ZoneRules, check_format},
 };
 
@@ -25,6 +25,7 @@ pub struct Policy {
     /// Through which day. An entity that has left the policy stays closed.
     pub(super) closed: HashMap<Name, Day>,
     unlisted_plant: Plant,
+    places: foldhash::HashSet<Name>,
 }
 
 #[derive(Clone)]
@@ -32,6 +33,9 @@ pub struct Node {
     pub clock: Clock,
     pub entity: Option<Name>,
     pub ambiguous: Ambiguous,
+    pub posting_lag_s: u32,
+    pub confirms: Vec<Name>,
+    pub location: Option<Name>,
     trust: i32,
     trust_by_event_type: Vec<(Name, i32)>,
 }
@@ -90,6 +94,7 @@ impl Policy {
             closed: document.entities.iter().filter_map(|(name, it)| Some((name.into(), it.closed_through?))).collect(),
             unlisted_plant: Plant::check(&PlantSection::default(), zones)?,
             catalog: Catalog::default(),
+            places: document.inventory.locations.iter().map(|place| canonical_id(place)).collect(),
             zones: zones.clone(),
             document,
         })
@@ -97,6 +102,11 @@ impl Policy {
 
     pub fn empty(zones: &ZoneRules) -> Self {
         Self::check(Document::default(), 0, zones).expect("the defaults are valid")
+    }
+
+    /// The place that a report's `location` names, if the policy declares it.
+    pub fn place_named(&self, location: &str) -> Option<&Name> {
+        if self.places.is_empty() { None } else { self.places.get(&canonical_id(location)) }
     }
 
     pub fn has_closed_days(&self) -> bool {
@@ -173,6 +183,7 @@ fn check_clock(
 
 fn check_node(node: &NodeSection, document: &Document, zones: &ZoneRules) -> Checked<Node> {
     check_entity_name(document, "receiving_entity", &node.receiving_entity)?;
+    require(node.posting_lag_s.is_none_or(|lag| lag <= 366 * 86_400), "posting_lag_s", "must be at most a year")?;
     let by_type = node.trust_by_event_type.iter().map(|(kind, trust)| (Name::from(kind.to_lowercase()), *trust));
     let trust_by_event_type: Vec<_> = by_type.collect();
     let distinct = trust_by_event_type.iter().map(|(kind, _)| kind).all_unique();
@@ -181,6 +192,9 @@ fn check_node(node: &NodeSection, document: &Document, zones: &ZoneRules) -> Che
         clock: check_clock(&node.timezone, node.date_order, &node.timestamp_format, zones)?,
         entity: node.receiving_entity.as_deref().map(Name::from),
         ambiguous: node.ambiguous.unwrap_or(Ambiguous::Hold),
+        posting_lag_s: node.posting_lag_s.unwrap_or(0),
+        confirms: node.confirms.iter().map(|kind| kind.to_lowercase().into()).collect(),
+        location: node.location.as_deref().map(canonical_id),
         trust: node.trust_rank,
         trust_by_event_type,
     })

@@ -8,6 +8,9 @@ use crate::{
     time::{Day, SECOND},
 };
 
+const USUAL_EVENT_TYPES: [&str; 9] =
+    ["receipt", "dispatch", "count", "adjustment", "return", "transfer", "invoice", "sale", "scrap"];
+
 /// The settings that a line keeps from the version it was first decided under.
 #[derive(Clone, Debug)]
 pub struct LineSettings {
@@ -15,6 +18,7 @@ pub struct LineSettings {
     pub tie_break: TieBreak,
     pub duplicate_window: i64,
     level_event_types: Vec<Name>,
+    event_types: Vec<Name>,
     max_transit_days: u32,
     max_transit_days_by_entity: HashMap<Name, u32>,
 }
@@ -28,6 +32,10 @@ impl LineSettings {
             tie_break: inventory.tie_break,
             duplicate_window: i64::from(inventory.duplicate_window_s) * SECOND,
             level_event_types: inventory.level_event_types.iter().map(|kind| kind.to_lowercase().into()).collect(),
+            event_types: match &inventory.event_types {
+                Some(types) => types.iter().map(|kind| kind.to_lowercase().into()).collect(),
+                None => USUAL_EVENT_TYPES.map(Name::const_new).into(),
+            },
             max_transit_days: inventory.max_transit_days,
             max_transit_days_by_entity: own.collect(),
         }
@@ -35,6 +43,10 @@ impl LineSettings {
 
     pub fn is_level(&self, event_type: &str) -> bool {
         self.level_event_types.iter().any(|level| level == event_type)
+    }
+
+    pub fn is_known(&self, event_type: &str) -> bool {
+        self.event_types.iter().any(|known| known == event_type) || self.is_level(event_type)
     }
 
     pub fn max_transit_days(&self, entity: &str) -> i64 {

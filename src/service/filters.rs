@@ -5,7 +5,10 @@ use std::ops::RangeInclusive;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::time::{Day, Instant};
+use crate::{
+    model::same_id,
+    time::{Day, Instant},
+};
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -54,4 +57,9 @@ pub fn passes<F: ?Sized + PartialEq<V>, V: ?Sized>(filter: Option<&F>, value: &V
 /// An event type as it is stored.
 pub fn in_lower_case(event_type: Option<String>) -> Option<String> {
     event_type.map(|word| word.trim().to_lowercase())
+}
+
+/// Whether an optional filter on a SKU or an ASN lets this spelling through.
+pub fn passes_id(filter: Option<&str>, id: &str) -> bool {
+    filter.is_none_or(|wanted| same_id(wanted, id))
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     log::{Dispute, Sealed, StoredDispute, StoredProposal},
-    model::Id,
+    model::{Id, LineId},
 };
 
 /// `dispute` is the whole entry. The columns between the first five and it only serve to find one.
@@ -22,7 +22,8 @@ pub(super) fn put(letter: &StoredDispute<&Dispute>, row: &mut Fields) {
     let (earliest, latest) = sides.clone().filter_map(|side| side.instant).minmax().into_option().unzip();
     row.put(dispute.id).put(revision).put(opened_at).put(changed_at).put(watermark).put(dispute.day);
     row.put(<&str>::from(dispute.stream)).put(<&str>::from(dispute.status)).put(<&str>::from(dispute.reason));
-    row.put(line.and_then(|line| given(&line.sku))).put(line.and_then(|line| given(&line.asn)));
+    let line = line.map(LineId::canonical).unwrap_or_default();
+    row.put(given(&line.sku)).put(given(&line.asn));
     row.put(given(&dispute.device_id)).put(held.source.as_str()).put(given(&dispute.partner));
     row.put(held.entity.as_str());
     row.put(is_shared.then(|| to_json(&sides.map(|side| &side.entity).unique().collect_vec())));

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     log::{Dispute, DisputeKey, DisputeStatus, Head, Pair},
-    model::{Id, Reason, Scope, Stream},
+    model::{Id, Reason, Scope, Stream, canonical_id},
     time::{Day, HOUR, Instant},
 };
 
@@ -101,8 +101,8 @@ pub async fn list(
 ) -> Result<Vec<DeadLetter>> {
     let seek = Seek { select: SELECT, key: "dlq_id", keys: ids, window: FIRST_WINDOW, limit };
     let rows = seek.rows(conn, |query| {
-        compare(query, "sku_id =", filter.sku_id.as_deref());
-        compare(query, "asn_id =", filter.asn_id.as_deref());
+        compare(query, "sku_id =", filter.sku_id.as_deref().map(|id| canonical_id(id).into_string()));
+        compare(query, "asn_id =", filter.asn_id.as_deref().map(|id| canonical_id(id).into_string()));
         compare(query, "device_id =", filter.device_id.as_deref());
         let only_day = filter.day_from.filter(|day| filter.day_to == Some(*day) && scope.is_all());
         compare(query, "day =", only_day);

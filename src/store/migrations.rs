@@ -8,12 +8,13 @@ use super::Conn;
 static MIGRATOR: Migrator = sqlx::migrate!();
 
 pub async fn run(owner: &mut Conn) -> anyhow::Result<()> {
-    match MIGRATOR.run(owner).await {
+    match MIGRATOR.run(&mut *owner).await {
         Err(MigrateError::VersionMissing(number)) => bail!(
             "a newer release of dateline has migrated this database (migration {number}); use that release or a later one"
         ),
-        outcome => outcome.context("cannot migrate the database"),
+        outcome => outcome.context("cannot migrate the database")?,
     }
+    super::refile::run(owner).await.context("cannot join the spellings of stored ids")
 }
 
 /// Each connection names it, and the database refuses its writes once it has a later one.

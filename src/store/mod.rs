@@ -21,6 +21,7 @@ pub mod probe;
 pub mod proposals;
 pub mod rates;
 mod records;
+mod refile;
 pub mod repairs;
 pub mod revocations;
 mod rows;

@@ -5,14 +5,14 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
+use bigdecimal::BigDecimal;
 use itertools::Itertools;
 
 use super::Posting;
 use crate::{
     inventory::{Line, Report, Slot, Verdict},
     log::{Candidate, Counter, Dispute, DisputeStatus},
-    model::{Id, Name, Stream},
-    time::{MINUTE, SECOND, span_in_words},
+    model::{Id, LineId, Name, Quantity, Stream},
 };
 
 impl Posting<'_> {
@@ -23,20 +23,26 @@ impl Posting<'_> {
         }
         self.number_disputes(before, line);
         let (mut old, new) = (before.held(), line.held());
-        let watermarks = LazyCell::new(|| before.latest_by_key(|report| report.verdict() == Verdict::Won));
+        let watermarks = LazyCell::new(|| {
+            let booked = before.reports.iter().filter(|report| report.verdict() == Verdict::Won);
+            booked.filter_map(|it| Some((it.claim.event_type.as_str(), it.moment()?.instant))).into_grouping_map().max()
+        });
         for (id, slots) in new {
             let earlier = old.remove(&id);
-            let involved = |slot: &Slot| [Some(*slot), line.at(*slot).standing.against].into_iter().flatten();
+
             let is_unchanged = |slot: Slot| {
                 before.policy_version == line.policy_version && before.reports.get(slot as usize) == Some(line.at(slot))
             };
-            if earlier.as_ref() == Some(&slots) && slots.iter().flat_map(involved).all(is_unchanged) {
+            if earlier.as_ref() == Some(&slots)
+                && before.is_carried_over() == line.is_carried_over()
+                && slots.iter().copied().chain(line.rivals_of(&slots)).all(is_unchanged)
+            {
                 continue;
             }
             let earlier = earlier.map(|slots| self.describe(before, id, &slots));
             let mut dispute = self.describe(line, id, &slots);
             if earlier.as_ref() != Some(&dispute) {
-                let booked = watermarks.get(dispute.event_type.as_str()).map(|(moment, _)| moment.instant);
+                let booked = watermarks.get(dispute.event_type.as_str()).copied();
                 dispute.watermark = booked.max(self.policy.document.inventory.watermark);
                 earlier.iter().for_each(|earlier| self.tally_quantity(earlier, -1));
                 self.tally_quantity(&dispute, 1);
@@ -62,15 +68,23 @@ impl Posting<'_> {
         for slots in groups.into_values() {
             let reason = line.at(slots[0]).reason();
             let earlier = slots.iter().filter_map(|slot| before.reports.get(*slot as usize));
-            let mut ids = earlier.filter(|old| old.reason() == reason).filter_map(|old| old.standing.dispute);
-            let id = ids.find(|id| taken.insert(*id)).unwrap_or_else(|| self.draft.new_dispute_id());
+            // A ruling on one of a selection's entries must not take the id of the next away.
+            let is_still_leftover = |old: &Report| {
+                self.ruled_on.is_some() && old.verdict().is_leftover() && line.at(slots[0]).verdict().is_leftover()
+            };
+            let mut ids = earlier
+                .filter(|old| old.reason() == reason || is_still_leftover(old))
+                .filter_map(|old| old.standing.dispute);
+
+            let kept = ids.find(|id| taken.insert(*id));
+            let id = kept.unwrap_or_else(|| self.draft.new_dispute_id());
             slots.into_iter().for_each(|slot| line.at_mut(slot).standing.dispute = Some(id));
         }
     }
 
     fn tally_quantity(&mut self, dispute: &Dispute, sign: i64) {
         let held = &dispute.candidates[0];
-        if let (Some(day), Some(quantity)) = (held.fiscal_day, held.quantity) {
+        if let (Some(day), Some(quantity)) = (held.fiscal_day, dispute.held_quantity()) {
             let counter = Counter::Disputed { event_type: dispute.event_type.clone(), uom: held.uom.clone() };
             self.draft.tallies.sum(day, &held.entity, counter, sign, quantity);
         }
@@ -81,7 +95,13 @@ impl Posting<'_> {
         let first = slots.iter().copied().find(|slot| line.at(*slot).standing.lead == *slot).unwrap_or(slots[0]);
         let held = line.at(first);
         let rival = held.standing.against.map(|slot| line.at(slot));
-        let rivals = slots.iter().filter_map(|slot| line.at(*slot).standing.against);
+        let rivals = line.rivals_of(slots);
+        let of_account = slots
+            .iter()
+            .map(|slot| line.at(*slot))
+            .filter(|it| it.claim.account() == held.claim.account() && it.uom() == held.uom());
+        let held_total = (slots.len() > 1 && !line.is_carried_over())
+            .then(|| of_account.map(|it| it.quantity().wide()).sum::<BigDecimal>());
         let sides = [first].into_iter().chain(slots.iter().copied()).chain(rivals).unique();
         let is_about_time = matches!(held.verdict(), Verdict::NoCommonNode | Verdict::Late);
         Dispute {
@@ -90,8 +110,9 @@ impl Posting<'_> {
             reason: held.reason().expect("a disputed report is held for a reason"),
             status: DisputeStatus::Open,
             rule: <&str>::from(held.verdict()).into(),
-            detail: detail(held, rival, tolerance),
-            line: Some(line.id.clone()),
+            detail: line.dispute_in_words(first, slots, tolerance),
+            line: Some(LineId { sku: held.claim.sku.clone(), asn: held.claim.asn.clone(), stray: line.id.stray }),
+            held_total: held_total.as_ref().and_then(Quantity::exactly),
             event_type: held.claim.event_type.clone(),
             plant_id: Name::default(),
             device_id: Name::default(),
@@ -100,7 +121,7 @@ impl Posting<'_> {
             filed_at: None,
             watermark: None,
             partner: rival.map(|rival| rival.claim.node.clone()).unwrap_or_default(),
-            gap_s: rival.filter(|_| is_about_time).and_then(|rival| clock_gap(held, rival, tolerance)),
+            gap_s: rival.filter(|_| is_about_time).and_then(|rival| held.clock_gap(rival, tolerance)),
             candidates: sides.map(|slot| line.at(slot).as_candidate(Some(id))).collect(),
         }
     }
@@ -136,50 +157,4 @@ impl Report {
             uom: claim.extras().uom.clone(),
         }
     }
-}
-
-/// How far the held report lies after its rival, if that is whole quarter hours as a zone's offset is.
-fn clock_gap(held: &Report, rival: &Report, tolerance: i64) -> Option<i32> {
-    const STEP: i64 = 15 * MINUTE;
-    let (held, rival) = (held.moment()?, rival.moment()?);
-    let gap = held.instant - rival.instant;
-    let rounded = (gap + STEP / 2).div_euclid(STEP) * STEP;
-    let is_zone_sized = rounded != 0 && rounded.abs() <= 26 * 60 * MINUTE && (gap - rounded).abs() <= tolerance;
-    (is_zone_sized && !held.is_date() && !rival.is_date()).then_some((rounded / SECOND) as i32)
-}
-
-fn detail(held: &Report, rival: Option<&Report>, tolerance: i64) -> String {
-    let verdict = held.verdict();
-    if let Some(fault) = held.claim.fault() {
-        return fault.detail.clone();
-    }
-    let node = &held.claim.node;
-    let Some(rival) = rival else { return format!("{node}'s report waits because {}", verdict.in_words()) };
-    let other = &rival.claim.node;
-    let gap = held.moment().unwrap_or_default().instant - rival.moment().unwrap_or_default().instant;
-    let span = match clock_gap(held, rival, tolerance).map(|seconds| i64::from(seconds) * SECOND) {
-        Some(rounded) if rounded == gap => format!("exactly {}", span_in_words(gap)),
-        Some(rounded) => format!("about {}", span_in_words(rounded)),
-        None => span_in_words(gap),
-    };
-    let apart = format!("{span} {}", if gap < 0 { "before" } else { "after" });
-    let (mine, theirs) = (account(held, rival), account(rival, held));
-    match verdict {
-        Verdict::NoCommonNode => format!("{node} is {apart} {other}"),
-        Verdict::Late => format!("{node} is {apart} {other}, whose later booking had already set the watermark"),
-        Verdict::Disagrees => format!("{node} reports {mine} where {other}, which is booked, reports {theirs}"),
-        Verdict::Tied => format!("{node} reports {mine} and {other} reports {theirs}, with equal trust"),
-        Verdict::Restamped => format!("{node} has no event_id and is {apart} the booked report of {other}"),
-        Verdict::DaySkew => {
-            format!("{node}'s {} is {apart} {other}'s {}", held.claim.event_type, rival.claim.event_type)
-        }
-        _ => format!("{node}'s report waits because {}", verdict.in_words()),
-    }
-}
-
-/// A report's quantity, with its entity if the other's differs.
-fn account(report: &Report, other: &Report) -> String {
-    let (claim, quantity) = (&report.claim, report.claim.quantity.unwrap_or_default());
-    let amount = format!("{quantity} {}", claim.extras().uom).trim_end().to_owned();
-    if claim.entity == other.claim.entity { amount } else { format!("{amount} for {}", claim.entity) }
 }

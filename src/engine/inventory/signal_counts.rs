@@ -61,7 +61,7 @@ impl Posting<'_> {
         let limit = self.settings(line).max_transit_days(&receipt.claim.entity);
         if !(0..=limit).contains(&(received.local_day() - sent.local_day()).into()) {
             let pair = Pair::of(&dispatch.claim.node, &receipt.claim.node);
-            let counter = Counter::LocalDaySkew { pair, asn_id: line.id.asn.clone() };
+            let counter = Counter::LocalDaySkew { pair, asn_id: receipt.claim.asn.clone() };
             self.draft.tallies.count(received.fiscal_day, common_entity(receipt, dispatch), counter, sign);
         }
     }
@@ -82,7 +82,7 @@ impl Posting<'_> {
         }
         for ((event_type, entity), (held, all, day)) in keys.into_iter().filter(|(_, (held, ..))| *held >= MIN_DISPUTES)
         {
-            let (sku_id, asn_id) = (line.id.sku.clone(), line.id.asn.clone());
+            let (sku_id, asn_id) = (line.at(0).claim.sku.clone(), line.at(0).claim.asn.clone());
             let counter = Counter::TroubledKey { sku_id, asn_id, event_type: event_type.into(), held, reports: all };
             self.draft.tallies.count(day, entity, counter, sign);
         }

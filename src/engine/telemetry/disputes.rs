@@ -74,6 +74,7 @@ fn dispute(device: &Device, reading: &Reading) -> Option<Dispute> {
         rule: Name::const_new(if instant.is_some() { "each_cycle_once" } else { "not_admitted" }),
         detail: failure.detail.clone(),
         line: None,
+        held_total: None,
         event_type: Name::default(),
         plant_id: device.plant.clone(),
         device_id: device.id.clone(),

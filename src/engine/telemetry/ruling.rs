@@ -85,6 +85,7 @@ fn plan(works: &mut [Work], ruling: &Ruling, corrected: Option<(Device, Incoming
         (Decision::PickWinner | Decision::BookSeparately, _) if held.standing == Standing::Refused => {
             return invalid("action: a record that could not be read can only be corrected or discarded");
         }
+        (Decision::BookInOpenPeriod, _) => return invalid("action: readings have no closed periods"),
         (Decision::PickWinner, _) if ruling.report_id.is_none() => return invalid("report_id: name the winner"),
         (Decision::PickWinner, _) if names_rival => amend(held, with(held, Standing::Discarded)),
         (Decision::PickWinner, _) => {

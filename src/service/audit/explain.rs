@@ -62,7 +62,7 @@ pub async fn explain(app: &App, caller: &Caller, subject: Subject) -> Result<Exp
         }
         Subject { movement_id: None, dlq_id: Some(id), sku_id: None, asn_id: None } => {
             let letter = dead_letters::find(&mut view.conn, caller, &[id]).await?.remove(0);
-            (letter.dispute.line.clone(), Some(letter))
+            (letter.dispute.line.as_ref().map(LineId::canonical), Some(letter))
         }
         Subject { movement_id: None, dlq_id: None, sku_id: Some(sku), asn_id: Some(asn) } => {
             (Some(LineId::new(&sku, &asn)), None)
@@ -99,9 +99,11 @@ pub async fn explain(app: &App, caller: &Caller, subject: Subject) -> Result<Exp
     entries.truncate(MAX_STEPS);
     let disputes = entries.iter().filter_map(|(_, entry)| entry.dlq_id).unique().collect_vec();
     let letters = store::dead_letters::by_ids(&mut view.conn, &disputes).await?;
+    let of_booking = movements.first().map(|it| (&it.sku_id, &it.asn_id));
+    let (sku, asn) = of_booking.or(entries.first().map(|(_, it)| (&it.sku_id, &it.asn_id))).unzip();
     Ok(Explanation {
-        sku_id: line.as_ref().and_then(|line| text(&line.sku)),
-        asn_id: line.as_ref().and_then(|line| text(&line.asn)),
+        sku_id: sku.and_then(|sku| text(sku)),
+        asn_id: asn.and_then(|asn| text(asn)),
         steps: view
             .show_entries(caller, entries)
             .await?

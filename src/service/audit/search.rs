@@ -13,7 +13,7 @@ use crate::{
     service::{
         App, Result, View,
         access::Caller,
-        filters::{in_lower_case, narrowed_days, passes},
+        filters::{in_lower_case, narrowed_days, passes, passes_id},
         paging::{MAX_LIMIT, Page, Paging},
         scan::Scan,
     },
@@ -81,8 +81,8 @@ impl AuditFilter {
     fn matches(&self, caller: &Caller, entry: &Entry) -> bool {
         let is_party = |node: &String| entry.source == node || entry.winner_node == node && caller.sees_winner(entry);
         caller.sees(&entry.entity)
-            && passes(self.sku_id.as_deref(), entry.sku_id.as_str())
-            && passes(self.asn_id.as_deref(), entry.asn_id.as_str())
+            && passes_id(self.sku_id.as_deref(), entry.sku_id.as_str())
+            && passes_id(self.asn_id.as_deref(), entry.asn_id.as_str())
             && passes(self.event_type.as_deref(), entry.event_type.as_str())
             && passes(self.device_id.as_deref(), entry.device_id.as_str())
             && passes(self.entity.as_deref(), entry.entity.as_str())
@@ -103,8 +103,6 @@ impl AuditFilter {
         scan.tag(self.failure_reason.map(Tag::Reason));
         scan.tag(self.kind.map(Tag::Kind));
         scan.tag(self.actor.as_deref().map(Tag::Actor));
-        scan.field("sku_id", self.sku_id.as_ref().filter(|sku| !sku.is_empty()));
-        scan.field("asn_id", self.asn_id.as_ref().filter(|asn| !asn.is_empty()));
         scan.field("event_type", self.event_type.as_ref());
         scan.field("resolve_status", self.resolve_status);
         scan.field("failure_reason", self.failure_reason);

@@ -325,6 +325,7 @@ fn prepare<S: StreamBatch>(
         arrived_at: arrival,
         feed: options.feed.clone(),
         upload: options.upload.clone(),
+        confined_to: None,
         layout: batch.layout,
         records: batch.records.len() as u32,
         records_sha256: raw.sha256,

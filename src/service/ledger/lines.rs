@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::rates::{self, PricedMovement};
 use crate::{
-    inventory::Line,
+    inventory::{Line, Verdict},
     log::Movement,
     model::{Corrections, Id, LineId, Reason},
     service::{App, Error, Result, View, access::Caller, triage::dead_letters::CandidateView},
@@ -77,9 +77,11 @@ pub async fn history(app: &App, caller: &Caller, LineQuery { sku_id, asn_id }: L
         detail: report.claim.fault().map_or(report.verdict().in_words(), |fault| &fault.detail).into(),
         failure_reason: report.reason(),
         dlq_id: report.standing.dispute,
-        movement_id: Some(line.at(report.standing.lead))
-            .filter(|lead| caller.sees(&lead.claim.entity))
-            .and_then(|lead| Some(lead.standing.booking?.movement)),
+        movement_id: Some(line.at(
+            report.standing.against.filter(|_| report.verdict() == Verdict::Disagrees).unwrap_or(report.standing.lead),
+        ))
+        .filter(|lead| caller.sees(&lead.claim.entity))
+        .and_then(|lead| Some(lead.standing.booking?.movement)),
         ruled: report.ruled().is_some(),
         corrections: report.circumstances().corrections.clone(),
     });

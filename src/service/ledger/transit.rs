@@ -100,8 +100,8 @@ fn balances(view: &View, caller: &Caller, line: &Line, on: Option<Day>) -> Vec<(
         let entity = view.rulebook.policy.entities.get(&oldest.receiving_entity);
         let today = on.unwrap_or_else(|| entity.map_or(now().utc_day(), |entity| entity.zone.day_of(now())));
         let shown = TransitView {
-            sku_id: line.id.sku.to_string(),
-            asn_id: line.id.asn.to_string(),
+            sku_id: oldest.sku_id.to_string(),
+            asn_id: oldest.asn_id.to_string(),
             receiving_entity: oldest.receiving_entity.to_string(),
             uom: text(&oldest.uom),
             quantity: plain(&(&balance.dispatched - &balance.received)),

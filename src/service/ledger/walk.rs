@@ -11,7 +11,7 @@ use crate::{
     service::{
         Result, View,
         access::Caller,
-        filters::{in_lower_case, narrowed_days, narrowed_instants, passes},
+        filters::{in_lower_case, narrowed_days, narrowed_instants, passes, passes_id},
         paging::MAX_LIMIT,
         scan::Scan,
     },
@@ -79,8 +79,8 @@ impl<'c> Sought<'c> {
         let filter = &self.filter;
         self.caller.sees(&movement.receiving_entity)
             && passes(filter.movement_id.as_ref(), &movement.movement_id)
-            && passes(filter.sku_id.as_deref(), movement.sku_id.as_str())
-            && passes(filter.asn_id.as_deref(), movement.asn_id.as_str())
+            && passes_id(filter.sku_id.as_deref(), movement.sku_id.as_str())
+            && passes_id(filter.asn_id.as_deref(), movement.asn_id.as_str())
             && passes(filter.event_type.as_deref(), movement.event_type.as_str())
             && passes(filter.quantity.as_ref(), &movement.quantity)
             && passes(filter.receiving_entity.as_deref(), movement.receiving_entity.as_str())

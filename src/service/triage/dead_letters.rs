@@ -178,7 +178,7 @@ impl View {
             let candidates = candidates.by_ref().take(dispute.candidates.len()).collect_vec();
             // The sentence, a ruling's fields and the watermark can all tell of the hidden side.
             let is_whole = candidates.iter().all(|candidate| !candidate.redacted);
-            let is_shared = |line: &LineId| shared_keys.contains(&(line.clone(), dispute.event_type.clone()));
+            let is_shared = |line: &LineId| shared_keys.contains(&(line.canonical(), dispute.event_type.clone()));
             let ruling = rulings.remove(&(dispute.id, *revision)).filter(|_| is_whole);
             let proposal = proposals.next().flatten().filter(|_| is_whole);
             let proposal = proposal.map(|proposal| RulingView::new(proposal.id, proposal.ruling, None));
@@ -225,7 +225,8 @@ impl View {
             return Ok(shared);
         }
         let with_watermark = letters.iter().map(|letter| &letter.dispute).filter(|it| it.watermark.is_some());
-        let keys = with_watermark.filter_map(|dispute| dispute.line.as_ref()).map(LineId::key).collect_vec();
+        let keys =
+            with_watermark.filter_map(|dispute| dispute.line.as_ref()).map(|line| line.canonical().key()).collect_vec();
         let collect = store::lines::each_fact(&mut self.conn, &keys, self.head.seq, |_, facts| {
             let Facts { line, reports, .. } = facts;
             let booked = reports.iter().filter(|(_, it)| it.standing.booking.is_some()).map(|(_, it)| &it.claim);

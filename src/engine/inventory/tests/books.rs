@@ -30,6 +30,8 @@ pub struct Books {
     pub disputes: BTreeMap<Id, Dispute>,
     pub facts: Vec<LineFacts>,
     pub tallies: Tallies,
+    pub scope: Scope,
+    last_ruling: Option<(LineId, Id, Id)>,
     head: Head,
     batches: BTreeMap<Id, (Act, Vec<Vec<u8>>)>,
     timelines: Timelines,
@@ -76,6 +78,8 @@ impl Books {
             disputes: BTreeMap::new(),
             facts: Vec::new(),
             tallies: Tallies::default(),
+            scope: Scope::ALL,
+            last_ruling: None,
             head: Head::default(),
             batches: BTreeMap::new(),
             timelines: Timelines::default(),
@@ -121,9 +125,27 @@ impl Books {
 
     pub fn rule(&mut self, ruling: &Ruling) -> Result<(), Objection> {
         let line = self.disputes[&ruling.dlq_id].line.clone().unwrap();
-        let executed = self.decide(Action::Ruling { line, ruling: ruling.clone() }, Input::None)?;
-        self.commit(executed);
+        let executed = self.decide(Action::Ruling { line: line.clone(), ruling: ruling.clone() }, Input::None)?;
+        self.last_ruling = Some((line, self.commit(executed).act, ruling.dlq_id));
         Ok(())
+    }
+
+    pub fn undo(&mut self) -> Result<(), Objection> {
+        let (line, ruling, dlq_id) = self.last_ruling.take().unwrap();
+        let undoing =
+            crate::log::Undoing { ruling, dlq_id, note: "a mistake".into(), override_closed: false, proposed_by: None };
+        self.decide(Action::Undoing { line, undoing }, Input::None).map(|executed| drop(self.commit(executed)))
+    }
+
+    pub fn withdraw(&mut self, report: Id) -> Result<(), Objection> {
+        let report = self.reports().find(|it| it.id() == report).unwrap();
+        let action =
+            Action::Withdrawal { reports: vec![(report.claim.line(), vec![report.record])], note: "replaced".into() };
+        self.decide(action, Input::None).map(|executed| drop(self.commit(executed)))
+    }
+
+    pub fn add_product(&mut self, json: &str) {
+        self.policy.catalog = self.policy.catalog.with(&[serde_json::from_str(json).unwrap()]).unwrap();
     }
 
     /// Reads every report again. Returns how many lines a closed period kept as they were.
@@ -138,7 +160,7 @@ impl Books {
     }
 
     fn decide(&mut self, action: Action, input: Input) -> Result<Executed, Objection> {
-        let command = Command { input, ..Command::new("someone", &Scope::ALL, action) };
+        let command = Command { input, ..Command::new("someone", &self.scope, action) };
         let (head, rulebook) = (self.head, Rulebook { policy: self.policy.clone(), history: self.history.clone() });
         engine::execute(command, &head, now(), &rulebook, self).now_or_never().unwrap().map_err(|error| match error {
             engine::Error::Refused(objection) => objection,
@@ -162,7 +184,9 @@ impl Books {
     pub fn movements(&self) -> Vec<Movement> {
         let of_line = |line: &Line| line.movements(self.history.settings(line.policy_version).tolerance).collect();
         let mut movements: Vec<_> = self.lines.values().flat_map::<Vec<_>, _>(of_line).collect();
-        movements.sort_by_cached_key(|it| (it.event_ts, it.event_type.clone(), format!("{:?}", anonymous(it))));
+        movements.sort_by_cached_key(|it| {
+            (it.event_ts, it.fiscal_day, it.event_type.clone(), it.quantity, format!("{:?}", anonymous(it)))
+        });
         movements
     }
 

@@ -38,6 +38,7 @@ impl Chance {
             "duplicate_window_s": self.among(&[5_184_000, 7200, 0]),
             "max_transit_days": self.among(&[60, 1]),
         });
+        policy["nodes"]["erp"]["posting_lag_s"] = self.among(&[0, 0, 7200]).into();
         policy
     }
 
@@ -49,7 +50,7 @@ impl Chance {
             let time = start + self.among(&[0, 0, 0, HOUR, -2 * HOUR, 3 * DAY]) + self.0.i64(0..6) * 30 * SECOND;
             let mut report = receipt(self.among(&["dock", "port", "erp", "truck"]), &time.to_string());
             report["event_type"] = self.among(&["receipt", "receipt", "receipt", "dispatch", "count"]).into();
-            report["quantity"] = self.among(&["40", "40", "40", "41"]).into();
+            report["quantity"] = self.among(&["40", "40", "40", "41", "80", "-40"]).into();
             if !self.one_in(3) {
                 report["event_id"] = number.to_string().into();
             }
@@ -107,8 +108,13 @@ impl Chance {
     /// Tries any ruling on any open entry.
     pub fn rule(&mut self, books: &mut Books) {
         let Some(dispute) = self.0.choice(books.open().collect::<Vec<_>>()) else { return };
-        let action =
-            self.among(&[Decision::PickWinner, Decision::BookSeparately, Decision::Correct, Decision::Discard]);
+        let action = self.among(&[
+            Decision::PickWinner,
+            Decision::BookSeparately,
+            Decision::Correct,
+            Decision::Discard,
+            Decision::BookInOpenPeriod,
+        ]);
         let chosen = self.among(&dispute.candidates).record.id();
         let mut ruling =
             ruling(dispute.id, action, (action == Decision::PickWinner || self.one_in(2)).then_some(chosen));

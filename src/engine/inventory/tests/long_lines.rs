@@ -46,13 +46,22 @@ fn of_a_large_batch_just_those_wait_that_would_disturb_a_closed_day() {
     let one_id = json!({"event_id": "x", "action": "correct"});
     for (what, old, new, expected) in [
         ("new bookings", vec![], booked(), partly(Won)),
-        ("a better account", booked(), pallets("dock", 1, json!({})), partly(Won)),
+        (
+            "a better account",
+            booked(),
+            pallets("dock", 1, json!({})),
+            vec![(CLOSED_PALLETS, Joined), (all - CLOSED_PALLETS, Won)],
+        ),
         ("a weaker account", booked(), pallets("truck", 1, json!({})), vec![(all, Joined)]),
-        ("ties", booked(), pallets("port", 0, json!({"quantity": 41})), partly(Tied)),
         ("corrections", booked(), pallets("erp", 0, json!({"quantity": 41, "action": "correct"})), partly(Won)),
         ("cancels", booked(), pallets("erp", 0, json!({"action": "cancel"})), partly(Cancels)),
-        ("by rule 5", booked(), pallets("dock", A_MONTH, json!({})), vec![(all, ClosedPeriod)]),
-        ("by rule 7", booked(), pallets("dock", A_MONTH, json!({"event_type": "dispatch"})), vec![(all, ClosedPeriod)]),
+        ("another time", booked(), pallets("dock", A_MONTH, json!({})), vec![(all, ClosedPeriod)]),
+        (
+            "day skew",
+            booked(),
+            pallets("dock", A_MONTH, json!({"event_type": "dispatch"})),
+            vec![(1, ClosedPeriod), (all - 1, Won)],
+        ),
         ("one id", vec![], pallets("erp", 0, one_id)[..CLOSED_PALLETS].into(), vec![(CLOSED_PALLETS, ClosedPeriod)]),
     ] {
         let mut books = Books::new(usual_policy());
@@ -99,7 +108,7 @@ fn pallets_of_one_day_pair_up_with_another_nodes() {
     let of_the_day = |node| pallets(node, 0, json!({"event_ts": "2025-05-01"}));
     assert_eq!(runs(&books.send(&of_the_day("dock")[1..])), [(all - 1, Won)]);
     let verdicts = books.send(&of_the_day("erp")).iter().map(|entry| entry.verdict().unwrap()).counts();
-    assert_eq!(verdicts, [(Joined, all - 1), (Won, 1)].into());
+    assert_eq!(verdicts, [(Joined, all - 1), (Disagrees, 1)].into());
 }
 
 #[test]

@@ -1,16 +1,16 @@
 //! What must hold for any reports. `SEEDS=10000` searches further.
 
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     books::{Books, receipt, usual_policy},
     chance::for_seeds,
 };
 use crate::{
-    inventory::{MAX_REPORTS_ON_LINE, Ruled, Verdict},
+    inventory::{Ruled, Verdict},
     log::Movement,
-    model::{Reason, Status},
+    model::Status,
     time::{Instant, SECOND},
 };
 
@@ -38,7 +38,7 @@ fn any_order_and_batching_give_one_ledger_when_nothing_is_late() {
         for batch in chance.batches(&reports) {
             upload.send_part(&batch, Some("one file"));
             apart.send(&batch);
-            was_late |= apart.reports().any(|report| report.late);
+            was_late |= apart.reports().any(|report| matches!(report.verdict(), Verdict::Late | Verdict::Restamped));
         }
         assert_eq!(outcome(&upload), outcome(&whole), "{}", json!(reports));
         assert!(was_late || outcome(&apart) == outcome(&whole), "{}", json!(reports));
@@ -154,17 +154,18 @@ fn nothing_but_an_override_changes_a_closed_day() {
 }
 
 #[test]
-fn a_line_takes_ten_thousand_reports_and_dead_letters_the_next() {
+fn a_line_has_no_limit_on_its_reports() {
     let start: Instant = "2025-05-05T00:00:00Z".parse().unwrap();
-    let pallet = |number: i64| receipt("dock", &(start + number * 100 * SECOND).to_string());
-    let pallets: Vec<Value> = (0..=MAX_REPORTS_ON_LINE as i64).map(pallet).collect();
+    let pallet = |number: i64| {
+        let mut report = receipt("dock", &(start + number * 100 * SECOND).to_string());
+        report["event_id"] = number.into();
+        report
+    };
     let mut books = Books::new(usual_policy());
-    let entries = books.send(&pallets);
-    assert_eq!(books.feed.len(), 10_000);
-    assert_eq!(entries[10_000].failure_reason, Some(Reason::InvalidRecord));
-    assert!(entries[10_000].detail.as_ref().unwrap().contains("10,000"));
-
-    let again = books.send(&[pallet(0), pallet(10_000)]);
-    assert!(again.iter().all(|entry| entry.resolve_status == Some(Status::Duplicate)));
-    assert_eq!(books.open_reasons(), ["INVALID_RECORD"]);
+    books.send(&(0..=10_000).map(pallet).collect_vec());
+    let mut cancel = pallet(7);
+    cancel["action"] = "cancel".into();
+    let statuses = books.send(&[pallet(0), cancel]).iter().map(|entry| entry.resolve_status.unwrap()).collect_vec();
+    assert_eq!(statuses, [Status::Duplicate, Status::Resolved]);
+    assert_eq!((books.movements().len(), books.open().count()), (10_000, 0));
 }

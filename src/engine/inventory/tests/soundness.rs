@@ -95,8 +95,8 @@ impl Books {
         for dispute in self.disputes.values() {
             dispute.count_in(&mut left, -1);
         }
-        for held in self.open().map(|dispute| dispute.held()) {
-            if let Some((day, quantity)) = held.fiscal_day.zip(held.quantity) {
+        for (dispute, held) in self.open().map(|dispute| (dispute, dispute.held())) {
+            if let Some((day, quantity)) = held.fiscal_day.zip(dispute.held_quantity()) {
                 let counter = Counter::Disputed { event_type: held.event_type.clone(), uom: held.uom.clone() };
                 left.sum(day, &held.entity, counter, -1, quantity);
             }

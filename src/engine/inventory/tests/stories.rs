@@ -6,6 +6,9 @@
 //! > dock 10:00:00 id=1 => RESOLVED     a report that opens a batch, and its status or failure reason on arrival
 //! + erp 10:00:05 q=41 => COLLAPSED     another report of that batch
 //! rule 2 pick_winner 1 override        a ruling on the entry that holds report 2; `=> text` if it must be refused
+//! undo                                 takes the last ruling back
+//! withdraw 2                           withdraws report 2, as replacing its file does
+//! product {"sku_id":"S"}               adds to the catalog
 //! repair override => 0                 a repair of everything, and the lines that it must leave alone
 //! booked dock 10:00:00 q=40 | erp      the ledger by instant: each winner, and any stamp and fields
 //! open LATE_REVERSION                  the reasons of the open entries
@@ -14,6 +17,7 @@
 //! ```
 //!
 //! A report is a receipt of 40 on one line. A time alone is UTC on 2025-05-05, `_` is a space, and `-` is no stamp.
+//! A batch has the `upload` name and the confined `token` of its first report.
 
 use std::{fs, path::Path};
 
@@ -21,7 +25,10 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::books::{Books, receipt, ruling, usual_policy};
-use crate::{log::Dispute, model::Id};
+use crate::{
+    log::Dispute,
+    model::{Id, Scope},
+};
 
 struct Story {
     books: Books,
@@ -64,6 +71,9 @@ impl Story {
             ">" | "+" => self.add_report(&words, outcome),
             "set" => self.set(words[0], words[1]),
             "rule" => self.rule(&words, outcome)?,
+            "undo" => expect(self.books.undo(), Ok(()))?,
+            "withdraw" => expect(self.books.withdraw(self.report(words[0]).unwrap()), Ok(()))?,
+            "product" => self.books.add_product(rest),
             "repair" => expect(self.books.repair(rest == "override"), outcome.parse().unwrap_or(0))?,
             "booked" => self.compare_ledger(rest)?,
             "open" => expect(self.books.open_reasons(), words)?,
@@ -96,7 +106,9 @@ impl Story {
         if self.sent.is_empty() {
             self.first_version = self.books.policy.version;
         }
+        self.books.scope = reports[0]["token"].as_str().map_or(Scope::ALL, Scope::only);
         let entries = self.books.send_part(&reports, reports[0]["upload"].as_str());
+        self.books.scope = Scope::ALL;
         self.sent.extend(entries.iter().map(|entry| Id(entry.seq)).zip(reports));
         let outcomes = entries.iter().map(|it| it.failure_reason.map_or(it.resolve_status.unwrap().into(), Into::into));
         expect(outcomes.collect::<Vec<&str>>(), expected).map_err(|found| format!("the batch before: {found}"))
@@ -151,7 +163,8 @@ impl Story {
     /// Under an unchanged policy, neither sending it all again nor a repair may change anything.
     fn finish(&mut self) -> Result<(), String> {
         self.send()?;
-        if self.books.policy.version != self.first_version {
+        let is_resent_otherwise = |(_, report): &(Id, Value)| report["token"].is_string();
+        if self.books.policy.version != self.first_version || self.sent.iter().any(is_resent_otherwise) {
             return Ok(());
         }
         let before = (self.books.feed.len(), self.books.open_reasons());
@@ -187,4 +200,4 @@ macro_rules! stories {
     )*};
 }
 
-stories!(redelivery, corrections, admission, grouping, holds, closed_periods, rulings, repairs);
+stories!(accounts, redelivery, corrections, admission, grouping, holds, closed_periods, rulings, repairs);

@@ -8,7 +8,11 @@ use crate::{
     inventory::{Line, Report, Verdict},
     log::{Action, Entry, EntryKind, Tag},
     model::{Id, LineId, Scope},
-    service::{Result, View, filters::passes, scan::Scan},
+    service::{
+        Result, View,
+        filters::{passes, passes_id},
+        scan::Scan,
+    },
     store::{self, pages::PageTable},
 };
 
@@ -45,7 +49,7 @@ pub async fn select(view: &mut View, sweep: &mut Sweep, repair_id: Id) -> Result
             sweep.next = sweep.as_of + 1;
         }
         let mut lines = store::lines::under_keys(&mut view.conn, &keys, sweep.as_of).await?;
-        lines.retain(|line| passes(sku, line.id.sku.as_str()) && passes(asn, line.id.asn.as_str()));
+        lines.retain(|line| passes_id(sku, line.id.sku.as_str()) && passes_id(asn, line.id.asn.as_str()));
         lines
     } else {
         // The audit has the reports in the order that their raw records are stored in. A line is taken whole, at the

@@ -1,0 +1,329 @@
+//! Rules 3 and 6: which account of a part is booked, in each of its places.
+
+use std::cmp::Reverse;
+
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
+use smallvec::SmallVec;
+
+use super::{
+    Item, Items, Plan, Role,
+    item::{nearest, total},
+    leftovers,
+    plan::Held,
+    reversals, runs,
+};
+use crate::{
+    inventory::Verdict,
+    model::Id,
+    policy::{LineSettings, TieBreak},
+};
+
+#[derive(Clone)]
+struct Account<'i> {
+    id: u32,
+    rank: (i32, bool),
+    only_confirms: bool,
+    /// In order of time, with those that were cancelled or ruled on.
+    items: Items<'i>,
+}
+
+impl<'i> Account<'i> {
+    fn with(&self, has_role: impl Fn(Role) -> bool) -> Items<'i> {
+        self.items.iter().copied().filter(|item| has_role(item.role)).collect()
+    }
+
+    fn free(&self) -> Items<'i> {
+        self.with(|role| role == Role::Free)
+    }
+
+    fn cancelled(&self) -> Items<'i> {
+        self.with(|role| matches!(role, Role::Cancelled(_)))
+    }
+
+    fn is_all_cancelled(&self) -> bool {
+        self.items.iter().all(|item| matches!(item.role, Role::Cancelled(_)))
+    }
+}
+
+type Accounts<'i> = SmallVec<[Account<'i>; 3]>;
+
+/// Those that may be booked come first: by trust, then by the tie break, then by name.
+fn accounts<'i>(items: impl IntoIterator<Item = &'i Item<'i>>, settings: &LineSettings) -> Accounts<'i> {
+    let mut accounts = Accounts::new();
+    for item in items {
+        let only_confirms = item.claim().only_confirms;
+        match accounts.iter_mut().find(|account| account.id == item.account) {
+            Some(account) => {
+                (account.rank, account.only_confirms) =
+                    (account.rank.max(item.rank), account.only_confirms && only_confirms);
+                account.items.push(item);
+            }
+            None => accounts.push(Account {
+                id: item.account,
+                rank: item.rank,
+                only_confirms,
+                items: Items::from_slice(&[item]),
+            }),
+        }
+    }
+    accounts.sort_by_key(|Account { rank, only_confirms, items, .. }| {
+        let when = match settings.tie_break {
+            TieBreak::Earliest => items[0].moment.instant.0,
+            TieBreak::Latest => -items[items.len() - 1].moment.instant.0,
+        };
+        (*only_confirms, Reverse(*rank), when, items[0].claim().account())
+    });
+    accounts
+}
+
+/// `part` is in order of time.
+pub fn decide<'i>(part: &[&'i Item<'i>], settings: &LineSettings, plan: &mut Plan<'i>) {
+    let place = |item: &&'i Item<'i>| item.claim().extras().place.as_str();
+    if part.iter().all(|item| place(item).is_empty()) {
+        return plan.absorb(decide_place(&accounts(part.iter().copied(), settings), &[]));
+    }
+    let by_place = part.iter().copied().into_group_map_by(place).into_iter().sorted_by_key(|(place, _)| *place);
+    let (mut anywhere, mut located) = (Accounts::new(), Vec::new());
+    for (place, items) in by_place {
+        match place.is_empty() {
+            true => anywhere = accounts(items, settings),
+            false => located.push(accounts(items, settings)),
+        }
+    }
+    let best = |accounts: &Accounts| accounts.first().filter(|first| !first.only_confirms).map(|first| first.rank);
+    if located.iter().all(|accounts| best(accounts) < best(&anywhere) || best(accounts).is_none()) {
+        // The places' first accounts confirm it together, and so do their second ones.
+        for level in 0..located.iter().map(Accounts::len).max().unwrap_or(0) {
+            let items = located.iter().filter_map(|accounts| accounts.get(level)).flat_map(|it| it.items.clone());
+            let items = items.sorted_by(|one, other| one.in_time(other)).collect();
+            anywhere.push(Account { id: u32::MAX - level as u32, rank: (i32::MIN, false), only_confirms: true, items });
+        }
+        return plan.absorb(decide_place(&anywhere, &[]));
+    }
+    let fixed =
+        anywhere.iter().flat_map(|account| &account.items).copied().filter(|item| item.is_fixed()).collect_vec();
+    let mut all = Plan::default();
+    located.iter().for_each(|accounts| all.absorb(decide_place(accounts, &fixed)));
+    all.bookings.extend(fixed);
+    all.bookings =
+        all.bookings.iter().copied().unique_by(|item| item.slot).sorted_by(|one, other| one.in_time(other)).collect();
+    let held = all.held_bookings.iter().map(|(item, ..)| *item);
+    let told: Items = all.bookings.iter().copied().chain(held).sorted_by(|one, other| one.in_time(other)).collect();
+    let cancelled: Items = located
+        .iter()
+        .flat_map(|accounts| accounts[0].cancelled())
+        .sorted_by(|one, other| one.in_time(other))
+        .collect();
+    anywhere.iter().for_each(|account| confirm(account, &told, &cancelled, &mut all));
+    plan.absorb(all);
+}
+
+/// `fixed_elsewhere` are bookings of no place, which a report of any place may be telling again.
+fn decide_place<'i>(accounts: &[Account<'i>], fixed_elsewhere: &[&'i Item<'i>]) -> Plan<'i> {
+    let mut plan = choose(accounts, fixed_elsewhere);
+    // An account that is late or closed out as a whole must not take the others' bookings with it.
+    let is_kept_out = |(_, verdict, _): &(_, Verdict, _)| matches!(verdict, Verdict::Late | Verdict::ClosedPeriod);
+    if accounts.len() > 1
+        && plan.bookings.is_empty()
+        && !plan.held_bookings.is_empty()
+        && plan.held_bookings.iter().all(is_kept_out)
+    {
+        let held = plan.held_bookings[0].0.account;
+        let (kept_out, others): (Accounts, Accounts) = accounts.iter().cloned().partition(|account| account.id == held);
+        let mut without = decide_place(&others, fixed_elsewhere);
+        if !without.bookings.is_empty() && kept_out.iter().all(|it| it.free().len() == plan.held_bookings.len()) {
+            for (item, verdict, rival) in plan.held_bookings {
+                let told_already =
+                    nearest(&without.bookings, item).filter(|booking| booking.window.overlaps(&item.window));
+                without.held_bookings.push((item, verdict, told_already.map(|booking| booking.slot).or(rival)));
+            }
+            plan = without;
+        }
+    }
+    plan
+}
+
+fn choose<'i>(accounts: &[Account<'i>], fixed_elsewhere: &[&'i Item<'i>]) -> Plan<'i> {
+    let may_book = |account: &&Account| !account.only_confirms && account.rank == accounts[0].rank;
+    let equals: SmallVec<[&Account; 2]> = accounts.iter().take_while(may_book).collect();
+    let (cancelled, mut equals): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) =
+        equals.into_iter().partition(|it| it.is_all_cancelled());
+    // Among equals, a cancelled account was the booked one if it came first and told the same.
+    if let Some(&first) = cancelled.first()
+        && equals.iter().all(|other| first.id == accounts[0].id && total(&other.items) == total(&first.items))
+    {
+        equals = SmallVec::from_slice(&[first]);
+    }
+    // An account that is late as a whole cannot bring a tie about.
+    let is_late = |account: &Account| account.items.iter().all(|item| item.late.get().is_some());
+    let has_late_equal = equals.iter().any(|it| is_late(it)) && !equals.iter().all(|it| is_late(it));
+    equals.retain(|account| !has_late_equal || !is_late(account));
+    if equals.len() < 2 {
+        let (mut plan, unsure) = attempt(equals.first().copied(), accounts, fixed_elsewhere);
+        for held in plan.disputes.iter_mut().filter(|held| has_late_equal && held.reports[0].rank == accounts[0].rank) {
+            held.verdict = if held.reports[0].late.get().is_some() { Verdict::Late } else { held.verdict };
+        }
+        hold_doubtful(&mut plan, unsure);
+        return plan;
+    }
+    let is_equal = |item: &Item| equals.iter().any(|account| account.id == item.account);
+    let mut attempts = equals.iter().map(|account| attempt(Some(account), accounts, fixed_elsewhere));
+    let first = attempts.next().expect("there are several");
+    let is_agreed = |(plan, _): &(Plan, _)| !plan.disputes.iter().any(|held| is_equal(held.reports[0]));
+    let agreed = (!is_agreed(&first)).then(|| attempts.find(is_agreed));
+    let is_tie = matches!(agreed, Some(None));
+    let (mut plan, unsure) = agreed.flatten().unwrap_or(first);
+    if is_tie {
+        hold_tie(&mut plan, &is_equal);
+    }
+    hold_doubtful(&mut plan, unsure);
+    plan
+}
+
+/// Bookings that may tell a fixed booking of another account again, each with that booking.
+type Unsure<'i> = Vec<(&'i Item<'i>, &'i Item<'i>)>;
+
+/// Books this account beside what is fixed, and has the others confirm it.
+fn attempt<'i>(
+    booked: Option<&Account<'i>>,
+    accounts: &[Account<'i>],
+    fixed_elsewhere: &[&'i Item<'i>],
+) -> (Plan<'i>, Unsure<'i>) {
+    let (mut plan, mut unsure) = (Plan::default(), Unsure::new());
+    let mut fixed: Items = accounts
+        .iter()
+        .flat_map(|account| &account.items)
+        .chain(fixed_elsewhere)
+        .copied()
+        .filter(|item| item.is_fixed())
+        .collect();
+    fixed.sort_by(|one, other| one.in_time(other));
+    let mut own = booked.map(Account::free).unwrap_or_default();
+    if let Some(booked) = booked.filter(|booked| fixed.iter().any(|item| item.account != booked.id)) {
+        let foreign: Items = fixed.iter().copied().filter(|item| item.account != booked.id).collect();
+        (own, unsure) = fit_in(booked, own, &foreign, &mut plan);
+    }
+    if !fixed.is_empty() {
+        own.extend(fixed);
+        own.sort_by(|one, other| one.in_time(other));
+    }
+    let cancelled = booked.map(Account::cancelled).unwrap_or_default();
+    for account in accounts.iter().filter(|account| booked.is_none_or(|booked| booked.id != account.id)) {
+        confirm(account, &own, &cancelled, &mut plan);
+    }
+    plan.bookings = own;
+    (plan, unsure)
+}
+
+fn since(fixed: &Item) -> Id {
+    if let Role::Fixed { since, .. } = fixed.role { since } else { Id(0) }
+}
+
+/// The booked account's reports that came after another account's were fixed confirm those first.
+/// Returns the reports that are still to be booked.
+fn fit_in<'i>(
+    account: &Account<'i>,
+    own: Items<'i>,
+    foreign: &[&'i Item<'i>],
+    plan: &mut Plan<'i>,
+) -> (Items<'i>, Unsure<'i>) {
+    let first_fixed = foreign.iter().map(|item| since(item)).min().unwrap_or_default();
+    let (newcomers, mut booked): (Items, Items) = own.into_iter().partition(|item| item.first_arrival() > first_fixed);
+    let matched = runs::find(foreign, &newcomers);
+    plan.runs.extend(matched.runs);
+    // Where a person overruled this account, it has told those bookings already, and only a report in their window can again.
+    let lost_to: HashSet<_> = account
+        .items
+        .iter()
+        .filter_map(|item| if let Role::Overruled(winner) = item.role { Some(winner) } else { None })
+        .collect();
+    let lost_in: HashSet<_> =
+        foreign.iter().filter(|item| lost_to.contains(&item.slot)).map(|item| since(item)).collect();
+    let (told, untold): (Items, Items) =
+        matched.unconfirmed.into_iter().partition(|item| lost_in.contains(&since(item)));
+    let unsure = matched.left.iter().filter_map(|&item| {
+        let in_window = nearest(&told, item).filter(|fixed| fixed.window.overlaps(&item.window));
+        let rival =
+            in_window.into_iter().chain(nearest(&untold, item)).find(|fixed| since(fixed) < item.first_arrival());
+        Some((item, rival?))
+    });
+    let unsure = unsure.collect();
+    booked.extend(matched.left);
+    (booked, unsure)
+}
+
+/// Rules 4 and 5, for an account that is not booked. `cancelled` is what the booked one took back.
+fn confirm<'i>(account: &Account<'i>, bookings: &[&'i Item<'i>], cancelled: &[&'i Item<'i>], plan: &mut Plan<'i>) {
+    let reports = account.free();
+    if reports.is_empty() {
+        return;
+    }
+    let others: Items = bookings
+        .iter()
+        .copied()
+        .filter(|item| !item.is_fixed() || account.items.binary_search_by(|own| own.in_time(item)).is_err())
+        .collect();
+    let is_reversed = bookings.iter().any(|item| item.units < 0) && total(bookings) == 0 && total(&reports) != 0;
+    if is_reversed || (bookings.is_empty() && !cancelled.is_empty()) {
+        let left = reversals::cancel_out(reports, plan);
+        if !left.is_empty() {
+            plan.hold(Verdict::StillReported, left, if is_reversed { others } else { cancelled.into() });
+        }
+        return;
+    }
+    let (left, unconfirmed) = reversals::confirm(&others, reports, plan);
+    leftovers::hold(
+        &left,
+        &unconfirmed,
+        if others.is_empty() { bookings } else { &others },
+        account.only_confirms,
+        plan,
+    );
+}
+
+/// Of the first account, only what its equals agree to stays booked. All else of the part is one dispute.
+fn hold_tie<'i>(plan: &mut Plan<'i>, is_equal: &dyn Fn(&Item) -> bool) {
+    let (equal, lower): (Vec<_>, Vec<_>) = plan.disputes.drain(..).partition(|held| is_equal(held.reports[0]));
+    let objectors = equal.iter().map(|held| held.reports[0].account).unique();
+    let agreed = objectors.map(|account| plan.confirmed(|run| run.reports[0].account == account)).collect_vec();
+    let is_booked = |item: &Item| item.is_fixed() || agreed.iter().all(|confirmed| confirmed.contains(&item.slot));
+    let (bookings, mut reports): (Items, Items) = plan.bookings.drain(..).partition(|item| is_booked(item));
+    let (runs, lost): (_, SmallVec<[_; 2]>) =
+        plan.runs.drain(..).partition(|run| run.bookings.iter().any(|item| is_booked(item)));
+    reports.extend(equal.into_iter().flat_map(|held| held.reports));
+    let followers =
+        lost.into_iter().map(|run| run.reports).chain(lower.into_iter().map(|held| held.reports)).flatten().collect();
+    let rivals = reports.iter().copied().filter(|item| item.account != reports[0].account).take(1).collect();
+    (plan.bookings, plan.runs) = (bookings, runs);
+    plan.disputes.push(Held { verdict: Verdict::Tied, reports, followers, rivals });
+}
+
+/// Holds the bookings that are in doubt, unless another account's word settles that doubt.
+fn hold_doubtful<'i>(plan: &mut Plan<'i>, unsure: Unsure<'i>) {
+    let is_doubted =
+        |item: &&Item| item.is_free() && (item.is_closed || item.late.get().or(item.restamped.get()).is_some());
+    if unsure.is_empty() && !plan.bookings.iter().any(is_doubted) {
+        return;
+    }
+    let confirmed = plan.confirmed(|_| true);
+    let punctual = plan.confirmed(|run| run.reports.iter().any(|item| item.late.get().is_none()));
+    let by_account: HashSet<_> =
+        plan.runs.iter().flat_map(|run| run.bookings.iter().map(|it| (it.slot, run.reports[0].account))).collect();
+    let unsure = unsure.into_iter().filter(|(item, fixed)| !by_account.contains(&(item.slot, fixed.account)));
+    let unsure: HashMap<_, _> = unsure.map(|(item, fixed)| (item.slot, fixed)).collect();
+    plan.hold_bookings(|item| {
+        item.is_free().then_some(())?;
+        let against_fixed = unsure.get(&item.slot).map(|fixed| {
+            let verdict = match fixed.role {
+                Role::Fixed { is_frozen: true, .. } => Verdict::ClosedPeriod,
+                _ if fixed.window.overlaps(&item.window) => Verdict::Disagrees,
+                _ => Verdict::NoCommonNode,
+            };
+            (verdict, Some(fixed.slot))
+        });
+        let restamped = item.restamped.get().filter(|_| !confirmed.contains(&item.slot));
+        let late = item.late.get().filter(|_| !punctual.contains(&item.slot));
+        against_fixed.or(restamped).or(item.is_closed.then_some((Verdict::ClosedPeriod, None))).or(late)
+    });
+}

@@ -1,0 +1,210 @@
+//! The stored form of a line: for each act that touched it, the reports that the act added or changed.
+//!
+//! Postcard stores fields and variants by position, so nothing here may change once it is released. These types
+//! repeat those of the rules so that the rules can.
+
+mod v1;
+mod v2;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use v1::ReportV1;
+use v2::ReportV2;
+
+use crate::{
+    inventory::{Action, Line, Moment, Report, Ruled, Slot, Verdict},
+    model::{LineId, Reason},
+    time::{Day, Instant},
+};
+
+/// What one act did to one line.
+#[derive(Debug)]
+pub struct Facts {
+    pub line: LineId,
+    pub policy_version: u32,
+    /// The line's audit entries in this act, counted from the act's first.
+    pub entries: SmallVec<[u32; 4]>,
+    pub reports: SmallVec<[(Slot, Report); 2]>,
+    /// Rules version 1 kept each spelling as a line of its own. This is that line, in whose slots `reports` count.
+    pub spelling: Option<LineId>,
+    /// Today's rules have not decided the line yet.
+    pub is_carried_over: bool,
+}
+
+/// Encoded facts, with the keys to store them under.
+#[derive(Debug)]
+pub struct LineFacts {
+    pub key: i64,
+    pub is_bundled: bool,
+    /// With a line's first facts only, which is enough to find the lines of a SKU.
+    pub sku_key: Option<i64>,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Stored<'a> {
+    V1 {
+        line: (&'a str, &'a str, u64),
+        policy_version: u32,
+        entries: SmallVec<[u32; 4]>,
+        #[serde(borrow)]
+        reports: Vec<ReportV1<'a>>,
+    },
+    V2 {
+        line: (&'a str, &'a str, u64),
+        policy_version: u32,
+        is_carried_over: bool,
+        entries: SmallVec<[u32; 4]>,
+        #[serde(borrow)]
+        reports: Vec<ReportV2<'a>>,
+    },
+}
+
+// Each is stored as its place in its list.
+const ACTIONS: [Action; 3] = [Action::Report, Action::Correct, Action::Cancel];
+const VERDICTS: [Verdict; 29] = {
+    use Verdict::*;
+    [
+        Absent,
+        Won,
+        Joined,
+        Redelivered,
+        Replaced,
+        Cancels,
+        Discarded,
+        Moved,
+        NotAdmitted,
+        RepeatedHour,
+        ReusedId,
+        ContradictsRuling,
+        Disagrees,
+        Tied,
+        Restamped,
+        NoCommonNode,
+        Late,
+        ClosedPeriod,
+        DaySkew,
+        Overruled,
+        Reversed,
+        Withdrawn,
+        Skipped,
+        SentAgain,
+        UnknownOriginal,
+        UnknownType,
+        AmbiguousProduct,
+        StillReported,
+        NothingToConfirm,
+    ]
+};
+const REASONS: [Reason; 9] = {
+    use Reason::*;
+    [
+        InvalidRecord,
+        UnparseableTimestamp,
+        UnknownTimezone,
+        OffsetZoneMismatch,
+        NonexistentLocalTime,
+        FutureTimestamp,
+        AmbiguousLocalTime,
+        MissingSourceNode,
+        UnknownEntity,
+    ]
+};
+
+fn code<T: PartialEq>(list: &[T], value: T) -> u8 {
+    list.iter().position(|known| *known == value).expect("every value that can be stored has a code") as u8
+}
+
+fn named<T: Copy>(list: &[T], code: u8) -> postcard::Result<T> {
+    list.get(usize::from(code)).copied().ok_or(postcard::Error::DeserializeBadEnum)
+}
+
+type StoredMoment = (Instant, Day, Option<i32>);
+
+fn moment((instant, fiscal_day, offset): StoredMoment) -> Moment {
+    Moment { instant, fiscal_day, offset }
+}
+
+#[derive(Serialize, Deserialize)]
+enum StoredRuled {
+    Books,
+    Joins(u32),
+    Discarded,
+    BooksInOpenPeriod,
+    Counts,
+    Withdrawn,
+}
+
+impl StoredRuled {
+    fn of(ruled: Ruled) -> Self {
+        match ruled {
+            Ruled::Books => Self::Books,
+            Ruled::Joins(slot) => Self::Joins(slot),
+            Ruled::Discarded => Self::Discarded,
+            Ruled::BooksInOpenPeriod => Self::BooksInOpenPeriod,
+            Ruled::Counts => Self::Counts,
+            Ruled::Withdrawn => Self::Withdrawn,
+        }
+    }
+
+    fn read(self) -> Ruled {
+        match self {
+            Self::Books => Ruled::Books,
+            Self::Joins(slot) => Ruled::Joins(slot),
+            Self::Discarded => Ruled::Discarded,
+            Self::BooksInOpenPeriod => Ruled::BooksInOpenPeriod,
+            Self::Counts => Ruled::Counts,
+            Self::Withdrawn => Ruled::Withdrawn,
+        }
+    }
+}
+
+impl Facts {
+    /// The facts of these reports of a line.
+    pub fn encode(line: &Line, slots: impl IntoIterator<Item = Slot>, entries: SmallVec<[u32; 4]>) -> Vec<u8> {
+        let reports: Vec<_> = slots.into_iter().map(|slot| ReportV2::of(&line.id, slot, line.at(slot))).collect();
+        let bytes = Vec::with_capacity(64 + 128 * reports.len());
+        let (id, policy_version, is_carried_over) = (&line.id, line.policy_version, line.is_carried_over());
+        let stored =
+            Stored::V2 { line: (&id.sku, &id.asn, id.stray), policy_version, is_carried_over, entries, reports };
+        postcard::to_extend(&stored, bytes).expect("facts always serialize")
+    }
+
+    pub fn decode(bytes: &[u8]) -> postcard::Result<Self> {
+        let id = |(sku, asn, stray): (&str, &str, u64)| LineId { sku: sku.into(), asn: asn.into(), stray };
+        Ok(match postcard::from_bytes(bytes)? {
+            Stored::V1 { line, policy_version, entries, reports } => {
+                let spelling = id(line);
+                let reports = reports.into_iter().map(|report| report.read(&spelling)).collect::<Result<_, _>>()?;
+                Self {
+                    line: spelling.canonical(),
+                    policy_version,
+                    entries,
+                    reports,
+                    spelling: Some(spelling),
+                    is_carried_over: true,
+                }
+            }
+            Stored::V2 { line, policy_version, is_carried_over, entries, reports } => {
+                let line = id(line);
+                let reports = reports.into_iter().map(|report| report.read(&line)).collect::<Result<_, _>>()?;
+                Self { line, policy_version, entries, reports, spelling: None, is_carried_over }
+            }
+        })
+    }
+
+    /// Facts must be added in the order of their acts.
+    pub fn add_to(mut self, line: &mut Line) {
+        line.policy_version = self.policy_version;
+        line.carried = self.is_carried_over.then(|| line.carried.take().unwrap_or_default());
+        if let Some((spelling, carried)) = self.spelling.zip(line.carried.as_mut()) {
+            v1::join(&mut self.reports, carried.entry(spelling).or_default(), line.reports.len());
+        }
+        for (slot, report) in self.reports {
+            match line.reports.get_mut(slot as usize) {
+                Some(known) => *known = report,
+                None => line.reports.push(report),
+            }
+        }
+    }
+}
