@@ -19,9 +19,9 @@ use crate::{
         ingest::TelemetryBatch,
         ingest::{BatchOptions, answers::BatchAnswer},
         paging::{Page, Paging},
-        telemetry::reads::{self, DeviceFilter, DeviceView, ReadingFilter, SeriesFilter},
+        telemetry::reads::{self, DeviceFilter, IntervalFilter, ReadingFilter, SeriesFilter},
     },
-    telemetry::reports::{DriftReport, Point, ReadingView, ShiftReport},
+    telemetry::reports::{DeviceView, DriftReport, IntervalView, Point, ReadingView, ShiftReport},
 };
 
 pub fn routes() -> Routes {
@@ -30,6 +30,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_devices))
         .routes(routes!(list_readings))
         .routes(routes!(list_series))
+        .routes(routes!(list_intervals))
         .routes(routes!(list_shifts))
         .routes(routes!(list_drift))
 }
@@ -118,10 +119,24 @@ async fn list_series(Allowed(caller): Allowed<READERS>, listing: Listing<SeriesF
     listing.answer(caller, reads::series).await
 }
 
+/// List states and outages
+///
+/// A device's time as stretches that do not overlap: one for each value that a discrete signal held, and one for each
+/// outage.
+#[utoipa::path(get, path = "/v1/telemetry/intervals", tag = "telemetry",
+    security(("token" = ["reader", "analyst", "auditor"])),
+    params(IntervalFilter, Paging),
+    responses((status = 200, description = "Stretches, by their start", body = Page<IntervalView>)),
+)]
+async fn list_intervals(Allowed(caller): Allowed<READERS>, listing: Listing<IntervalFilter>) -> Result<Response> {
+    listing.answer(caller, reads::intervals).await
+}
+
 /// Report by shift
 ///
-/// Each whole shift that overlaps the range, from a device's first reading to its last. A plant whose policy names no
-/// shifts has one, `day`, from midnight to midnight.
+/// Each whole shift that overlaps the range, from a device's first reading up to `to`, so that a silent device is
+/// listed too. Without `to` they end with its last reading. A plant whose policy names no shifts has one, `day`, from
+/// midnight to midnight.
 #[utoipa::path(get, path = "/v1/telemetry/shifts", tag = "telemetry",
     security(("token" = ["reader", "analyst", "auditor"])),
     params(ReadingFilter, Paging),

@@ -1,7 +1,10 @@
 //! Reads one raw record into named fields, through its feed's mapping.
 
+mod signals;
+
 use smallvec::SmallVec;
 
+use self::signals::{Metric, join_tag};
 use super::{
     Layout, MAX_DEPTH, MAX_RECORD_BYTES, NumberColumns, Numbers, Record, Value,
     codes::Codes,
@@ -46,6 +49,8 @@ struct Mapping {
     sources: Vec<Source>,
     constants: Vec<(usize, Value)>,
     only_signals: Option<Vec<String>>,
+    /// The columns with a signal's name and its value.
+    tag_columns: Option<[String; 2]>,
     ignored: Vec<String>,
     codes: Codes,
 }
@@ -68,7 +73,11 @@ impl Mapping {
         }
         let ignored = feed.map(|feed| feed.ignore.clone()).unwrap_or_default();
         let codes = feed.map(|feed| Codes::new(shape, feed)).unwrap_or_default();
-        Self { shape, sources, constants, ignored, codes, only_signals: feed.and_then(|feed| feed.signals.clone()) }
+        let tag_columns = feed.filter(|_| shape.has_signals);
+        let tag_columns = tag_columns.and_then(|feed| Some([feed.signal_name.clone()?, feed.signal_value.clone()?]));
+        let mut only_signals = feed.and_then(|feed| feed.signals.clone());
+        only_signals.iter_mut().for_each(|listed| listed.extend(tag_columns.iter().flatten().cloned()));
+        Self { shape, sources, constants, ignored, codes, only_signals, tag_columns }
     }
 
     fn route(&self, key: &str) -> Route {
@@ -122,7 +131,16 @@ impl Reader {
             routes: layout.csv.iter().flat_map(|csv| &csv.columns).map(|column| mapping.route(column)).collect(),
             cells: layout.csv.as_ref().map(|csv| Cells::new(csv.delimiter as u8)),
             values: vec![Value::Missing; mapping.sources.len()],
-            record: Record { shape, named, signals: Vec::new(), unread: Vec::new(), flaw: None, skip: None, numbers },
+            record: Record {
+                shape,
+                named,
+                signals: Vec::new(),
+                unread: Vec::new(),
+                metric: None,
+                flaw: None,
+                skip: None,
+                numbers,
+            },
             met_two_readings: false,
             mapping,
         }
@@ -132,7 +150,7 @@ impl Reader {
         self.record.named.fill(Value::Missing);
         self.record.signals.clear();
         self.record.unread.clear();
-        (self.record.flaw, self.record.skip) = (None, None);
+        (self.record.flaw, self.record.skip, self.record.metric) = (None, None, None);
         if raw.len() > MAX_RECORD_BYTES {
             self.record.spoil(format!("the record is {} bytes long; the limit is 64 KiB", raw.len()));
         } else if self.cells.is_some() {
@@ -140,6 +158,7 @@ impl Reader {
         } else {
             self.read_object(raw, &mut 0, true);
         }
+        self.mapping.tag_columns.iter().for_each(|columns| join_tag(&mut self.record, columns));
         self.assemble();
         &mut self.record
     }
@@ -197,12 +216,17 @@ impl Reader {
 
     fn read_object(&mut self, object: &str, position: &mut usize, is_top: bool) {
         let has_signals = self.mapping.shape.has_signals && is_top;
-        let mut is_telegraf = false;
+        let mut metric: Option<Metric> = None;
         let outcome = json::members(object, |key, json| match key {
             "signals" if has_signals && json.starts_with('{') => self.read_signals(json),
             "fields" | "tags" if has_signals && json.starts_with('{') => {
-                is_telegraf = true;
+                let start = self.record.signals.len();
                 self.read_object(json, position, false);
+                let (metric, read) = (metric.get_or_insert_default(), start..self.record.signals.len());
+                match key {
+                    "tags" => metric.tags = read,
+                    _ => metric.fields = Some(read),
+                }
             }
             _ => {
                 if self.routes.get(*position).is_none_or(|route| route.key != key) {
@@ -219,7 +243,8 @@ impl Reader {
         if let Err(error) = outcome {
             self.record.spoil(format!("the record is not a valid JSON object: {}", quoted(&error.to_string())));
         }
-        if is_telegraf {
+        if let Some(metric) = metric {
+            metric.name(&mut self.record);
             self.take_telegraf_stamp(object);
         }
     }

@@ -62,6 +62,8 @@ pub struct Record {
     pub named: Vec<Value>,
     /// The other fields, for a stream that has signals.
     pub signals: Vec<(Name, Value)>,
+    /// The name and the tags of the Telegraf metric that it is.
+    pub metric: Option<Name>,
     /// The other fields of a stream without signals, each with a hash of its text.
     pub unread: Vec<(Name, u32)>,
     /// Why the record as a whole cannot be trusted. The fields that could be read are still there.

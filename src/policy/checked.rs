@@ -1,14 +1,13 @@
 use std::collections::BTreeMap;
 
-use chrono::{NaiveTime, Timelike};
 use foldhash::HashMap;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Catalog, document::*};
+use super::{Catalog, Plant, PlantSection, document::*};
 use crate::{
     model::{INVENTORY, MAX_ID_BYTES, Name, TELEMETRY, canonical_id, currency_code, quoted},
-    time::{Clock, DAY, DateOrder, Day, SECOND, Zone, ZoneRules, check_format},
+    time::{Clock, DateOrder, Day, Zone, ZoneRules, check_format},
 };
 
 /// A valid policy with its zones looked up.
@@ -26,6 +25,8 @@ pub struct Policy {
     pub(super) closed: HashMap<Name, Day>,
     unlisted_plant: Plant,
     places: foldhash::HashSet<Name>,
+    /// By plant, the devices that have settings of their own.
+    devices: HashMap<Name, HashMap<Name, Plant>>,
 }
 
 #[derive(Clone)]
@@ -53,31 +54,10 @@ pub struct Entity {
     pub currency: Option<Name>,
 }
 
-#[derive(Clone)]
-pub struct Plant {
-    pub clock: Clock,
-    pub shifts: Vec<Shift>,
-    pub sequence_modulus: Option<u64>,
-    pub discrete_signals: Vec<String>,
-    pub state_signal: String,
-    pub running_states: Vec<String>,
-    pub dedup_window: i64,
-    pub drift_method: DriftMethod,
-    pub zscore_limit: f64,
-}
-
-/// Microseconds on the wall clock since the midnight before the shift starts, so `end` may pass a day.
-#[derive(Clone)]
-pub struct Shift {
-    pub name: Name,
-    pub start: i64,
-    pub end: i64,
-}
-
 /// `field: cause`, ready to show.
-type Checked<T> = Result<T, String>;
+pub(super) type Checked<T> = Result<T, String>;
 
-fn require(holds: bool, field: &str, cause: &str) -> Checked<()> {
+pub(super) fn require(holds: bool, field: &str, cause: &str) -> Checked<()> {
     if holds { Ok(()) } else { Err(format!("{field}: {cause}")) }
 }
 
@@ -92,6 +72,7 @@ impl Policy {
             entities: section("entities", &document.entities, |entity| check_entity(entity, zones))?,
             plants: section("plants", &document.plants, |plant| Plant::check(plant, zones))?,
             closed: document.entities.iter().filter_map(|(name, it)| Some((name.into(), it.closed_through?))).collect(),
+            devices: section("plants", &document.plants, |plant| Plant::check_devices(plant, zones))?,
             unlisted_plant: Plant::check(&PlantSection::default(), zones)?,
             catalog: Catalog::default(),
             places: document.inventory.locations.iter().map(|place| canonical_id(place)).collect(),
@@ -113,9 +94,10 @@ impl Policy {
         !self.closed.is_empty()
     }
 
-    /// A plant that the policy does not list has the defaults, and no zone.
-    pub fn plant(&self, name: &str) -> &Plant {
-        self.plants.get(name).unwrap_or(&self.unlisted_plant)
+    /// A device's settings. A plant that the policy does not list has the defaults, and no zone.
+    pub fn device(&self, plant: &str, id: &str) -> &Plant {
+        let own = self.devices.get(plant).and_then(|devices| devices.get(id));
+        own.or_else(|| self.plants.get(plant)).unwrap_or(&self.unlisted_plant)
     }
 
     pub fn is_closed(&self, entity: &str, day: Day) -> bool {
@@ -123,7 +105,7 @@ impl Policy {
     }
 }
 
-fn section<S, T>(
+pub(super) fn section<S, T>(
     title: &str,
     members: &BTreeMap<String, S>,
     check: impl Fn(&S) -> Checked<T>,
@@ -170,7 +152,7 @@ fn check_zone(field: &str, name: &str, zones: &ZoneRules) -> Checked<Zone> {
     zones.zone(name).map_err(|failure| format!("{field}: {}", failure.detail))
 }
 
-fn check_clock(
+pub(super) fn check_clock(
     zone: &Option<String>,
     date_order: Option<DateOrder>,
     format: &Option<String>,
@@ -178,7 +160,7 @@ fn check_clock(
 ) -> Checked<Clock> {
     format.as_deref().map_or(Ok(()), check_format).map_err(|cause| format!("timestamp_format: {cause}"))?;
     let zone = zone.as_deref().map(|name| check_zone("timezone", name, zones)).transpose()?;
-    Ok(Clock { zone, date_order, format: format.clone() })
+    Ok(Clock { zone, date_order, format: format.clone(), ends_interval: false })
 }
 
 fn check_node(node: &NodeSection, document: &Document, zones: &ZoneRules) -> Checked<Node> {
@@ -209,39 +191,6 @@ fn check_entity(entity: &EntitySection, zones: &ZoneRules) -> Checked<Entity> {
     })
 }
 
-impl Plant {
-    pub fn check(plant: &PlantSection, zones: &ZoneRules) -> Checked<Self> {
-        require(plant.sequence_modulus.is_none_or(|modulus| modulus >= 2), "sequence_modulus", "must be 2 or more")?;
-        require(plant.zscore_limit.is_none_or(|limit| limit > 0.0), "zscore_limit", "must be above 0")?;
-        require(plant.shifts.is_empty() || plant.timezone.is_some(), "timezone", "is needed to place the shifts")?;
-        require(plant.shifts.iter().map(|shift| &shift.name).all_unique(), "shifts", "two shifts have one name")?;
-        let shifts = plant.shifts.iter().enumerate().map(|(at, shift)| {
-            let start = time_of_day(&shift.start, &format!("shifts[{at}].start"))? % DAY;
-            let end = time_of_day(&shift.end, &format!("shifts[{at}].end"))?;
-            Ok(Shift { name: (&shift.name).into(), start, end: if end <= start { end + DAY } else { end } })
-        });
-        Ok(Self {
-            clock: check_clock(&plant.timezone, plant.date_order, &plant.timestamp_format, zones)?,
-            shifts: shifts.collect::<Checked<_>>()?,
-            sequence_modulus: plant.sequence_modulus,
-            discrete_signals: plant.discrete_signals.clone(),
-            state_signal: plant.state_signal.clone().unwrap_or_else(|| "machine_state".into()),
-            running_states: plant.running_states.clone().unwrap_or_else(|| vec!["RUN".into()]),
-            dedup_window: i64::from(plant.dedup_window_s.unwrap_or(300)) * SECOND,
-            drift_method: plant.drift_method.unwrap_or(DriftMethod::Iqr),
-            zscore_limit: plant.zscore_limit.unwrap_or(3.0),
-        })
-    }
-}
-
-fn time_of_day(text: &str, field: &str) -> Checked<i64> {
-    if text == "24:00" {
-        return Ok(DAY);
-    }
-    let time: NaiveTime = text.parse().map_err(|_| format!("{field}: {} is not a time such as 22:00", quoted(text)))?;
-    Ok(i64::from(time.num_seconds_from_midnight()) * SECOND)
-}
-
 fn check_feed(feed: &Feed) -> Checked<()> {
     let columns = feed.columns.keys().map(|field| ("columns", field));
     let coded = feed.values.keys().map(|field| ("values", field));
@@ -257,5 +206,9 @@ fn check_feed(feed: &Feed) -> Checked<()> {
     for (part, rule) in [("negate_when", &feed.negate_when), ("skip_when", &feed.skip_when)] {
         require(rule.keys().all(|column| !column.trim().is_empty()), part, "names no column")?;
     }
+    let [name, value] = [&feed.signal_name, &feed.signal_value];
+    require(name.is_some() || value.is_none(), "signal_name", "is needed with signal_value")?;
+    require(value.is_some() || name.is_none(), "signal_value", "is needed with signal_name")?;
+    require(name.is_none() || name != value, "signal_value", "must differ from signal_name")?;
     require(feed.expected_every_s != Some(0), "expected_every_s", "must be 1 or more")
 }

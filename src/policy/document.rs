@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::PlantSection;
 use crate::{
     model::{DecimalMark, Name},
     time::{DateOrder, Day, Instant},
@@ -138,57 +139,6 @@ pub struct EntitySection {
     pub max_transit_days: Option<u32>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct PlantSection {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub timezone: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub shifts: Vec<ShiftSection>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub date_order: Option<DateOrder>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub timestamp_format: Option<String>,
-    /// The counter returns to 0 on reaching this.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sequence_modulus: Option<u64>,
-    /// Numeric signals that are codes: held, never averaged.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub discrete_signals: Vec<String>,
-    /// Defaults to `machine_state`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub state_signal: Option<String>,
-    /// Defaults to `["RUN"]`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub running_states: Option<Vec<String>>,
-    /// Defaults to 300.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub dedup_window_s: Option<u32>,
-    /// Defaults to `iqr`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub drift_method: Option<DriftMethod>,
-    /// The limit of the `zscore` method. Defaults to 3.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub zscore_limit: Option<f64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ShiftSection {
-    pub name: String,
-    #[schema(example = "22:00")]
-    pub start: String,
-    #[schema(example = "06:00")]
-    pub end: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum DriftMethod {
-    Iqr,
-    Zscore,
-}
-
 /// A partner's own layout, chosen with `?feed=`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -201,6 +151,11 @@ pub struct Feed {
     /// The columns to keep as signals. Without it, all that no field takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signals: Option<Vec<String>>,
+    /// For readings with a row for each tag: the column that names the signal, and the one that has its value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal_value: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decimal_mark: Option<DecimalMark>,
     /// Columns that do not tell two rows apart, such as a row number or the time of the export.

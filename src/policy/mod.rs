@@ -5,13 +5,15 @@ mod checked;
 mod closings;
 mod document;
 mod history;
+mod plant;
 mod rulebook;
 
 pub use catalog::{Catalog, Product, ProductRef};
-pub use checked::{Entity, Node, Plant, Policy, Shift};
+pub use checked::{Entity, Node, Policy};
 pub use closings::{ClosingMove, Closings};
 pub use document::*;
 pub use history::{History, LineSettings};
+pub use plant::*;
 pub use rulebook::{Revision, Rulebook};
 
 #[cfg(test)]

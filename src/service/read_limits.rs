@@ -64,6 +64,12 @@ impl ReadLimits {
         }
     }
 
+    /// Places for a read that can use more connections, as long as half of the quick ones stay free.
+    pub fn spare_places(&self, most: usize) -> Vec<SemaphorePermit<'_>> {
+        let spare = self.quick.available_permits().saturating_sub(QUICK_AT_ONCE / 2);
+        (0..most.min(spare)).filter_map(|_| self.quick.try_acquire().ok()).collect()
+    }
+
     /// For work that is known to be long.
     pub async fn slow_place(&self) -> Result<SemaphorePermit<'_>> {
         place_in(&self.slow).await

@@ -1,5 +1,7 @@
 //! Machines that report on a wall clock, with what really happened kept beside what they send.
 
+mod workcell;
+
 use std::{collections::BTreeMap, ops::Range};
 
 use chrono::SecondsFormat;
@@ -7,6 +9,7 @@ use fastrand::Rng;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub use self::workcell::{HISTORIAN, Reporting, Truth, Workcell};
 use crate::{
     model::Name,
     time::{DAY, HOUR, Instant, MINUTE, SECOND, ZoneRules},
@@ -173,7 +176,7 @@ pub fn showcase() -> Vec<Machine> {
             ..machine(berlin, "press-2", back)
         },
         Machine { counter: None, ..brokered(berlin, "oven", back) },
-        Machine { counter: None, losses: during(forward - 10 * MINUTE, HOUR), ..brokered(berlin, "oven", forward) },
+        Machine { counter: None, losses: during(forward - 10 * MINUTE, HOUR), ..machine(berlin, "oven", forward) },
         machine(chicago, "mill-1", CHICAGO_FALL_BACK),
         Machine {
             outages: during(CHICAGO_SPRING_FORWARD - HOUR, 2 * HOUR),

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     log::{Hash, SegmentPlace},
     model::{Id, Scope},
-    telemetry::{Device, LINE_FORMAT, Segment, Span},
+    telemetry::{ANY_NAME, Device, LINE_FORMAT, Segment, Span},
     time::Instant,
 };
 
@@ -68,7 +68,7 @@ pub async fn insert_segments(conn: &mut Conn, act: Id, segments: impl Iterator<I
 
 pub(super) fn put_segment(it: &Segment, act: Id, part: i32, row: &mut Fields) {
     row.put(it.device_key).put(it.first_at).put(it.last_at).put(act).put(part).put(it.weight as i32);
-    row.put(&it.lines).put(LINE_FORMAT);
+    row.put(&it.lines).put(LINE_FORMAT).put_list(&it.names);
 }
 
 /// Calls `each` with the place of every unreadable record that is still held.
@@ -128,6 +128,26 @@ pub async fn segments_beside(
         }
     };
     sqlx::query_as(query).bind(key).bind(at).bind(limit as i64).fetch_all(conn).await
+}
+
+/// The span of the last segment that starts before `end` and may have the signal with this hash.
+pub async fn last_segment_naming(conn: &mut Conn, key: i64, end: Instant, name: i32) -> Result<Option<Span>> {
+    let query = "SELECT first_at, last_at FROM telemetry_segments
+                 WHERE device_key = $1 AND last_at < $2 + interval '24 hours' AND first_at < $2
+                   AND (names IS NULL OR names && $3)
+                 ORDER BY last_at DESC LIMIT 1";
+    let found: Option<(Instant, Instant)> =
+        sqlx::query_as(query).bind(key).bind(end).bind([name, ANY_NAME]).fetch_optional(conn).await?;
+    Ok(found.map(|(first, last)| first..last + 1))
+}
+
+pub async fn has_device(conn: &mut Conn, device: &Device) -> Result<bool> {
+    // Postgres takes no NUL in text, and no id has one.
+    if device.plant.contains('\0') || device.id.contains('\0') {
+        return Ok(false);
+    }
+    let query = "SELECT EXISTS (SELECT FROM telemetry_devices WHERE (plant_id, device_id) = ($1, $2))";
+    sqlx::query_scalar(query).bind(device.plant.as_str()).bind(device.id.as_str()).fetch_one(conn).await
 }
 
 pub async fn add_devices(conn: &mut Conn, devices: &[Device]) -> Result<()> {

@@ -43,8 +43,7 @@ impl Judge<'_> {
             let amended = (came_earlier && old.is_kept()).then(|| old.clone().into());
             return Ok(Admission::Repeat { at: old.at, assumed: old.assumed, amended });
         }
-        let rival = self.timeline.cycle(new.at, new.counter)?.next().filter(|old| old.counter.is_some());
-        if !new.is_kept() || rival.is_some_and(Reading::is_kept) {
+        if !new.is_kept() || self.timeline.rival(new)?.is_some() {
             return Ok(Admission::Held);
         }
         Ok(Admission::Store {

@@ -156,7 +156,8 @@ impl Job {
             Some(Step::Inspect { at, dlq_id }) => {
                 let is_held = |reading: &&Reading| reading.held().is_some_and(|held| held.dlq_id == *dlq_id);
                 if let Some(held) = timeline.within(*at..*at + 1)?.find(is_held) {
-                    let others = timeline.cycle(*at, held.counter)?.filter(|other| !is_held(other));
+                    let others =
+                        timeline.cycle(*at, held.counter)?.filter(|other| !is_held(other) && other.overlaps(held));
                     self.found.extend([held].into_iter().chain(others).cloned());
                 }
             }

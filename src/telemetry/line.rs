@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use serde_json::value::RawValue;
 
-use super::{Device, Extras, Fold, Reading, Standing};
+use super::{Device, Extras, Fold, Reading, Standing, signals::respelled};
 use crate::{
     model::{Id, Name, RecordRef},
     time::{Day, Instant, SECOND},
@@ -86,9 +86,11 @@ impl Reading {
         lines.extend([",", &self.signals, "]\n"]);
     }
 
-    fn read(line: &str) -> serde_json::Result<Self> {
+    pub(super) fn read(line: &str) -> serde_json::Result<Self> {
         let (_, _, at, batch, index, received, standing, counter, arrival, local_ts, pass, extras, signals): Line =
             serde_json::from_str(line)?;
+        let fold = pass.map(|(change, length, _)| Fold { change: Instant(change * SECOND), length: length * SECOND });
+        let ends_interval = extras.as_ref().is_some_and(|extras| extras.ends_interval);
         Ok(Self {
             at: Instant(at),
             record: RecordRef { batch: Id(batch), index },
@@ -97,9 +99,9 @@ impl Reading {
             counter,
             arrival: arrival.map(Instant),
             local_ts,
-            fold: pass.map(|(change, length, _)| Fold { change: Instant(change * SECOND), length: length * SECOND }),
+            fold: fold.map(|fold| if ends_interval { fold.of_interval_ends() } else { fold }),
             assumed: pass.is_some_and(|(.., assumed)| assumed),
-            signals: signals.get().into(),
+            signals: respelled(signals.get()),
             extras,
         })
     }

@@ -15,7 +15,9 @@ mod pace;
 mod passes;
 mod reading;
 mod refusals;
+mod repeats;
 pub mod reports;
+pub mod row;
 mod segment;
 mod signals;
 mod timeline;
@@ -27,9 +29,13 @@ pub use line::{LINE_FORMAT, Versions, device_of, lines_of, without_sentences};
 pub use normalize::{Incoming, Normalizer};
 pub use reading::{Device, Extras, Fold, Held, MEASURED_FROM, Reading, Span, Standing};
 pub use refusals::Refusals;
-pub use segment::{Segment, weight_of};
+pub use repeats::number_repeats;
+pub use row::DamagedLine;
+pub use segment::{ANY_NAME, Segment, name_hash, weight_of};
 pub use timeline::{Timeline, Unknown};
 pub use timelines::{Archive, Timelines, is_within};
 
 /// Readings this close to a repeated hour can be evidence for its passes.
 const CONTEXT: i64 = 2 * crate::time::HOUR;
+/// A new reading is compared with this many parts of its cycle, which bounds the work for a cycle of any size.
+const MOST_PARTS: usize = 1024;

@@ -77,17 +77,22 @@ impl<'p> Normalizer<'p> {
         let counter = counter.given().map(|field| read_counter(field, &record.numbers)).transpose()?;
         let signals = signals::canonical(record, &mut self.json)?;
         let own_zone = zone.given().map(|zone| self.zone(zone.text()?)).transpose()?;
-        let (clock, rules) = (&self.policy.plant(&device.plant).clock, &self.policy.zones);
+        let (clock, rules) = (&self.policy.device(&device.plant, &device.id).clock, &self.policy.zones);
         let zone = own_zone.as_ref().or(clock.zone.as_ref());
 
+        let (ends_interval, lead) = (clock.ends_interval, i64::from(clock.ends_interval));
+        let shifted = |fold: Fold| if ends_interval { fold.of_interval_ends() } else { fold };
         let (at, fold) = match place(local_ts, own_zone.as_ref(), clock, rules)? {
             Placed::At { instant, .. } => (instant, None),
             Placed::Date(day) => (zone.map_or(day.utc_start(), |zone| zone.start_of(day)), None),
-            Placed::Repeated { first, .. } => (first, self.fold_of(local_ts, first, zone)),
+            Placed::Repeated { first, .. } => (first, self.fold_of(local_ts, first - lead, zone).map(shifted)),
         };
         at.plausible(self.arrived_at)?;
         let arrival = arrival.given().map(|field| self.read_arrival(field, own_zone.as_ref(), clock)).transpose()?;
-        let near = fold.or_else(|| self.fold_near(zone?, at));
+        let near = fold.or_else(|| self.fold_near(zone?, at - lead).map(shifted));
+        let (zone, metric) = (own_zone.map(|zone| zone.name().into()), record.metric.clone());
+        let ends_interval = ends_interval && fold.is_some();
+        let has_extras = zone.is_some() || metric.is_some() || ends_interval;
         let reading = Reading {
             at,
             counter,
@@ -95,7 +100,7 @@ impl<'p> Normalizer<'p> {
             local_ts: local_ts.into(),
             signals,
             fold,
-            extras: own_zone.map(|zone| Extras { zone: Some(zone.name().into()), ..Extras::default() }.into()),
+            extras: has_extras.then(|| Extras { zone, metric, ends_interval, ..Extras::default() }.into()),
             ..Reading::default()
         };
         Ok(Incoming { reading, near })
@@ -135,7 +140,7 @@ impl<'p> Normalizer<'p> {
     fn read_arrival(&self, field: Field, own_zone: Option<&Zone>, clock: &Clock) -> Result<Option<Instant>, Failure> {
         let text = field.text()?;
         let zone = own_zone.or(clock.zone.as_ref()).cloned();
-        let usual = Clock { zone, date_order: clock.date_order, format: None };
+        let usual = Clock { zone, date_order: clock.date_order, ..Clock::default() };
         let placed = place(text, None, &usual, &self.policy.zones)
             .or_else(|_| place(text, None, &Clock { format: clock.format.clone(), ..usual }, &self.policy.zones));
         let named = |failure: Failure| failure.reason.because(format!("arrival_ts {}", failure.detail));

@@ -17,7 +17,7 @@ pub struct Ordered {
 
 /// Within a cycle the kept readings come first, and copies stand together.
 fn key(reading: &Reading) -> impl Ord {
-    (reading.tick(), !reading.is_kept(), &reading.signals, reading.identity())
+    (reading.tick(), !reading.is_kept(), reading.content(), reading.identity())
 }
 
 fn bytes_outside(reading: &Reading) -> usize {

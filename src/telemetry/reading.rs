@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::row::members;
 use crate::{
     model::{Corrections, Failure, Id, Name, RecordRef, Status},
     time::{Day, Instant, SECOND, Transition},
@@ -43,6 +44,12 @@ pub struct Fold {
 impl Fold {
     pub fn of(transition: Transition) -> Option<Self> {
         (transition.shift < 0).then(|| Self { change: transition.at, length: -i64::from(transition.shift) * SECOND })
+    }
+
+    /// A stamp that ends its interval is read on the clock of that interval, so the change itself is still in the first
+    /// pass: with clocks going back at 03:00, it is 03:00 that is shown twice, and not 02:00.
+    pub fn of_interval_ends(self) -> Self {
+        Self { change: self.change + 1, ..self }
     }
 
     pub fn span(self) -> Span {
@@ -126,6 +133,19 @@ pub struct Extras {
     pub separate: bool,
     #[serde(skip_serializing_if = "Corrections::is_empty")]
     pub corrections: Corrections,
+    /// The name and the tags of the Telegraf metric that it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metric: Option<Name>,
+    /// How many identical readings came before it in its batch, where those are no redeliveries.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub repeat: u32,
+    /// Its fold is one of stamps that end their interval.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ends_interval: bool,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 /// What a reading's dead letter says.
@@ -140,6 +160,32 @@ pub struct Held {
 impl Reading {
     pub fn zone(&self) -> Option<&Name> {
         self.extras.as_ref()?.zone.as_ref()
+    }
+
+    pub fn metric(&self) -> Option<&Name> {
+        self.extras.as_ref()?.metric.as_ref()
+    }
+
+    /// Equal for copies of one reading, given their stamp and counter.
+    pub fn content(&self) -> (&str, u32) {
+        (&self.signals, self.extras.as_ref().map_or(0, |extras| extras.repeat))
+    }
+
+    /// A hash of its metric and of the names of its signals.
+    pub fn layout(&self) -> u64 {
+        let metric = xxh3_64(self.metric().map_or(&[], |metric| metric.as_bytes()));
+        members(&self.signals).fold(metric, |hash, (name, _)| xxh3_64_with_seed(name.as_bytes(), hash))
+    }
+
+    /// Whether the two tell of the same signals, so that in one cycle they are versions of each other. If each has a
+    /// signal that the other lacks, they are parts of one point.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let has_all = |one: &Self, of: &Self| {
+            let mut names = members(&one.signals).map(|(name, _)| name);
+            members(&of.signals).all(|(wanted, _)| names.any(|name| name == wanted))
+        };
+        self.metric().zip(other.metric()).is_none_or(|(one, other)| one == other)
+            && (has_all(self, other) || has_all(other, self))
     }
 
     pub fn is_kept(&self) -> bool {

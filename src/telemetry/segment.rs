@@ -8,6 +8,9 @@ use crate::time::{DAY, Instant};
 /// The most that a segment's first and last instants lie apart. The SQL function `segments_within` relies on it.
 const SPAN: i64 = DAY;
 const WEIGHT: usize = 512;
+/// More would not fit an index entry. A segment that has more lists `ANY_NAME` alone.
+const MOST_NAMES: usize = 512;
+pub const ANY_NAME: i32 = -1;
 
 pub struct Segment {
     pub device_key: i64,
@@ -15,6 +18,26 @@ pub struct Segment {
     pub last_at: Instant,
     pub weight: usize,
     pub lines: String,
+    /// The `name_hash` of every signal in it, and of a few other keys.
+    pub names: Vec<i32>,
+}
+
+/// Equal for names that are the same column, whatever their letter case and separators.
+pub fn name_hash(name: &str) -> i32 {
+    hash_of_key(serde_json::to_string(name).unwrap_or_default().trim_end_matches('"').as_bytes())
+}
+
+/// Of the JSON key that `text` ends in, less its closing quote.
+fn hash_of_key(text: &[u8]) -> i32 {
+    let letters = text.iter().rev().take_while(|byte| **byte != b'"').filter(|byte| byte.is_ascii_alphanumeric());
+    letters.fold(0i32, |hash, letter| hash.wrapping_mul(31).wrapping_add((letter | 0x20).into()))
+}
+
+fn names_in(lines: &str) -> Vec<i32> {
+    let keys = memchr::memmem::find_iter(lines.as_bytes(), b"\":").map(|end| hash_of_key(&lines.as_bytes()[..end]));
+    let mut names = foldhash::HashSet::default();
+    keys.for_each(|key| _ = names.insert(key));
+    if names.len() <= MOST_NAMES { names.into_iter().sorted().collect() } else { vec![ANY_NAME] }
 }
 
 /// A long line counts as several.
@@ -47,7 +70,8 @@ impl Segment {
             let own;
             (own, rest) = rest.split_at(rest.iter().take_while(fits).count());
             let lines = own.iter().map(|(_, line)| *line).collect_vec().concat();
-            segments.push(Self { device_key, first_at, last_at: own[own.len() - 1].0, weight, lines });
+            let (last_at, names) = (own[own.len() - 1].0, names_in(&lines));
+            segments.push(Self { device_key, first_at, last_at, weight, lines, names });
         }
     }
 }

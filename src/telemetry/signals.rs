@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use super::line::write_text;
+use super::{
+    line::write_text,
+    row::{members, text_of},
+};
 use crate::{
     intake::{Numbers, Record, Value},
     model::{Failure, Name, Quantity, invalid, quoted},
@@ -38,7 +41,11 @@ pub fn canonical(record: &Record, json: &mut String) -> Result<Box<str>, Failure
 fn write_value(value: &Value, numbers: &Numbers, json: &mut String) -> Result<(), &'static str> {
     match value {
         Value::Missing => {}
-        Value::Text(text) | Value::Unlisted(text) => write_text(text, json),
+        Value::Text(text) => match number_in_text(text, numbers)? {
+            Some(number) => json.push_str(&number),
+            None => write_text(text, json),
+        },
+        Value::Unlisted(text) => write_text(text, json),
         Value::Number(digits) => json.push_str(&one_spelling(digits)?),
         Value::Cell(cell) if cell.eq_ignore_ascii_case("true") => json.push_str("true"),
         Value::Cell(cell) if cell.eq_ignore_ascii_case("false") => json.push_str("false"),
@@ -57,6 +64,36 @@ fn write_value(value: &Value, numbers: &Numbers, json: &mut String) -> Result<()
         }
     }
     Ok(())
+}
+
+/// Text with an exponent that is out of range is an id, such as `12E4567`.
+fn number_in_text(text: &str, numbers: &Numbers) -> Result<Option<Name>, &'static str> {
+    if text.starts_with(|letter: char| letter.is_ascii_alphabetic()) {
+        return Ok(None);
+    }
+    let digits = numbers.read(text)?.filter(|digits| !has_leading_zero(digits));
+    Ok(digits.and_then(|digits| Some(one_spelling(&digits).ok()?.into())))
+}
+
+/// The number in a stored value that is text. Release 0.1 stored such text as it came.
+pub fn as_number(json: &str) -> Option<Name> {
+    let numbers = Numbers { point_is_usual: true, ..Numbers::default() };
+    json.starts_with('"').then(|| number_in_text(&text_of(json), &numbers).ok().flatten()).flatten()
+}
+
+/// The value of a stored signal that is a number.
+pub fn number_in(json: &str) -> Option<f64> {
+    if json.starts_with('"') { as_number(json)?.parse().ok() } else { json.parse().ok() }
+}
+
+/// Stored signals as they would be written today, so that a redelivery is equal to them.
+pub fn respelled(signals: &str) -> Box<str> {
+    if !members(signals).any(|(_, value)| as_number(value).is_some()) {
+        return signals.into();
+    }
+    let written =
+        members(signals).map(|(name, value)| format!("{name}:{}", as_number(value).as_deref().unwrap_or(value)));
+    format!("{{{}}}", written.collect::<Vec<_>>().join(",")).into()
 }
 
 /// `007` is a code, not a measurement.

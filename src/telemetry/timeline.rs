@@ -3,7 +3,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{CONTEXT, Reading, Span, forgotten::Forgotten, ordered::Ordered};
+use super::{CONTEXT, MOST_PARTS, Reading, Span, forgotten::Forgotten, ordered::Ordered};
 use crate::time::{Instant, MINUTE};
 
 /// How many stamps on one side show a device's pace.
@@ -108,12 +108,18 @@ impl Timeline {
         Ok(onward.take_while(move |other| other.tick() == (at, counter)))
     }
 
+    /// The kept reading of this one's cycle that tells of the same signals.
+    pub fn rival(&self, of: &Reading) -> Result<Option<&Reading>, Unknown> {
+        let kept = self.cycle(of.at, of.counter)?.take_while(|other| other.counter.is_some() && other.is_kept());
+        Ok(kept.take(MOST_PARTS).find(|other| other.overlaps(of)))
+    }
+
     /// The readings at `at` with this one's counter and signals, the kept one first.
     pub fn copies(&self, at: Instant, like: &Reading) -> Result<impl Iterator<Item = &Reading>, Unknown> {
         self.require(at..at + 1)?;
         Ok([false, true].into_iter().flat_map(move |is_aside| {
-            let wanted = (like.counter, is_aside, &like.signals);
-            let order = move |other: &Reading| (other.counter, !other.is_kept(), &other.signals).cmp(&wanted);
+            let wanted = (like.counter, is_aside, like.content());
+            let order = move |other: &Reading| (other.counter, !other.is_kept(), other.content()).cmp(&wanted);
             let onward = self.readings.onward(at, move |other| order(other).is_lt());
             onward.take_while(move |other| other.at == at && order(other).is_eq())
         }))

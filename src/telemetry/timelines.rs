@@ -129,7 +129,7 @@ impl Timelines {
 impl Work {
     /// Goes as far as it can without a load, and returns whether that is the end.
     pub fn run(&mut self, policy: &Policy) -> bool {
-        self.needs = self.job.run(&mut self.timeline, policy.plant(&self.job.device.plant));
+        self.needs = self.job.run(&mut self.timeline, policy.device(&self.job.device.plant, &self.job.device.id));
         self.needs.is_empty()
     }
 }

@@ -15,6 +15,8 @@ pub struct Clock {
     pub zone: Option<Zone>,
     pub date_order: Option<DateOrder>,
     pub format: Option<String>,
+    /// A stamp ends an interval, and is on the clock that the interval had.
+    pub ends_interval: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,13 +69,23 @@ pub fn place(text: &str, own_zone: Option<&Zone>, clock: &Clock, rules: &ZoneRul
                 let advice = "has no offset and no zone; set the source's timezone in the policy, or send one";
                 Reason::UnknownTimezone.because(format!("{} {advice}", quoted(text)))
             })?;
-            place_in_zone(text, wall, &suffix, zone)
+            place_in_zone(text, wall, &suffix, zone, clock.ends_interval)
         }
     }
 }
 
-fn place_in_zone(text: &str, wall: WallClock, suffix: &Suffix, zone: &Zone) -> Result<Placed, Failure> {
-    let (first, second) = match zone.resolve(wall) {
+fn place_in_zone(
+    text: &str,
+    wall: WallClock,
+    suffix: &Suffix,
+    zone: &Zone,
+    ends_interval: bool,
+) -> Result<Placed, Failure> {
+    // Some meters stamp the last interval before a spring change on the new clock, which is just as clear.
+    let just_before = ends_interval.then(|| zone.resolve(WallClock(wall.0 - 1)));
+    let just_before =
+        just_before.filter(|found| !matches!(found, Resolution::Never { .. }) && suffix.abbreviation.is_none());
+    let (first, second) = match just_before.unwrap_or_else(|| zone.resolve(wall)) {
         Resolution::Once(offset) => (offset, offset),
         Resolution::Twice { first, second } => (first, second),
         Resolution::Never { .. } => {

@@ -19,5 +19,6 @@ mod releases;
 mod slow_reads;
 mod submit;
 mod telemetry;
+mod telemetry_plant;
 mod telemetry_triage;
 mod verify;

@@ -190,7 +190,12 @@ fn a_bad_query_names_its_cause() {
         assert!(app.by("reader").get(&format!("/v1/telemetry/{query}")).problem(400).contains(cause), "{query}");
     }
     app.ingest_readings(json!([reading("2026-05-01 08:00", json!({}))]));
-    for path in ["readings?", "series?resample=1s&", "shifts?", "drift?"] {
+    let shifts = list(&app, "shifts?from=0001-01-01T00:00:00Z&to=9999-12-31T00:00:00Z&limit=5000");
+    assert!(
+        shifts[0]["readings"] == 1 && shifts[shifts.len() - 1]["remaining_s"] != 0.0,
+        "they end with the present one"
+    );
+    for path in ["readings?", "series?resample=1s&", "drift?"] {
         assert_eq!(list(&app, &format!("{path}from=0001-01-01T00:00:00Z&to=9999-12-31T00:00:00Z")).len(), 1, "{path}");
         assert!(list(&app, &format!("{path}from=9998-12-31T00:00:00Z")).is_empty(), "{path}");
     }

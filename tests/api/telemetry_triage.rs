@@ -81,7 +81,7 @@ fn set_zone(app: &App, zone: Option<&str>) {
 }
 
 /// Previews a repair and runs it. Returns the counts of both.
-fn repair(app: &App, filter: Value) -> (Value, Value) {
+pub fn repair(app: &App, filter: Value) -> (Value, Value) {
     let (analyst, request) = (app.by("analyst"), json!({"filter": filter, "note": "the zone was wrong"}));
     let preview = analyst.post("/v1/repairs?dry_run=true", request.clone()).ok();
     let started =

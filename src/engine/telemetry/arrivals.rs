@@ -12,6 +12,7 @@ use crate::{
     telemetry::{
         Archive, Device, Incoming, Outcome,
         job::Step,
+        number_repeats,
         timelines::{DEVICES_A_LOAD, Work, run_all},
     },
 };
@@ -36,7 +37,9 @@ impl FromIterator<(Device, Incoming)> for Arrivals {
         };
         let mut readings: Vec<_> = reads.into_iter().zip(0..).map(note).collect();
         readings.sort_by_cached_key(|incoming| owners[incoming.reading.record.index as usize]);
-        let (devices, counts) = counts.into_iter().unzip();
+        let (devices, counts): (_, Vec<usize>) = counts.into_iter().unzip();
+        let mut rest = &mut readings[..];
+        counts.iter().filter_map(|count| rest.split_off_mut(..*count)).for_each(number_repeats);
         Self { devices, counts, readings }
     }
 }

@@ -41,11 +41,11 @@ impl<A> Posting<'_, A> {
 }
 
 fn divergence(reading: &Reading, timeline: &Timeline) -> Held {
-    let rival = timeline.cycle(reading.at, reading.counter).ok().and_then(|mut cycle| cycle.next());
+    let rival = timeline.rival(reading).ok().flatten();
     let (counter, stamp) = (reading.counter.unwrap_or_default(), quoted(&reading.local_ts));
     let failure =
         Reason::DupPayloadDivergent.because(format!("cycle {counter} at {stamp} came again with other signals"));
-    Held { dlq_id: Id::default(), failure, rival: rival.filter(|rival| rival.is_kept()).map(|rival| rival.record) }
+    Held { dlq_id: Id::default(), failure, rival: rival.map(|rival| rival.record) }
 }
 
 fn dispute(device: &Device, reading: &Reading) -> Option<Dispute> {

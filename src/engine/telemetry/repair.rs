@@ -94,6 +94,9 @@ impl<A: Archive> Posting<'_, A> {
                 }
                 _ => {}
             }
+            if let Some(repeat @ 1..) = found.get(&new.reading.record).map(|(_, old)| old.content().1) {
+                new.reading.extras_mut().repeat = repeat;
+            }
             works[place_of[&device]].job.steps.push_back(Step::Refile(new));
         }
         run_all(&mut works, self.policy, self.archive).await?;

@@ -96,6 +96,8 @@ fn needed_columns<'f>(shape: &Shape, feed: Option<&'f Feed>) -> Vec<&'f str> {
     }
     let signals = feed.filter(|_| shape.has_signals).and_then(|feed| feed.signals.as_ref());
     needed.extend(signals.into_iter().flatten().map(String::as_str));
+    let of_tags = feed.filter(|_| shape.has_signals).map(|feed| [&feed.signal_name, &feed.signal_value]);
+    needed.extend(of_tags.into_iter().flatten().flatten().map(String::as_str));
     // Without its column, a rule that skips or negates would silently do nothing.
     let tested = feed.into_iter().flat_map(|feed| feed.skip_when.keys().chain(feed.negate_when.keys()));
     needed.extend(tested.map(String::as_str));

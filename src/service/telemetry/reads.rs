@@ -1,34 +1,38 @@
-//! The lists of devices, readings, series, shifts and drift.
+//! The lists of devices, readings, series, intervals, shifts and drift.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
-use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use futures_util::{StreamExt, stream};
+use itertools::Itertools;
+use serde::Deserialize;
+use tokio_util::task::AbortOnDropHandle;
+use utoipa::IntoParams;
 
 use super::scan::DeviceScan;
 use crate::{
-    model::Name,
-    policy::Plant,
+    policy::Rulebook,
     service::{
-        App, Error, Result, View,
+        App, Error, Result,
         access::Caller,
+        now,
         paging::{Page, Paging, cursor},
     },
-    store::{self, compute},
+    store,
     telemetry::{
-        Device, MEASURED_FROM, Span, device_of, lines_of,
+        Device, MEASURED_FROM, Span,
         reports::{
-            Drift, DriftReport, Every, Point, Position, ReadingView, Readings, Report, Resampled, SURROUNDINGS, Series,
-            ShiftReport, Shifts, Trace,
+            DeviceView, Drift, DriftReport, Every, IntervalView, Intervals, Items, Latest, PAGE_BYTES, Point, Position,
+            Query, ReadingView, Readings, Report, Resampled, Series, ShiftReport, Shifts,
         },
     },
     time::{DAY, Instant},
 };
 
-const LARGEST_WINDOW: usize = 16_384;
-/// A page ends early once its readings' signals have come to this much.
-const PAGE_BYTES: usize = 32 << 20;
+/// The tail is read once for up to this many devices.
+const DEVICES_AT_ONCE: usize = 2048;
+/// Reports that sum up are worked out a few devices at a time, on more connections if some are spare.
+const DEVICES_A_TASK: usize = 16;
+const MORE_CONNECTIONS: usize = 2;
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -64,44 +68,34 @@ pub struct SeriesFilter {
 #[derive(Clone, Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct DeviceFilter {
+pub struct IntervalFilter {
+    /// Without it, every plant within the token's reach.
     pub plant_id: Option<String>,
+    /// Needs `plant_id`. Without it, one device after the other.
+    pub device_id: Option<String>,
+    /// Inclusive.
+    pub from: Option<Instant>,
+    /// Exclusive.
+    pub to: Option<Instant>,
+    /// Without it, the plant's `state_signal`.
+    pub signal: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
-#[schema(as = Device)]
-pub struct DeviceView {
-    #[schema(value_type = String, example = "berlin")]
-    pub plant_id: Name,
-    #[schema(value_type = String, example = "press-1")]
-    pub device_id: Name,
-    /// None of its readings is later. Null if all its records are dead letters.
-    pub last_ts: Option<Instant>,
+#[derive(Clone, Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct DeviceFilter {
+    pub plant_id: Option<String>,
+    /// Needs `plant_id`.
+    pub device_id: Option<String>,
 }
 
 pub async fn devices(app: Arc<App>, caller: Caller, filter: DeviceFilter, paging: Paging) -> Result<Page<DeviceView>> {
-    let (mut view, after) = (app.read().await?, paging.key("devices")?.unwrap_or_default());
-    let plants = caller.scope().narrowed_to(filter.plant_id.as_deref());
-    let found = store::telemetry::devices(&mut view.conn, &plants, &after, paging.limit() + 1).await?;
-    let page = Page::cut(found, paging.limit(), "devices", Device::clone);
-    let keys: Vec<_> = page.items.iter().map(Device::key).collect();
-    let mut in_tail: HashMap<Device, Option<Instant>> =
-        page.items.iter().map(|device| (device.clone(), None)).collect();
-    let note_latest = |lines: &str| {
-        for (device, line) in lines.split_inclusive('\n').filter_map(|line| Some((device_of(line).ok()?, line))) {
-            if let Some(latest) = in_tail.get_mut(&device) {
-                *latest = lines_of(&device.prefix(), line).map(|(at, _)| at).max().max(*latest);
-            }
-        }
-    };
-    store::telemetry::tail_of(&mut view.conn, &keys, note_latest).await?;
-    let latest = store::telemetry::latest(&mut view.conn, &keys).await?;
-    let views = page.items.iter().zip(latest).map(|(device, latest)| DeviceView {
-        plant_id: device.plant.clone(),
-        device_id: device.id.clone(),
-        last_ts: latest.max(in_tail[device]).filter(|at| *at >= MEASURED_FROM),
-    });
-    Ok(page.with(views.collect()))
+    let filter = ReadingFilter { plant_id: filter.plant_id, device_id: filter.device_id, from: None, to: None };
+    // Its cursor is a device alone.
+    let resumed = paging.key("devices")?.map(|device| (device, (Instant::MAX, 0)));
+    let found = find(app, &caller, filter, (resumed, paging.limit()), Latest::new).await?;
+    Ok(found.page(|device, _| cursor("devices", device)))
 }
 
 pub async fn readings(
@@ -110,119 +104,170 @@ pub async fn readings(
     filter: ReadingFilter,
     paging: Paging,
 ) -> Result<Page<ReadingView>> {
-    list(&app, &caller, filter, &paging, "readings", |device, _, range| Readings { device, range }).await
+    list(app, &caller, filter, &paging, "readings", Readings).await
 }
 
 pub async fn series(app: Arc<App>, caller: Caller, filter: SeriesFilter, paging: Paging) -> Result<Page<Point>> {
     let SeriesFilter { plant_id, device_id, from, to, resample } = filter;
     let filter = ReadingFilter { plant_id, device_id, from, to };
-    let Some(every) = resample else { return list(&app, &caller, filter, &paging, "series", Series::new).await };
+    let Some(every) = resample else { return list(app, &caller, filter, &paging, "series", Series::new).await };
     let every: Every = every.parse().map_err(|cause| Error::Malformed(format!("query parameter resample: {cause}")))?;
-    let resampled = |device, plant: &Plant, range| Resampled::new(device, plant, range, every);
-    list(&app, &caller, filter, &paging, "resampled", resampled).await
+    list(app, &caller, filter, &paging, "resampled", move |query| Resampled::new(query, every)).await
+}
+
+pub async fn intervals(
+    app: Arc<App>,
+    caller: Caller,
+    filter: IntervalFilter,
+    paging: Paging,
+) -> Result<Page<IntervalView>> {
+    let IntervalFilter { plant_id, device_id, from, to, signal } = filter;
+    let filter = ReadingFilter { plant_id, device_id, from, to };
+    list(app, &caller, filter, &paging, "intervals", move |query| Intervals::new(query, signal.clone())).await
 }
 
 pub async fn shifts(app: Arc<App>, caller: Caller, filter: ReadingFilter, paging: Paging) -> Result<Page<ShiftReport>> {
-    list(&app, &caller, filter, &paging, "shifts", Shifts::new).await
+    list(app, &caller, filter, &paging, "shifts", Shifts::new).await
 }
 
 pub async fn drift(app: Arc<App>, caller: Caller, filter: ReadingFilter, paging: Paging) -> Result<Page<DriftReport>> {
-    list(&app, &caller, filter, &paging, "drift", Drift::new).await
+    list(app, &caller, filter, &paging, "drift", Drift::new).await
 }
 
-/// The items found so far, each with its device's place in `devices`.
+async fn list<R: Report>(
+    app: Arc<App>,
+    caller: &Caller,
+    filter: ReadingFilter,
+    paging: &Paging,
+    name: &str,
+    report: impl Fn(Query) -> R + Send + Sync + 'static,
+) -> Result<Page<R::Item>> {
+    let found = find(app, caller, filter, (paging.key(name)?, paging.limit()), report).await?;
+    Ok(found.page(|device, position| cursor(name, &(device, position))))
+}
+
+/// The items of a page so far, and one more if another page follows.
 struct Found<T> {
-    devices: Vec<Device>,
-    items: Vec<(usize, Position, T)>,
+    items: Vec<(Arc<Device>, Position, T)>,
     limit: usize,
     bytes: usize,
 }
 
 impl<T> Found<T> {
+    fn new(limit: usize) -> Self {
+        Self { items: Vec::new(), limit, bytes: 0 }
+    }
+
     fn is_full(&self) -> bool {
         self.items.len() > self.limit
     }
+
+    /// `is_cut` if the last of them only shows that more follow.
+    fn add(&mut self, items: Vec<(Arc<Device>, Position, T)>, bytes: usize, is_cut: bool) {
+        self.items.extend(items);
+        self.bytes += bytes;
+        if (is_cut || self.bytes > PAGE_BYTES) && self.items.len() > 1 {
+            self.limit = self.limit.min(self.items.len() - 1);
+        }
+    }
+
+    fn page(mut self, cursor_of: impl Fn(&Device, Position) -> String) -> Page<T> {
+        let has_more = self.is_full();
+        self.items.truncate(self.limit);
+        let next_cursor =
+            self.items.last().filter(|_| has_more).map(|(device, position, _)| cursor_of(device, *position));
+        Page { items: self.items.into_iter().map(|(.., item)| item).collect(), next_cursor, has_more }
+    }
 }
 
-async fn list<R: Report>(
-    app: &App,
+/// What the tasks of one request share.
+struct Request<F> {
+    app: Arc<App>,
+    rulebook: Arc<Rulebook>,
+    report: F,
+    range: Span,
+    through: Instant,
+    now: Instant,
+    resumed: Option<(Device, Position)>,
+}
+
+async fn find<R: Report>(
+    app: Arc<App>,
     caller: &Caller,
     filter: ReadingFilter,
-    paging: &Paging,
-    name: &str,
-    report: impl Fn(Device, &Plant, Span) -> R,
-) -> Result<Page<R::Item>> {
-    let within = |at: Instant| at.clamp(MEASURED_FROM, Instant::MAX - 7 * DAY);
-    let (from, to) = (within(filter.from.unwrap_or(Instant::MIN)), filter.to.unwrap_or(Instant::MAX));
+    (resumed, limit): (Option<(Device, Position)>, usize),
+    report: impl Fn(Query) -> R + Send + Sync + 'static,
+) -> Result<Found<R::Item>> {
     let plants = caller.scope().narrowed_to(filter.plant_id.as_deref());
     let only = match (filter.plant_id, filter.device_id) {
         (Some(plant), Some(id)) => Some(Device { plant: plant.into(), id: id.into() }),
         (None, Some(_)) => return Err(Error::Malformed("query parameter plant_id: device_id needs it".into())),
         (_, None) => None,
     };
-    let resumed: Option<(Device, Position)> = paging.key(name)?;
+    let (now, range) = (now(), filter.from.unwrap_or(Instant::MIN)..filter.to.unwrap_or(Instant::MAX));
+    // A device that has fallen silent is reported as far as the question names a time.
+    let through = filter.to.unwrap_or(range.start + 1).min(now);
     let mut view = app.read().await?;
-    let mut found = Found { devices: Vec::new(), items: Vec::new(), limit: paging.limit(), bytes: 0 };
-    let mut waiting = VecDeque::from_iter(only.clone().or(resumed.as_ref().map(|(device, _)| device.clone())));
-    while !found.is_full() {
-        if waiting.is_empty() && only.is_none() {
-            let after = found.devices.last().cloned().unwrap_or_default();
-            waiting = store::telemetry::devices(&mut view.conn, &plants, &after, 256).await?.into();
+    let mut devices = match &only {
+        Some(only) => Vec::from_iter(store::telemetry::has_device(&mut view.conn, only).await?.then(|| only.clone())),
+        None => Vec::from_iter(resumed.iter().map(|(device, _)| device.clone())),
+    };
+    let mut after = devices.last().cloned().unwrap_or_default();
+    let request = Arc::new(Request { rulebook: view.rulebook.clone(), app, report, range, through, now, resumed });
+    let mut found = Found::new(limit);
+    loop {
+        if only.is_none() {
+            devices.extend(store::telemetry::devices(&mut view.conn, &plants, &after, DEVICES_AT_ONCE).await?);
+            after = devices.last().cloned().unwrap_or(after);
         }
-        let Some(device) = waiting.pop_front() else { break };
-        found.devices.push(device.clone());
-        let after = resumed.as_ref().filter(|(last, _)| *last == device).map(|(_, position)| *position);
-        let start = after.map_or(from, |(at, _)| at.max(from));
-        if start < to && plants.sees(&device.plant) {
-            let report = report(device.clone(), view.rulebook.policy.plant(&device.plant), within(start)..to);
-            run(&mut view, &device, report, after, &mut found).await?;
+        let is_last = only.is_some() || devices.len() < DEVICES_AT_ONCE;
+        devices.retain(|device| plants.sees(&device.plant));
+        let scans = DeviceScan::open_all(&mut view.conn, std::mem::take(&mut devices)).await?;
+        // Holding one connection while waiting for others could use them all up.
+        drop(view);
+        let room = limit - found.items.len();
+        let tasks = scans.into_iter().chunks(DEVICES_A_TASK).into_iter().map(Vec::from_iter).collect_vec();
+        let start = |scans| AbortOnDropHandle::new(tokio::spawn(request.clone().report_on(scans, room)));
+        let more = if R::SUMS_UP { MORE_CONNECTIONS.min(tasks.len().saturating_sub(1)) } else { 0 };
+        let places = request.app.read_limits.spare_places(more);
+        let mut parts = stream::iter(tasks).map(start).buffered(1 + places.len());
+        while !found.is_full()
+            && let Some(part) = parts.next().await
+        {
+            let part = part.map_err(anyhow::Error::from)??;
+            let is_cut = part.is_full();
+            found.add(part.items, part.bytes, is_cut);
         }
+        if found.is_full() || is_last {
+            return Ok(found);
+        }
+        view = request.app.read().await?;
     }
-    let has_more = found.is_full();
-    found.items.truncate(found.limit);
-    let last = found.items.last().filter(|_| has_more);
-    let next_cursor = last.map(|(device, position, _)| cursor(name, &(&found.devices[*device], position)));
-    Ok(Page { items: found.items.into_iter().map(|(.., item)| item).collect(), next_cursor, has_more })
 }
 
-/// Feeds a device's readings to a report until it has had enough or the page is full.
-async fn run<R: Report>(
-    view: &mut View,
-    device: &Device,
-    mut report: R,
-    after: Option<Position>,
-    found: &mut Found<R::Item>,
-) -> Result<()> {
-    let scan = DeviceScan::open(&mut view.conn, device).await?;
-    let mut trace = Trace::new(view.rulebook.policy.plant(&device.plant), &view.rulebook.policy.zones);
-    let (mut start, mut weight) = (report.start().max(MEASURED_FROM), found.limit + 2 * SURROUNDINGS);
-    let (mut readings, mut marked, mut items) = (scan.lead_in(&mut view.conn, start).await?, Vec::new(), Vec::new());
-    let mut wants_more = true;
-    while wants_more && !found.is_full() {
-        let (window, end) = scan.window(&mut view.conn, start, weight).await?;
-        readings.extend(window);
-        (start, weight) = (end, (2 * weight).min(LARGEST_WINDOW));
-        compute(readings.len(), || {
-            trace.extend(readings.drain(..), &mut marked);
-            if end == Instant::MAX {
-                trace.finish(&mut marked);
+impl<R: Report, F: Fn(Query) -> R> Request<F> {
+    async fn report_on(self: Arc<Self>, scans: Vec<DeviceScan>, limit: usize) -> Result<Found<R::Item>> {
+        let (mut view, mut found, policy) = (self.app.read().await?, Found::new(limit), &self.rulebook.policy);
+        for scan in scans {
+            let device = Arc::new(scan.device.clone());
+            let after = self.resumed.as_ref().filter(|(last, _)| *last == *device).map(|(_, position)| *position);
+            let start = after.map_or(self.range.start, |(at, _)| at.max(self.range.start));
+            if found.is_full() || start >= self.range.end {
+                continue;
             }
-            let mut marked = marked.drain(..).peekable();
-            while wants_more && !found.is_full() && (marked.peek().is_some() || end == Instant::MAX) {
-                let bytes = marked.peek().map_or(0, |next| next.reading.signals.len());
-                wants_more = marked.next().is_some_and(|next| report.take(next, &mut items));
-                if !wants_more {
-                    report.finish(&mut items);
-                }
-                for (position, item) in items.drain(..).filter(|(position, _)| Some(*position) > after) {
-                    if found.bytes > PAGE_BYTES {
-                        found.limit = found.limit.min(found.items.len());
-                    }
-                    found.bytes += bytes;
-                    found.items.push((found.devices.len() - 1, position, item));
-                }
-            }
-        });
+            let query = Query {
+                device: scan.device.clone(),
+                plant: policy.device(&device.plant, &device.id).clone(),
+                range: start.clamp(MEASURED_FROM, Instant::MAX - 7 * DAY)..self.range.end,
+                through: self.through,
+                now: self.now,
+            };
+            let mut items = Items::new(after, found.limit - found.items.len());
+            scan.run(&mut view.conn, (&query, &policy.zones), (self.report)(query.clone()), &mut items).await?;
+            let (bytes, is_cut) = (items.bytes, items.is_full());
+            let placed = items.found.into_iter().map(|(position, item)| (device.clone(), position, item));
+            found.add(placed.collect(), bytes, is_cut);
+        }
+        Ok(found)
     }
-    Ok(())
 }

@@ -231,6 +231,7 @@ impl Setting<'_> {
             cycle.members.clone().for_each(|at| by_fit[at] &= !cycle.hint.proves(passes[at].0));
         }
         runs::doubt_loose(self, &mut passes, &by_fit);
+        runs::doubt_few(self, &mut passes, may_hide_laps);
         passes
     }
 

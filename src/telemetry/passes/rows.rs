@@ -5,8 +5,12 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
-use super::{Hint, Pass, Setting};
-use crate::{model::Id, telemetry::Reading, time::Instant};
+use super::{Hint, Pace, Pass, Setting};
+use crate::{
+    model::Id,
+    telemetry::{Reading, row::members},
+    time::Instant,
+};
 
 /// A reading that counts as a row of its own, where its copies do not.
 struct Row {
@@ -16,6 +20,8 @@ struct Row {
     /// Set if an identical row counts too.
     twin: Option<Pass>,
     told: Option<(Pass, bool)>,
+    /// Set where rows of different signals have to be looked at apart.
+    layout: u64,
 }
 
 /// Fills in the passes that there is evidence for. `holds_change` if the counter has shown that the change came
@@ -28,7 +34,7 @@ pub(super) fn tell(setting: &Setting, group: &[usize], holds_change: bool, passe
         let places: Vec<_> = cycle.members.clone().collect();
         for copies in places.chunk_by(|one, other| signals(one) == signals(other)) {
             let (firsts, seconds) = twins_among(setting, copies, is_stop);
-            let row = |places, twin| Row { places, stamp: cycle.stamp, twin, told: None };
+            let row = |places, twin| Row { places, stamp: cycle.stamp, twin, told: None, layout: 0 };
             rows.push(row(firsts, (!seconds.is_empty()).then_some(Pass::First)));
             rows.extend((!seconds.is_empty()).then(|| row(seconds, Some(Pass::Second))));
         }
@@ -36,14 +42,16 @@ pub(super) fn tell(setting: &Setting, group: &[usize], holds_change: bool, passe
     // A stop may have been delivered out of order. Its rows count only once it is seen to lie in both passes.
     let trusts_rows = !is_stop || holds_change || overlaps_itself(setting, &rows);
     put_in_order(setting, &mut rows);
-    match steps_back(setting, &rows).as_slice() {
-        _ if !trusts_rows => {}
-        [(largest, place), rest @ ..] if rest.first().is_none_or(|(next, _)| *largest > 2 * next) => {
-            let pass = |at| if at < *place { Pass::First } else { Pass::Second };
-            rows.iter_mut().enumerate().for_each(|(at, row)| row.told = Some((pass(at), true)));
+    if trusts_rows && !tell_by_step(setting, &mut rows, is_stop) {
+        // A historian may list one tag after the other, each through both passes.
+        let layouts = sort_by_layout(setting, &mut rows);
+        let per_stamp = (setting.pace.map_or(1, |pace| pace.per_stamp) / layouts).max(1);
+        for rows in rows.chunk_by_mut(|one, other| one.layout == other.layout) {
+            if !tell_by_step(setting, rows, is_stop) && (!is_stop || is_doubled(rows)) {
+                let is_sorted = steps_back(setting, rows).is_empty();
+                tell_by_turns(rows, per_stamp, is_sorted);
+            }
         }
-        steps if !is_stop || is_doubled(&rows) => tell_by_turns(setting, &mut rows, steps.is_empty()),
-        _ => {}
     }
     let in_second_pass = rows.iter().filter(|row| matches!(row.told, Some((Pass::Second, _))));
     let in_second_pass: HashSet<_> = in_second_pass.map(|row| row.stamp).collect();
@@ -59,6 +67,35 @@ pub(super) fn tell(setting: &Setting, group: &[usize], holds_change: bool, passe
         };
         row.places.iter().for_each(|at| passes[*at] = told);
     }
+}
+
+/// Tells the passes if the clock steps back once, or once far more than elsewhere.
+fn tell_by_step(setting: &Setting, rows: &mut [Row], is_stop: bool) -> bool {
+    let steps = steps_back(setting, rows);
+    let Some(&(length, place)) = steps.first().filter(|it| steps.get(1).is_none_or(|next| it.0 > 2 * next.0)) else {
+        return false;
+    };
+    // Rows that were sent out of order look the same, but would leave a hole at the change.
+    let others = rows.iter().tuple_windows().map(|(one, next)| (next.stamp - one.stamp) * 7 / 4);
+    let longest = setting.pace.map(Pace::longest_interval).or(others.max()).unwrap_or(0);
+    let is_sure = !is_stop || setting.fold.length - length <= longest || !rows.iter().map(|row| row.stamp).all_unique();
+    for (at, row) in rows.iter_mut().enumerate() {
+        row.told = Some((if at < place { Pass::First } else { Pass::Second }, is_sure));
+    }
+    true
+}
+
+/// Puts the rows of each tag or metric together, and counts those. Rows that only lack some values are one layout.
+fn sort_by_layout(setting: &Setting, rows: &mut [Row]) -> usize {
+    let reading = |row: &Row| setting.readings[row.places[0]];
+    let layouts = rows.iter().map(reading).unique_by(|it| it.layout()).collect_vec();
+    let widest = layouts.iter().max_by_key(|it| members(&it.signals).count());
+    if layouts.iter().filter(|it| widest.is_some_and(|widest| widest.overlaps(it))).count() > 1 {
+        return 1;
+    }
+    rows.iter_mut().for_each(|row| row.layout = reading(row).layout());
+    rows.sort_by_key(|row| row.layout);
+    layouts.len().max(1)
 }
 
 /// Parts the copies of one stamp and signals, given by seniority, into those of one reading and those of a second.
@@ -132,8 +169,7 @@ fn steps_back(setting: &Setting, rows: &[Row]) -> Vec<(i64, usize)> {
 }
 
 /// Rows sorted by wall clock hold the passes interleaved: under each stamp, the earlier half is the first pass.
-fn tell_by_turns(setting: &Setting, rows: &mut [Row], is_sure: bool) {
-    let usual = setting.pace.map_or(1, |pace| pace.per_stamp);
+fn tell_by_turns(rows: &mut [Row], usual: usize, is_sure: bool) {
     rows.sort_by_key(|row| row.stamp);
     for same_stamp in rows.chunk_by_mut(|one, other| one.stamp == other.stamp).filter(|rows| rows.len() > usual) {
         let firsts = same_stamp.len().div_ceil(2);

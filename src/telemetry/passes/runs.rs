@@ -32,6 +32,22 @@ pub(super) fn doubt_loose(setting: &Setting, passes: &mut [(Pass, bool)], by_fit
     }
 }
 
+/// Two or three readings show no pace, so a reboot or a lap between them would tell another story. They are believed
+/// only where the counter skips nothing and cannot have lapped, or an arrival proves the pass.
+pub(super) fn doubt_few(setting: &Setting, passes: &mut [(Pass, bool)], may_hide_laps: bool) {
+    if setting.cycles.len() + setting.before.len() + setting.after.len() > 3 {
+        return;
+    }
+    let inside = setting.cycles.iter().map(|cycle| setting.tick(cycle, passes[cycle.members.start].0));
+    let ticks = inside.chain(setting.before.iter().chain(setting.after).map(|reading| reading.tick())).sorted();
+    let skips = |(from, to): (u64, u64)| advance(from, to, setting.plant.sequence_modulus).is_none_or(|it| it > 1);
+    if may_hide_laps || ticks.filter_map(|(_, counter)| counter).tuple_windows().any(skips) {
+        for cycle in setting.cycles.iter().filter(|cycle| cycle.counter.is_some()) {
+            passes[cycle.members.clone()].iter_mut().for_each(|(pass, is_sure)| *is_sure &= cycle.hint.proves(*pass));
+        }
+    }
+}
+
 /// Whether three quarters of the intervals are about the same, and hardly any shows that the period is shorter.
 fn is_even(instants: impl Iterator<Item = Instant>) -> bool {
     let mut intervals = instants.dedup().tuple_windows().map(|(from, to)| to - from).collect_vec();

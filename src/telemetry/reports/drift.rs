@@ -6,13 +6,13 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Marked, Position, Report,
+    Items, Marked, Query, Report,
     clock::{Fit, Samples},
     rounded, seconds,
 };
 use crate::{
     model::Name,
-    policy::{DriftMethod, Plant},
+    policy::{DriftMethod, Sampling},
     telemetry::{Device, Span},
     time::{Instant, SECOND, span_in_words},
 };
@@ -59,7 +59,7 @@ pub struct DriftReport {
     pub plant_id: Name,
     #[schema(value_type = String, example = "press-1")]
     pub device_id: Name,
-    /// Empty for a healthy clock.
+    /// Empty if nothing is wrong as far as can be told. Without `offset_s`, little can.
     pub findings: Vec<Finding>,
     /// The findings in a sentence.
     pub detail: String,
@@ -98,7 +98,7 @@ pub struct Drift {
 }
 
 impl Drift {
-    pub fn new(device: Device, plant: &Plant, range: Span) -> Self {
+    pub fn new(Query { device, plant, range, .. }: Query) -> Self {
         Self {
             device,
             method: plant.drift_method,
@@ -162,33 +162,37 @@ fn judge(fit: &Fit) -> Vec<(Finding, String)> {
 impl Report for Drift {
     type Item = DriftReport;
 
-    fn start(&self) -> Instant {
-        self.range.start
+    fn span(&self) -> Span {
+        self.range.clone()
     }
 
-    fn take(&mut self, marked: Marked, _: &mut Vec<(Position, DriftReport)>) -> bool {
-        let at = marked.reading.at;
+    fn take(&mut self, marked: &Marked, _: &mut Items<DriftReport>) -> bool {
+        let at = marked.at;
         if !self.range.contains(&at) {
             return at < self.range.end;
         }
         self.seen.get_or_insert((at, at)).1 = at;
-        self.readings += 1;
-        if let Some(interval) = marked.interval.filter(|_| marked.hole.is_none()) {
+        self.readings += marked.rows.len() as u64;
+        if let Some(interval) =
+            marked.interval().filter(|_| marked.gap.is_none() && marked.sampling == Sampling::Periodic)
+        {
             let unit = 10i64.pow(interval.ilog10().saturating_sub(3));
             *self.intervals.entry((interval + unit / 2) / unit * unit).or_default() += 1;
         }
-        self.suspect_count += u64::from(marked.drift_suspect);
-        if marked.drift_suspect && self.suspects.len() < MOST_LISTED {
-            let (sequence_id, interval_s) = (marked.reading.counter, marked.interval.map(seconds));
-            self.suspects.push(SuspectInterval { utc_ts: at, sequence_id, interval_s });
+        for (place, row) in marked.rows.iter().enumerate().filter(|(place, _)| marked.is_drift_suspect(*place)) {
+            self.suspect_count += 1;
+            if self.suspects.len() < MOST_LISTED {
+                let interval_s = marked.interval().filter(|_| place == 0).map(seconds);
+                self.suspects.push(SuspectInterval { utc_ts: at, sequence_id: row.counter, interval_s });
+            }
         }
-        if let Some(arrival) = marked.reading.arrival.filter(|_| !marked.reading.assumed) {
+        if let Some(arrival) = marked.rows.iter().filter(|row| !row.assumed).filter_map(|row| row.arrival).min() {
             self.samples.add(at, arrival);
         }
         true
     }
 
-    fn finish(&mut self, items: &mut Vec<(Position, DriftReport)>) {
+    fn finish(&mut self, items: &mut Items<DriftReport>) {
         let Some((first_ts, last_ts)) = self.seen else { return };
         let fit = self.samples.fit();
         let mut findings = fit.as_ref().map(judge).unwrap_or_default();
@@ -197,10 +201,10 @@ impl Report for Drift {
             findings.push((Finding::SuspectIntervals, detail));
         }
         let (findings, details): (Vec<_>, Vec<_>) = findings.into_iter().unzip();
-        let healthy = if fit.is_some() {
-            "the clock keeps time"
-        } else {
-            "the intervals are steady; offset and rate need arrival_ts"
+        let healthy = match &fit {
+            Some(_) => "the clock keeps time",
+            None if self.intervals.is_empty() => "nothing shows how the clock runs; offset and rate need arrival_ts",
+            None => "the intervals are steady; offset and rate need arrival_ts",
         };
         let rate = fit.as_ref().and_then(|fit| fit.rate);
         let steps = fit.iter().flat_map(|fit| &fit.steps).take(MOST_LISTED);
@@ -222,6 +226,6 @@ impl Report for Drift {
             rate_error_ppm: rate.map(|(_, error)| rounded(error * 1e6, 2)),
             steps: steps.map(|(at, size)| ClockStep { utc_ts: *at, size_s: rounded(*size, 1) }).collect(),
         };
-        items.push(((Instant::MAX, 0), report));
+        items.push((Instant::MAX, 0), 0, report);
     }
 }

@@ -97,7 +97,7 @@ pub struct OpenPeriods<T> {
     range: Span,
     pub open: VecDeque<(Period, T)>,
     /// No period that has yet to be opened starts before this.
-    pub next_start: Instant,
+    next_start: Instant,
 }
 
 impl<T: Default> OpenPeriods<T> {
@@ -129,6 +129,17 @@ impl<T: Default> OpenPeriods<T> {
             let (period, sums) = self.open.pop_front_if(|(period, _)| period.span.end <= at)?;
             Some(((period.span.start, ((period.span.end - period.span.start) / SECOND) as u32), period, sums))
         })
+    }
+
+    /// The next instant at which a period starts or ends.
+    pub fn next_edge(&self) -> Instant {
+        let next_start = if self.next_start < self.range.end { self.next_start } else { Instant::MAX };
+        self.open.front().map_or(next_start, |(period, _)| period.span.end.min(next_start))
+    }
+
+    /// From the start of the first period to the end of the range.
+    pub fn span(&self) -> Span {
+        self.next_start..self.range.end
     }
 
     pub fn wants_more(&self, at: Instant) -> bool {

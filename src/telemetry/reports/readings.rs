@@ -4,12 +4,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Marked, Position, Report};
-use crate::{
-    model::Name,
-    telemetry::{Device, Span},
-    time::Instant,
-};
+use super::{Items, Marked, Query, Report};
+use crate::{model::Name, telemetry::Span, time::Instant};
 
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = Reading)]
@@ -33,41 +29,42 @@ pub struct ReadingView {
     pub reset: bool,
     /// The interval before it is out of line with its neighbours', and is no outage.
     pub drift_suspect: bool,
+    /// Its neighbours contradict its counter or a running total, so that value is not counted.
+    pub counter_suspect: bool,
+    /// Its quality flag is bad or uncertain, so it is left out of means, states and totals.
+    pub bad_quality: bool,
 }
 
-pub struct Readings {
-    pub device: Device,
-    pub range: Span,
-}
-
-pub(super) fn as_json(signals: Box<str>) -> Box<RawValue> {
-    RawValue::from_string(signals.into()).expect("signals are read and written as JSON")
-}
+pub struct Readings(pub Query);
 
 impl Report for Readings {
     type Item = ReadingView;
+    const SUMS_UP: bool = false;
 
-    fn start(&self) -> Instant {
-        self.range.start
+    fn span(&self) -> Span {
+        self.0.range.clone()
     }
 
-    fn take(&mut self, marked: Marked, items: &mut Vec<(Position, ReadingView)>) -> bool {
-        let (at, reading) = (marked.reading.at, marked.reading);
-        if self.range.contains(&at) {
+    fn take(&mut self, marked: &Marked, items: &mut Items<ReadingView>) -> bool {
+        let Query { device, range, .. } = &self.0;
+        for (place, row) in marked.rows.iter().enumerate().filter(|_| range.contains(&marked.at)) {
+            let reading = row.reading();
             let view = ReadingView {
-                plant_id: self.device.plant.clone(),
-                device_id: self.device.id.clone(),
-                utc_ts: at,
-                pass_assumed: reading.assumed,
+                plant_id: device.plant.clone(),
+                device_id: device.id.clone(),
+                utc_ts: row.at,
+                pass_assumed: row.assumed,
                 local_ts: reading.local_ts,
-                sequence_id: reading.counter,
-                arrival_ts: reading.arrival,
-                signals: as_json(reading.signals),
-                reset: marked.reset,
-                drift_suspect: marked.drift_suspect,
+                sequence_id: row.counter,
+                arrival_ts: row.arrival,
+                signals: RawValue::from_string(reading.signals.into()).unwrap_or_default(),
+                reset: marked.counts[place].reset,
+                drift_suspect: marked.is_drift_suspect(place),
+                counter_suspect: marked.is_counter_suspect(place),
+                bad_quality: marked.is_bad[place],
             };
-            items.push(((at, marked.place), view));
+            items.push((row.at, place as u32), row.signals.len(), view);
         }
-        at < self.range.end
+        marked.at < range.end
     }
 }

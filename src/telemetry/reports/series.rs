@@ -6,12 +6,15 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use utoipa::ToSchema;
 
-use super::{Marked, Position, Report, readings::as_json, rounded, seconds};
+use super::{Items, Marked, Query, Report, Roles, gaps::Gap, rounded, seconds};
 use crate::{
-    intake::same_column,
     model::Name,
-    policy::Plant,
-    telemetry::{Device, Reading, Span},
+    policy::Sampling,
+    telemetry::{
+        Device, Span,
+        row::{Row, members, text_of},
+        signals::as_number,
+    },
     time::Instant,
 };
 
@@ -47,6 +50,13 @@ pub struct Point {
     pub pass_assumed: bool,
     pub reset: bool,
     pub drift_suspect: bool,
+    pub counter_suspect: bool,
+    /// A reading was left out for its quality flag.
+    pub bad_quality: bool,
+    /// On change, values hold until the next point. Resampled, the means are then over time.
+    pub sampling: Option<Sampling>,
+    /// How far the stamp is ahead of `arrival_ts`. Resampled: that of the reading that arrived most promptly.
+    pub offset_s: Option<f64>,
     /// The length of an outage, or of the outages within a resampled period.
     pub outage_s: Option<f64>,
     /// Resampled: how many readings were measured.
@@ -65,89 +75,147 @@ impl Point {
     }
 }
 
-pub(super) type Signals<'j> = BTreeMap<Name, &'j RawValue>;
+/// Values by signal and by the Telegraf metric that they came in, if any.
+pub(super) type BySignal<T> = BTreeMap<(Name, Name), T>;
 
-pub(super) fn signals_of(json: &str) -> Signals<'_> {
-    serde_json::from_str(json).unwrap_or_default()
+fn metric_of(row: &Row) -> Name {
+    row.extras().and_then(|extras| extras.metric).unwrap_or_default()
 }
 
-/// The value of a signal that may be interpolated and averaged.
-pub(super) fn continuous(plant: &Plant, name: &str, value: &RawValue) -> Option<f64> {
-    let is_discrete = plant.discrete_signals.iter().chain([&plant.state_signal]).any(|it| same_column(it, name));
-    value.get().parse().ok().filter(|_| !is_discrete)
+/// A number that several metrics call by one name is told apart as `metric.name`.
+pub(super) fn named<T>(values: &BySignal<T>) -> impl Iterator<Item = (Name, &T)> {
+    values.iter().map(|((name, metric), value)| {
+        let mut namesakes = values.range((name.clone(), Name::default())..).take_while(|(key, _)| key.0 == *name);
+        match namesakes.nth(1).is_some() && !metric.is_empty() {
+            true => (compact_str::format_compact!("{metric}.{name}"), value),
+            false => (name.clone(), value),
+        }
+    })
 }
 
-/// The outage that ends at this reading. The reading before it is good for one period.
-pub(super) fn outage_before(marked: &Marked) -> Option<Span> {
-    let interval = marked.interval.filter(|_| marked.hole.is_some_and(|hole| !hole.is_bridged))?;
-    Some(marked.reading.at - interval + marked.period..marked.reading.at)
+/// A signal's value, with the JSON that keeps all its digits.
+#[derive(Clone)]
+pub(super) enum Value {
+    Continuous { json: Name, number: f64 },
+    Discrete { json: Name },
 }
 
-/// The points that are filled in before this reading: states are held, continuous signals interpolated.
-pub(super) fn bridge(plant: &Plant, from: &Reading, to: &Marked) -> Vec<(Instant, Box<RawValue>)> {
-    if !to.hole.is_some_and(|hole| hole.is_bridged) {
-        return Vec::new();
+impl Serialize for Value {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (Self::Continuous { json, .. } | Self::Discrete { json }) = self;
+        serde_json::from_str::<&RawValue>(json).map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
-    let (held, next) = (signals_of(&from.signals), signals_of(&to.reading.signals));
-    let instants = (from.at.0 + to.period..to.reading.at.0 - to.period / 2).step_by(to.period as usize).map(Instant);
-    let points = instants.map(|at| {
-        let share = (at - from.at) as f64 / (to.reading.at - from.at) as f64;
-        let values = held.iter().map(|(name, value)| {
-            let ends = continuous(plant, name, value).zip(next.get(name).and_then(|it| continuous(plant, name, it)));
-            let between = ends.filter(|(a, b)| a != b).map(|(a, b)| rounded(a * (1.0 - share) + b * share, 9));
-            (name, between.map_or_else(|| (*value).to_owned(), |number| json(&number)))
-        });
-        (at, json(&values.collect::<BTreeMap<_, _>>()))
-    });
-    points.collect()
+}
+
+/// A row's signals. A discrete one is the same signal in whichever metric it comes.
+pub(super) fn values_of<'a>(row: &'a Row, roles: &'a mut Roles) -> impl Iterator<Item = ((Name, Name), Value)> + 'a {
+    let metric = metric_of(row);
+    members(row.signals).map(move |(name, value)| match roles.continuous(name, value) {
+        Some(number) => (
+            (text_of(name).into(), metric.clone()),
+            Value::Continuous { json: as_number(value).unwrap_or_else(|| value.into()), number },
+        ),
+        None => ((text_of(name).into(), Name::default()), Value::Discrete { json: value.into() }),
+    })
+}
+
+/// The signals of one point: of two values the later row's holds, and rows of bad quality are left out.
+fn merged(rows: &[Row], roles: &mut Roles) -> BySignal<Value> {
+    let mut values = BySignal::new();
+    for row in rows {
+        if !roles.has_bad_quality(row.signals) {
+            values.extend(values_of(row, roles));
+        }
+    }
+    values
+}
+
+/// The points that are filled in before this instant: states are held, continuous signals interpolated.
+pub(super) fn bridge(to: &Marked, roles: &mut Roles) -> impl Iterator<Item = (Instant, BySignal<Value>)> + use<> {
+    let ends = to.gap_of(Gap::Bridged).map(|_| (to.previous[0].at, merged(to.previous, roles), merged(to.rows, roles)));
+    let (end, period) = (to.at, to.period);
+    ends.into_iter().flat_map(move |(start, held, next)| {
+        (start.0 + period..end.0 - period / 2).step_by(period as usize).map(Instant).map(move |at| {
+            let (share, mut values) = ((at - start) as f64 / (end - start) as f64, held.clone());
+            for (key, value) in &mut values {
+                if let (Value::Continuous { number: a, .. }, Some(Value::Continuous { number: b, .. })) =
+                    (&*value, next.get(key))
+                    && a != b
+                {
+                    let number = rounded(a * (1.0 - share) + b * share, 9);
+                    *value = Value::Continuous { json: json(&number).get().into(), number };
+                }
+            }
+            (at, values)
+        })
+    })
 }
 
 pub(super) fn json(value: &impl Serialize) -> Box<RawValue> {
     to_raw_value(value).expect("names and numbers are JSON")
 }
 
+/// Of a reading whose pass is assumed it would only show the assumption.
+pub(super) fn offset_of(row: &Row) -> Option<i64> {
+    row.arrival.filter(|_| !row.assumed).map(|arrival| row.at - arrival)
+}
+
 pub struct Series {
-    device: Device,
-    plant: Plant,
-    range: Span,
-    last: Option<Reading>,
+    query: Query,
+    roles: Roles,
 }
 
 impl Series {
-    pub fn new(device: Device, plant: &Plant, range: Span) -> Self {
-        Self { device, plant: plant.clone(), range, last: None }
+    pub fn new(query: Query) -> Self {
+        Self { roles: Roles::new(&query.plant), query }
     }
 }
 
 impl Report for Series {
     type Item = Point;
+    const SUMS_UP: bool = false;
 
-    fn start(&self) -> Instant {
-        self.range.start
+    fn span(&self) -> Span {
+        self.query.range.clone()
     }
 
-    fn take(&mut self, marked: Marked, items: &mut Vec<(Position, Point)>) -> bool {
-        let (point, range) = (|kind, at| Point::new(&self.device, kind, at), &self.range);
-        if let Some(outage) = outage_before(&marked).filter(|it| it.end > range.start && it.start < range.end) {
+    fn take(&mut self, marked: &Marked, items: &mut Items<Point>) -> bool {
+        let Query { device, range, .. } = &self.query;
+        let with = |kind, at, values: BySignal<Value>| Point {
+            signals: Some(json(&named(&values).collect::<BTreeMap<_, _>>())),
+            sampling: Some(marked.sampling),
+            ..Point::new(device, kind, at)
+        };
+        let size = |point: &Point| point.signals.as_ref().map_or(0, |signals| signals.get().len());
+        if let Some(outage) = marked.gap_of(Gap::Outage).filter(|it| it.end > range.start && it.start < range.end) {
             let (until, outage_s) = (Some(outage.end), Some(seconds(outage.end - outage.start)));
-            items.push(((outage.start, 0), Point { until, outage_s, ..point(PointKind::Outage, outage.start) }));
+            let point = Point { until, outage_s, ..Point::new(device, PointKind::Outage, outage.start) };
+            items.push((outage.start, u32::MAX), 0, point);
         }
-        let bridged = self.last.iter().flat_map(|last| bridge(&self.plant, last, &marked));
-        for (at, signals) in bridged.filter(|(at, _)| range.contains(at)) {
-            items.push(((at, 0), Point { signals: Some(signals), bridged: true, ..point(PointKind::Bridged, at) }));
+        for (at, values) in bridge(marked, &mut self.roles).filter(|(at, _)| range.contains(at)) {
+            let point = Point { bridged: true, ..with(PointKind::Bridged, at, values) };
+            items.push((at, 0), size(&point), point);
+            if items.is_full() {
+                break;
+            }
         }
-        let Marked { reading, place, reset, drift_suspect, .. } = marked;
-        if range.contains(&reading.at) {
-            let measured = Point {
-                sequence_id: reading.counter,
-                signals: Some(as_json(reading.signals.clone())),
-                pass_assumed: reading.assumed,
-                reset,
-                drift_suspect,
-                ..point(PointKind::Measured, reading.at)
+        // A row with no counter belongs to the cycle that its instant has.
+        let points = marked.rows.chunk_by(|one, next| one.counter.is_none() || one.counter == next.counter);
+        let mut places = 0..0;
+        for rows in points.filter(|_| range.contains(&marked.at)) {
+            places = places.end..places.end + rows.len();
+            let point = Point {
+                sequence_id: rows[rows.len() - 1].counter,
+                pass_assumed: rows.iter().any(|row| row.assumed),
+                reset: places.clone().any(|place| marked.counts[place].reset),
+                drift_suspect: places.clone().any(|place| marked.is_drift_suspect(place)),
+                counter_suspect: places.clone().any(|place| marked.is_counter_suspect(place)),
+                bad_quality: marked.is_bad[places.clone()].contains(&true),
+                offset_s: rows.iter().filter_map(offset_of).max().map(seconds),
+                ..with(PointKind::Measured, marked.at, merged(rows, &mut self.roles))
             };
-            items.push(((reading.at, place), measured));
+            items.push((marked.at, places.start as u32), size(&point), point);
         }
-        self.last.insert(reading).at < self.range.end
+        marked.at < range.end
     }
 }

@@ -1,26 +1,23 @@
-//! What each shift came to: its true length, cycles, running time and availability.
+//! What each shift came to: its true length, cycles, running time, parts and OEE.
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Every, Marked, Position, Report,
+    Every, HeldSignals, Items, Marked, Query, Report,
+    gaps::Gap,
     periods::{OpenPeriods, overlap},
     rounded, seconds,
-    series::{outage_before, signals_of},
 };
 use crate::{
-    intake::same_column,
     model::Name,
-    policy::Plant,
-    telemetry::{Device, Reading, Span},
-    time::{DAY, Day, Instant},
+    policy::Sampling,
+    telemetry::Span,
+    time::{Day, Instant},
 };
 
-/// A device that sends its state only when it changes is taken to keep it for this long.
-const STATE_LASTS: i64 = DAY;
-
-/// One shift of one device. `running_s`, `stopped_s`, `outage_s` and `no_data_s` add up to `length_s`.
+/// One shift of one device. `running_s`, `stopped_s`, `outage_s`, `no_data_s` and `remaining_s` add up to `length_s`.
+/// The shares are of the time so far.
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = Shift)]
 pub struct ShiftReport {
@@ -38,7 +35,7 @@ pub struct ShiftReport {
     pub length_s: f64,
     pub length_h: f64,
     pub readings: u64,
-    /// Readings with a new counter value. With no counter, all readings.
+    /// New counter values. With no counter, the instants that have a reading.
     pub cycles: u64,
     /// Counter values that were passed over: cycles that no reading tells of.
     pub cycles_unseen: u64,
@@ -53,8 +50,30 @@ pub struct ShiftReport {
     pub no_data_s: f64,
     /// The part of the running and stopped time that was bridged.
     pub bridged_s: f64,
-    /// Running time as a share of the length, from 0 to 1.
+    /// Running time as a share, from 0 to 1.
     pub availability: f64,
+    /// What the running total `parts_signal` went up by, rejects included. Null if the device sends none.
+    pub parts: Option<f64>,
+    /// The same for `rejects_signal`.
+    pub rejects: Option<f64>,
+    /// `ideal_cycle_s` times the parts, over the running time. Over 1 if the ideal cycle is set too long.
+    pub performance: Option<f64>,
+    /// The share of the parts that were not rejected.
+    pub quality: Option<f64>,
+    /// Availability times performance times quality. Without rejects, all parts count as good.
+    pub oee: Option<f64>,
+    /// Running and stopped time as a share: how much of the shift is known.
+    pub coverage: f64,
+    /// How the device reported, by the policy or by its own readings.
+    pub sampling: Sampling,
+    /// The part of the running and stopped time that lies after the last reading of a device that reports on change.
+    pub held_s: f64,
+    /// Above 0 while the shift is still running.
+    pub remaining_s: f64,
+    /// Readings whose counter or total their neighbours contradict.
+    pub counter_suspects: u64,
+    /// Readings that were left out for their quality flag.
+    pub bad_quality: u64,
 }
 
 #[derive(Default)]
@@ -64,52 +83,70 @@ struct ShiftSums {
     skipped: u64,
     resets: u64,
     assumed: u64,
+    suspects: u64,
+    bad: u64,
     running: i64,
     stopped: i64,
     outage: i64,
     bridged: i64,
+    held: i64,
+    made: [f64; 2],
+    is_on_change: bool,
+}
+
+impl ShiftSums {
+    fn spend(&mut self, time: i64, is_running: bool) {
+        *(if is_running { &mut self.running } else { &mut self.stopped }) += time;
+    }
+
+    fn count(&mut self, marked: &Marked) {
+        for (place, (row, count)) in marked.rows.iter().zip(marked.counts).enumerate() {
+            self.readings += 1;
+            self.cycles += u64::from(count.starts_cycle);
+            self.skipped = self.skipped.saturating_add(count.skipped);
+            self.resets += u64::from(count.reset);
+            self.assumed += u64::from(row.assumed);
+            self.suspects += u64::from(marked.is_counter_suspect(place));
+            self.bad += u64::from(marked.is_bad[place]);
+        }
+    }
+}
+
+/// The last instant so far.
+struct Last {
+    at: Instant,
+    lasts: Span,
+    is_running: bool,
+    is_on_change: bool,
 }
 
 pub struct Shifts {
-    device: Device,
-    plant: Plant,
+    query: Query,
     periods: OpenPeriods<ShiftSums>,
-    /// When the state was last sent, and whether it was a running one.
-    state: Option<(Instant, bool)>,
-    /// The last reading's instant, and the sampling period there.
-    last: Option<(Instant, i64)>,
+    last: Option<Last>,
+    /// For each total, when it was first seen.
+    first_total: [Option<Instant>; 2],
 }
 
 impl Shifts {
-    pub fn new(device: Device, plant: &Plant, range: Span) -> Self {
-        let periods = OpenPeriods::new(plant, Every::Shift, range);
-        Self { device, plant: plant.clone(), periods, state: None, last: None }
+    pub fn new(query: Query) -> Self {
+        let periods = OpenPeriods::new(&query.plant, Every::Shift, query.range.clone());
+        Self { query, periods, last: None, first_total: [None; 2] }
     }
 
-    fn note_state(&mut self, reading: &Reading) {
-        let signals = signals_of(&reading.signals);
-        if let Some((_, state)) = signals.iter().find(|(name, _)| same_column(name, &self.plant.state_signal)) {
-            let text = serde_json::from_str::<Name>(state.get()).unwrap_or_else(|_| state.get().into());
-            self.state = Some((reading.at, self.plant.running_states.iter().any(|it| it.eq_ignore_ascii_case(&text))));
-        }
-    }
-
-    /// A device that sends no state counts as running for as long as it reports.
-    fn hold_state(&mut self, span: Span, is_bridged: bool) {
-        let is_running = self.state.is_none_or(|(since, is_running)| is_running || span.start - since > STATE_LASTS);
-        for (period, sums) in &mut self.periods.open {
-            let time = overlap(&span, &period.span);
-            *(if is_running { &mut sums.running } else { &mut sums.stopped }) += time;
-            sums.bridged += if is_bridged { time } else { 0 };
-        }
-    }
-
-    fn close(&mut self, at: Instant, items: &mut Vec<(Position, ShiftReport)>) {
+    fn close(&mut self, at: Instant, items: &mut Items<ShiftReport>) {
         for (position, period, sums) in self.periods.close(at) {
-            let length = period.span.end - period.span.start;
+            let (length, known) = (period.span.end - period.span.start, sums.running + sums.stopped);
+            let elapsed = (self.query.now - period.span.start).clamp(known + sums.outage, length);
+            let share = |part: f64, whole: f64| (whole > 0.0).then(|| rounded(part / whole, 6));
+            let [parts, rejects] = [0, 1].map(|total| {
+                self.first_total[total].filter(|first| *first < period.span.end).map(|_| rounded(sums.made[total], 6))
+            });
+            let good = parts.map(|parts| (parts - rejects.unwrap_or(0.0)).max(0.0));
+            let at_ideal = |parts: Option<f64>, time| share(parts? * self.query.plant.ideal_cycle_s?, seconds(time));
             let report = ShiftReport {
-                plant_id: self.device.plant.clone(),
-                device_id: self.device.id.clone(),
+                plant_id: self.query.device.plant.clone(),
+                device_id: self.query.device.id.clone(),
                 shift: period.shift.unwrap_or_default(),
                 day: period.day,
                 start: period.span.start,
@@ -124,55 +161,100 @@ impl Shifts {
                 running_s: seconds(sums.running),
                 stopped_s: seconds(sums.stopped),
                 outage_s: seconds(sums.outage),
-                no_data_s: seconds(length - sums.running - sums.stopped - sums.outage),
+                no_data_s: seconds(elapsed - known - sums.outage),
                 bridged_s: seconds(sums.bridged),
-                availability: rounded(sums.running as f64 / length as f64, 6),
+                availability: share(sums.running as f64, elapsed as f64).unwrap_or(0.0),
+                parts,
+                rejects,
+                performance: at_ideal(parts, sums.running),
+                quality: rejects.and(good).zip(parts).and_then(|(good, parts)| share(good, parts)),
+                oee: at_ideal(good, elapsed),
+                coverage: share(known as f64, elapsed as f64).unwrap_or(0.0),
+                sampling: if sums.is_on_change { Sampling::OnChange } else { Sampling::Periodic },
+                held_s: seconds(sums.held),
+                remaining_s: seconds(length - elapsed),
+                counter_suspects: sums.suspects,
+                bad_quality: sums.bad,
             };
-            items.push((position, report));
+            items.push(position, 0, report);
         }
     }
+}
+
+/// The part of what was made by this instant that belongs to a shift. A total counts what came before its stamp. What
+/// it counted across a gap is shared by time, in whole parts.
+fn made_in(shift: &Span, marked: &Marked, made: f64) -> f64 {
+    let (Some(since), Some(_)) = (marked.previous.first().map(|row| row.at), &marked.gap) else {
+        return if shift.contains(&(marked.at - 1)) { made } else { 0.0 };
+    };
+    let by = |at: Instant| match at < marked.at {
+        true => (made * (at - since).max(0) as f64 / (marked.at - since) as f64).floor(),
+        false => made,
+    };
+    by(shift.end) - by(shift.start)
 }
 
 impl Report for Shifts {
     type Item = ShiftReport;
 
-    fn start(&self) -> Instant {
-        self.periods.next_start - STATE_LASTS
+    fn span(&self) -> Span {
+        self.periods.span()
     }
 
-    fn take(&mut self, marked: Marked, items: &mut Vec<(Position, ShiftReport)>) -> bool {
-        let (at, outage) = (marked.reading.at, outage_before(&marked));
-        let last = self.last.replace((at, marked.period)).map(|(last, _)| last);
-        for (period, sums) in self.periods.reach(last.unwrap_or(at)..at + 1) {
-            sums.outage += outage.as_ref().map_or(0, |outage| overlap(outage, &period.span));
+    fn held_signals(&self) -> HeldSignals {
+        let plant = &self.query.plant;
+        HeldSignals::Named(plant.total_signals.iter().flatten().chain([&plant.state_signal]).cloned().collect())
+    }
+
+    fn take(&mut self, marked: &Marked, items: &mut Items<ShiftReport>) -> bool {
+        let (at, is_on_change) = (marked.counted_at, marked.sampling == Sampling::OnChange);
+        let since = match &marked.gap {
+            Some((Gap::Void, _)) => at,
+            gap => gap.as_ref().map_or(at, |(_, gap)| gap.start).min(marked.measured.start),
+        };
+        for (period, sums) in self.periods.reach(since..at + 1) {
+            let time = overlap(&marked.measured, &period.span);
+            sums.spend(time, marked.was_running);
+            match marked.gap.as_ref().map(|(gap, span)| (gap, overlap(span, &period.span))) {
+                Some((Gap::Outage, time)) => sums.outage += time,
+                Some((Gap::Bridged, time)) => {
+                    sums.spend(time, marked.was_running);
+                    sums.bridged += time;
+                }
+                _ => {}
+            }
+            for (sum, made) in sums.made.iter_mut().zip(marked.made).filter(|(_, made)| made.count > 0.0) {
+                *sum += made_in(&period.span, marked, made.count);
+            }
+            sums.is_on_change |= is_on_change && time > 0;
             if period.span.contains(&at) {
-                sums.readings += 1;
-                sums.cycles += u64::from(marked.starts_cycle);
-                sums.skipped = sums.skipped.saturating_add(marked.skipped);
-                sums.resets += u64::from(marked.reset);
-                sums.assumed += u64::from(marked.reading.assumed);
+                sums.count(marked);
+                // A polled device's first reading rarely falls on the very start of its shift.
+                let lead = at - period.span.start;
+                if marked.previous.is_empty() && marked.measured.is_empty() && !is_on_change && lead < marked.period {
+                    sums.spend(lead, marked.is_running());
+                }
             }
         }
-        if let Some(last) = last {
-            let hole_start = marked.hole.map_or(at, |_| last + marked.period);
-            self.hold_state(last..hole_start, false);
-            if outage.is_none() {
-                self.hold_state(hole_start..at, true);
-            }
+        for (first, made) in self.first_total.iter_mut().zip(marked.made) {
+            *first = first.or(made.was_sent.then_some(marked.at - 1));
         }
-        self.note_state(&marked.reading);
-        // A device's first reading rarely falls on the very start of its shift.
-        let first_start = self.periods.open.front().map(|(period, _)| period.span.start);
-        if let Some(start) = first_start.filter(|start| last.is_none() && at - *start < marked.period) {
-            self.hold_state(start..at, false);
+        self.last =
+            Some(Last { at, lasts: marked.lasts(self.query.now), is_running: marked.is_running(), is_on_change });
+        if at >= self.periods.next_edge() {
+            self.close(at, items);
         }
-        self.close(at, items);
         self.periods.wants_more(at)
     }
 
-    fn finish(&mut self, items: &mut Vec<(Position, ShiftReport)>) {
-        if let Some((last, period)) = self.last {
-            self.hold_state(last..last + period, false);
+    fn finish(&mut self, items: &mut Items<ShiftReport>) {
+        if let Some(Last { at, lasts, is_running, is_on_change }) = self.last.take() {
+            for (period, sums) in self.periods.reach(at..self.query.through.max(at)) {
+                let time = overlap(&lasts, &period.span);
+                sums.spend(time, is_running);
+                sums.held += if is_on_change { time } else { 0 };
+                sums.is_on_change |= is_on_change;
+            }
         }
         self.close(Instant::MAX, items);
     }

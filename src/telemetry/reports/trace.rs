@@ -1,231 +1,242 @@
-//! What each reading looks like among its neighbours: holes (rule 3), resets (rule 2) and odd intervals (rule 4).
-//!
-//! Every mark comes from a fixed number of stamps on either side, so it is the same in any range and on any page.
+//! Goes through a device's readings instant by instant, and marks each among its neighbours.
 
-use std::collections::VecDeque;
-
-use itertools::Itertools;
-
+use super::{
+    counting::{Count, Cycles, Made, Total},
+    gaps::{self, Gap},
+    roles::{Role, Roles, is_bad_quality},
+    sampling::sampling,
+    window::{SURROUNDINGS, Slider, Stamp},
+};
 use crate::{
-    policy::{DriftMethod, Plant},
+    model::Name,
+    policy::{Plant, Sampling},
     telemetry::{
-        Reading,
-        pace::{Interval, Pace, advance, link, median},
+        DamagedLine, MEASURED_FROM, Span,
+        row::{Row, kept_rows, members, text_of},
+        signals::number_in,
     },
-    time::{Instant, MINUTE, SECOND, Zone, ZoneRules},
+    time::{Instant, ZoneRules},
 };
 
-/// The stamps on either side of a reading that its marks depend on.
-pub const SURROUNDINGS: usize = 32;
-
-/// A stretch with no readings.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Hole {
-    /// It matches a spring-forward change, and so is no outage.
-    pub is_bridged: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Marked {
-    pub reading: Reading,
-    /// Its place among the readings at its instant.
-    pub place: u32,
-    /// Since the stamp before, for the first reading under a stamp.
-    pub interval: Option<i64>,
+/// The readings of one instant.
+pub struct Marked<'m> {
+    pub at: Instant,
+    /// Which period it belongs to: `at`, or just before it if the stamp ends its interval.
+    pub counted_at: Instant,
+    pub rows: &'m [Row<'m>],
+    /// These two have an item for each row.
+    pub counts: &'m [Count],
+    pub is_bad: &'m [bool],
+    /// The rows of the instant before.
+    pub previous: &'m [Row<'m>],
+    pub sampling: Sampling,
     /// The usual interval here; 0 if there is only one stamp.
     pub period: i64,
-    pub hole: Option<Hole>,
-    pub starts_cycle: bool,
-    /// Counter values that were passed over.
-    pub skipped: u64,
-    pub reset: bool,
+    /// The time since the instant before is this stretch, which a reading speaks for, and the gap.
+    pub measured: Span,
+    pub gap: Option<(Gap, Span)>,
+    /// Whether the machine ran in that time. One that has never sent a state runs while it reports.
+    pub was_running: bool,
+    /// The state from here on.
+    pub state: Option<&'m State>,
     pub drift_suspect: bool,
+    /// Parts and rejects since the instant before.
+    pub made: [Made; 2],
 }
 
-/// Takes a device's kept readings in order, and gives each back once enough have followed it.
+pub struct State {
+    /// As JSON.
+    pub value: Name,
+    pub is_running: bool,
+}
+
+impl Marked<'_> {
+    pub fn interval(&self) -> Option<i64> {
+        self.previous.first().map(|previous| self.at - previous.at)
+    }
+
+    pub fn gap_of(&self, kind: Gap) -> Option<Span> {
+        self.gap.as_ref().filter(|(gap, _)| *gap == kind).map(|(_, span)| span.clone())
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.state.is_none_or(|state| state.is_running)
+    }
+
+    pub fn good_rows(&self) -> impl Iterator<Item = &Row<'_>> {
+        self.rows.iter().zip(self.is_bad).filter(|(_, is_bad)| !**is_bad).map(|(row, _)| row)
+    }
+
+    pub fn is_drift_suspect(&self, place: usize) -> bool {
+        (self.drift_suspect && place == 0) || self.counts[place].is_out_of_turn
+    }
+
+    /// Its neighbours contradict its counter or one of its totals.
+    pub fn is_counter_suspect(&self, place: usize) -> bool {
+        self.counts[place].is_suspect || (place == 0 && self.made.iter().any(|made| made.is_suspect))
+    }
+
+    /// The time after it that it speaks for, if no reading follows.
+    pub fn lasts(&self, now: Instant) -> Span {
+        match self.sampling {
+            Sampling::OnChange => self.at..now.max(self.at),
+            Sampling::Periodic if self.counted_at < self.at => self.at..self.at,
+            Sampling::Periodic => self.at..self.at + self.period,
+        }
+    }
+}
+
 pub struct Trace {
     plant: Plant,
     rules: ZoneRules,
-    stamps: VecDeque<Stamp>,
-    /// The first stamp that has not been given back.
-    next: usize,
-}
-
-struct Stamp {
-    at: Instant,
-    /// Empty once given back.
-    readings: Vec<Reading>,
-    first_counter: Option<u64>,
-    last_counter: Option<u64>,
-    arrival: Option<Instant>,
+    prefix: String,
+    roles: Roles,
+    /// The lines of the stamps that are yet to be marked, after those of the `marked` ones that they need.
+    carried: String,
+    marked: usize,
+    state: Option<State>,
+    cycles: Cycles,
+    totals: [Total; 2],
 }
 
 impl Trace {
-    pub fn new(plant: &Plant, rules: &ZoneRules) -> Self {
-        Self { plant: plant.clone(), rules: rules.clone(), stamps: VecDeque::new(), next: 0 }
+    /// `lead_in` has the kept lines before those that will follow.
+    pub fn new(plant: &Plant, rules: &ZoneRules, prefix: &str, lead_in: String) -> Self {
+        Self {
+            plant: plant.clone(),
+            rules: rules.clone(),
+            prefix: prefix.into(),
+            roles: Roles::new(plant),
+            carried: lead_in,
+            marked: 0,
+            state: None,
+            cycles: Cycles::default(),
+            totals: Default::default(),
+        }
     }
 
-    /// `readings` are by instant, and hold all that there are at each of their instants.
-    pub fn extend(&mut self, readings: impl Iterator<Item = Reading>, out: &mut Vec<Marked>) {
-        for (at, readings) in &readings.filter(Reading::is_kept).chunk_by(|reading| reading.at) {
-            let mut readings = readings.collect_vec();
-            readings.sort_by(|one, other| (one.counter, &one.signals).cmp(&(other.counter, &other.signals)));
-            self.follow_wrap(&mut readings);
-            let counters = || readings.iter().filter_map(|reading| reading.counter);
-            let (first_counter, last_counter) = (counters().next(), counters().next_back());
-            self.stamps.push_back(Stamp { at, first_counter, last_counter, arrival: readings[0].arrival, readings });
-            if self.stamps.len() - self.next > SURROUNDINGS {
-                self.give_back(out);
+    /// Hands each instant to `take` once enough have followed it, until that wants no more. `text` has all the lines in
+    /// `span`, which starts where the last one ended. The last span ends at `Instant::MAX`.
+    pub fn extend(
+        &mut self,
+        text: &str,
+        span: &Span,
+        mut take: impl FnMut(&Marked) -> bool,
+    ) -> Result<bool, DamagedLine> {
+        let (carried, modulus) = (std::mem::take(&mut self.carried), self.plant.sequence_modulus);
+        let mut rows = kept_rows(&self.prefix, text, span)?;
+        rows.splice(..0, kept_rows(&self.prefix, &carried, &(MEASURED_FROM..Instant::MAX))?);
+        let (stamps, is_bad) = self.stamps_of(&mut rows);
+        let end = stamps.len().saturating_sub(if span.end == Instant::MAX { 0 } else { SURROUNDINGS }).max(self.marked);
+        let (mut slider, mut counts) = (Slider::new(&stamps), Vec::new());
+        for here in self.marked..end {
+            let window = slider.around(here);
+            let (stamp, previous) = (window.stamp(), window.earlier().last());
+            let (at, own) = (stamp.at, &rows[stamp.rows.clone()]);
+            let was_running = self.is_running();
+            let sampling = sampling(&window, &self.plant);
+            let own_zone = || own[0].extras()?.zone.and_then(|name| self.rules.zone(&name).ok());
+            let verdict = gaps::judge(&window, &self.plant, sampling, || own_zone().or(self.plant.clock.zone.clone()));
+            if verdict.gap == Some(Gap::Void) {
+                (self.cycles, self.totals) = Default::default();
             }
-        }
-    }
+            self.cycles.follow(&window, own, modulus, &mut counts);
+            let made = [0, 1].map(|total| self.totals[total].follow(&window, total, modulus));
+            self.note_state(stamp.state);
 
-    pub fn finish(&mut self, out: &mut Vec<Marked>) {
-        while self.next < self.stamps.len() {
-            self.give_back(out);
-        }
-    }
-
-    /// Under one stamp, 255 comes before 0.
-    fn follow_wrap(&self, readings: &mut [Reading]) {
-        let Some(modulus) = self.plant.sequence_modulus else { return };
-        let is_wide = |pair: &[Reading]| pair[0].counter.zip(pair[1].counter).is_some_and(|(a, b)| b - a > modulus / 2);
-        if let Some(last_low) = readings.windows(2).position(is_wide) {
-            readings.rotate_left(last_low + 1);
-        }
-    }
-
-    fn give_back(&mut self, out: &mut Vec<Marked>) {
-        let readings = std::mem::take(&mut self.stamps[self.next].readings);
-        let previous = self.next.checked_sub(1).map(|previous| &self.stamps[previous]);
-        let interval = previous.map(|previous| self.stamps[self.next].at - previous.at);
-        let (period, hole, is_odd) = self.judge_interval(&readings[0]);
-        let mut last_counter = self.stamps.range(..self.next).rev().find_map(|stamp| stamp.last_counter);
-        for (place, reading) in readings.into_iter().enumerate() {
-            let is_first = place == 0;
-            let counted = last_counter.zip(reading.counter).map(|(from, to)| self.judge_counter(from, to, is_first));
-            let counted = counted.unwrap_or(Counted::On(1));
-            last_counter = reading.counter.or(last_counter);
-            out.push(Marked {
-                reading,
-                place: place as u32,
-                interval: interval.filter(|_| is_first),
+            let (ends_interval, period) = (self.plant.clock.ends_interval, verdict.period);
+            let since = previous.map_or(if ends_interval { at - period } else { at }, |previous| previous.at);
+            let (measured, gap) = match verdict.gap {
+                None => (since..at, None),
+                Some(gap) if ends_interval => (at - period..at, Some((gap, since..at - period))),
+                Some(gap) => (since..since + period, Some((gap, since + period..at))),
+            };
+            let marked = Marked {
+                at,
+                counted_at: at - i64::from(ends_interval),
+                rows: own,
+                counts: &counts,
+                is_bad: &is_bad[stamp.rows.clone()],
+                previous: previous.map_or(&[], |previous| &rows[previous.rows.clone()]),
+                sampling,
                 period,
-                hole: hole.filter(|_| is_first),
-                starts_cycle: counted != Counted::On(0),
-                skipped: if let Counted::On(counts) = counted { counts.saturating_sub(1) } else { 0 },
-                reset: counted == Counted::Reset,
-                drift_suspect: (is_odd && is_first) || counted == Counted::OutOfTurn,
-            });
-        }
-        match self.next == SURROUNDINGS {
-            true => drop(self.stamps.pop_front()),
-            false => self.next += 1,
-        }
-    }
-
-    fn interval_before(&self, stamp: usize) -> Option<i64> {
-        Some(self.stamps.get(stamp)?.at - self.stamps[stamp.checked_sub(1)?].at)
-    }
-
-    fn intervals(&self) -> Vec<i64> {
-        (1..self.stamps.len()).filter_map(|stamp| self.interval_before(stamp)).sorted_unstable().collect()
-    }
-
-    fn pace(&self) -> Option<Pace> {
-        Pace::of(self.stamps.iter().map(|stamp| (stamp.at, stamp.first_counter)), self.plant.sequence_modulus)
-    }
-
-    /// The usual interval, the hole before this stamp if there is one, and whether the interval is suspect.
-    fn judge_interval(&self, reading: &Reading) -> (i64, Option<Hole>, bool) {
-        let interval = self.interval_before(self.next);
-        let alike = |stamp: usize| self.interval_before(stamp) == interval;
-        if let Some(interval) =
-            interval.filter(|_| alike(self.next - 1) && alike(self.next + 1) && alike(self.next + 2))
-        {
-            return (interval, None, false);
-        }
-        let intervals = self.intervals();
-        let quartile = |nth: usize| intervals.get(intervals.len().saturating_sub(1) * nth / 4).copied().unwrap_or(0);
-        let (low, period, high) = (quartile(1), quartile(2), quartile(3));
-        let Some(interval) = interval else { return (period, None, false) };
-        let longest = Pace { period, step: 1, per_stamp: 1 }.longest_interval().max(high + 3 * (high - low));
-        if interval > longest && !self.is_step(interval, period) {
-            let is_bridged = self.matches_spring_forward(reading, interval, period);
-            return (period, Some(Hole { is_bridged }), false);
-        }
-        let is_outlier = match self.plant.drift_method {
-            DriftMethod::Iqr => interval < low - (high - low) * 3 / 2 || interval > high + (high - low) * 3 / 2,
-            DriftMethod::Zscore => {
-                let usual = intervals.iter().filter(|other| **other <= longest.max(interval)).map(|it| *it as f64);
-                let count = usual.clone().count() as f64;
-                let mean = usual.clone().sum::<f64>() / count;
-                let deviation = (usual.map(|other| (other - mean).powi(2)).sum::<f64>() / count).sqrt();
-                (interval as f64 - mean).abs() > self.plant.zscore_limit * deviation
+                measured,
+                gap,
+                was_running: if ends_interval { self.is_running() } else { was_running },
+                state: self.state.as_ref(),
+                drift_suspect: verdict.is_suspect,
+                made,
+            };
+            if !take(&marked) {
+                return Ok(false);
             }
-        };
-        let jitter = (period / 10).clamp(SECOND, 10 * SECOND);
-        (period, None, is_outlier && (interval - period).abs() > jitter)
+        }
+        self.marked = end.min(SURROUNDINGS);
+        let needed = stamps.get(end - self.marked).map_or(&[][..], |stamp| &rows[stamp.rows.start..]);
+        self.carried = needed.iter().map(|row| row.line).collect();
+        Ok(true)
     }
 
-    /// Whether a long interval is the clock's doing: no such time passed at the broker, or, with no broker to ask,
-    /// it is short and the counter shows that no reading is missing.
-    fn is_step(&self, interval: i64, period: i64) -> bool {
-        let (from, to) = (&self.stamps[self.next - 1], &self.stamps[self.next]);
-        let modulus = self.plant.sequence_modulus;
-        let counts = from.first_counter.zip(to.first_counter).map(|(from, to)| advance(from, to, modulus));
-        let is_complete = counts.map(|counts| counts.is_some() && counts == self.pace().map(|pace| pace.step));
-        let delays = |stamps: &mut dyn Iterator<Item = &Stamp>| {
-            median(&mut stamps.take(5).filter_map(|stamp| Some(stamp.arrival? - stamp.at)).collect_vec())
-        };
-        let before = delays(&mut self.stamps.range(..self.next).rev());
-        match before.zip(delays(&mut self.stamps.range(self.next..))) {
-            Some((before, after)) => {
-                let lost_time = interval - period;
-                is_complete != Some(false)
-                    && (before - after - lost_time).abs() <= lost_time / 4
-                    && lost_time < 15 * MINUTE
+    fn is_running(&self) -> bool {
+        self.state.as_ref().is_none_or(|state| state.is_running)
+    }
+
+    fn means_running(&self, state: &str) -> bool {
+        self.plant.running_states.iter().any(|running| running.eq_ignore_ascii_case(&text_of(state)))
+    }
+
+    fn note_state(&mut self, sent: Option<&str>) {
+        if let Some(value) = sent.filter(|sent| self.state.as_ref().is_none_or(|state| state.value != *sent)) {
+            self.state = Some(State { value: value.into(), is_running: self.means_running(value) });
+        }
+    }
+
+    /// Also says of each row whether its quality is bad.
+    fn stamps_of<'t>(&mut self, rows: &mut [Row<'t>]) -> (Vec<Stamp<'t>>, Vec<bool>) {
+        let (mut stamps, mut is_bad) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+        let (mut last_state, mut state_changes, mut state_repeats) = (None, 0, 0);
+        let mut is_stopped = false;
+        for rows in rows.chunk_by_mut(|one, other| one.at == other.at) {
+            follow_wrap(rows, self.plant.sequence_modulus);
+            let Row { at, arrival, signals, .. } = rows[0];
+            let mut stamp =
+                Stamp { at, arrival, signals, rows: is_bad.len()..is_bad.len() + rows.len(), ..Stamp::default() };
+            for row in &*rows {
+                let (mut state, mut totals, mut has_bad_flag) = (stamp.state, stamp.totals, false);
+                for (name, value) in members(row.signals) {
+                    match self.roles.of(name) {
+                        Role::State => state = Some(value),
+                        Role::Total(total) => totals[total] = number_in(value).or(totals[total]),
+                        Role::Quality => has_bad_flag |= is_bad_quality(value),
+                        Role::Discrete | Role::Other => {}
+                    }
+                }
+                if !has_bad_flag {
+                    (stamp.state, stamp.totals) = (state, totals);
+                }
+                is_bad.push(has_bad_flag);
+                stamp.first_counter = stamp.first_counter.or(row.counter);
+                stamp.last_counter = row.counter.or(stamp.last_counter);
             }
-            None => is_complete == Some(true) && interval - period <= MINUTE,
-        }
-    }
-
-    fn matches_spring_forward(&self, reading: &Reading, interval: i64, period: i64) -> bool {
-        let own = reading.zone().and_then(|name| self.rules.zone(name).ok());
-        let changes_within = |zone: &Zone| {
-            let change = zone.transitions_after(reading.at - interval - SECOND).next();
-            let change = change.filter(|change| change.at <= reading.at && change.shift > 0);
-            change.is_some_and(|change| (interval - i64::from(change.shift) * SECOND).abs() <= 2 * period)
-        };
-        own.as_ref().or(self.plant.clock.zone.as_ref()).is_some_and(changes_within)
-    }
-
-    fn judge_counter(&self, from: u64, to: u64, is_first: bool) -> Counted {
-        let modulus = self.plant.sequence_modulus;
-        if to == from || to.checked_sub(from) == Some(1) {
-            return Counted::On(to - from);
-        }
-        // A clock that was set back deals two runs of one counter into each other.
-        let earlier = || self.stamps.range(..self.next).flat_map(|stamp| [stamp.first_counter, stamp.last_counter]);
-        let was_seen = |value: Option<u64>| value.is_some() && earlier().any(|seen| seen == value);
-        let continues_a_run = was_seen(to.checked_sub(1)) && !was_seen(Some(to));
-        let at = self.stamps[self.next].at;
-        let since = self.interval_before(self.next).filter(|_| is_first).unwrap_or(0);
-        match advance(from, to, modulus) {
-            _ if continues_a_run && to > from => Counted::On(1),
-            _ if continues_a_run && from - to <= SURROUNDINGS as u64 => Counted::OutOfTurn,
-            Some(counts) if to > from => Counted::On(counts),
-            Some(counts) if link((at - since, Some(from)), (at, Some(to)), self.pace(), modulus) < Interval::Jump => {
-                Counted::On(counts)
+            match stamp.state {
+                Some(_) if stamp.state == last_state => state_repeats += 1,
+                Some(state) => {
+                    state_changes += u32::from(last_state.replace(state).is_some());
+                    is_stopped = !self.means_running(state);
+                }
+                None => {}
             }
-            _ => Counted::Reset,
+            stamps.push(Stamp { is_stopped, state_changes, state_repeats, ..stamp });
         }
+        (stamps, is_bad)
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Counted {
-    On(u64),
-    OutOfTurn,
-    Reset,
+/// Under one stamp, 255 comes before 0.
+fn follow_wrap(rows: &mut [Row], modulus: Option<u64>) {
+    let Some(modulus) = modulus else { return };
+    let is_wide = |pair: &[Row]| pair[0].counter.zip(pair[1].counter).is_some_and(|(a, b)| b - a > modulus / 2);
+    if let Some(last_low) = rows.windows(2).position(is_wide) {
+        rows.rotate_left(last_low + 1);
+    }
 }

@@ -37,6 +37,7 @@ const RULES: &[(&str, &str)] = &[
     ("GET /v1/telemetry/devices", READERS),
     ("GET /v1/telemetry/readings", READERS),
     ("GET /v1/telemetry/series", READERS),
+    ("GET /v1/telemetry/intervals", READERS),
     ("GET /v1/telemetry/shifts", READERS),
     ("GET /v1/telemetry/drift", READERS),
     ("GET /v1/inventory/lines", TRIAGE),

@@ -1,24 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { MINUTE } from "../../../src/console/web/lib/format.js";
-import { everyDay, timeTicks, valueTicks } from "../../../src/console/web/plots/scale.js";
-import { readSeries, runsOf, statesOf } from "../../../src/console/web/plots/trace.js";
+import { localTime, repeatedHours, startOfDay } from "../../../src/console/web/lib/plant-time.js";
+import { everyDay, tickLabels, timeTicks, valueTicks } from "../../../src/console/web/plots/scale.js";
+import { inPixels, runsOf, statesOf } from "../../../src/console/web/plots/trace.js";
 
-/**
- * @param {Api<"SeriesPoint">["kind"]} kind
- * @param {number} minute
- * @param {Record<string, unknown> | null} signals
- * @param {number} [until]
- */
-const point = (kind, minute, signals, until, outage_s = kind === "outage" ? 1 : 0) => ({
-  kind,
-  utc_ts: new Date(minute * MINUTE).toISOString(),
-  until: until ? new Date(until * MINUTE).toISOString() : null,
-  signals,
-  bridged: kind === "bridged",
-  drift_suspect: false,
-  outage_s,
-});
+const BERLIN = "Europe/Berlin";
+const FALL_BACK = Date.parse("2025-10-26T01:00Z");
 
 test("value ticks are round and enclose the range", () => {
   assert.deepEqual(valueTicks([0, 730]), [0, 200, 400, 600, 800]);
@@ -41,30 +29,46 @@ test("quiet days are filled in, but not years of them", () => {
   assert.deepEqual(everyDay([]), []);
 });
 
-test("a bridge touches its ends, and nothing is drawn across an outage", () => {
-  const { samples, outages } = readSeries([
-    point("measured", 0, { heat: 1, state: "RUN" }),
-    point("bridged", 1, { heat: 2, state: "RUN" }),
-    point("measured", 2, { heat: 3, state: "IDLE" }),
-    point("measured", 3, { heat: 4, state: "IDLE" }),
-    point("outage", 4, null, 9),
-    point("measured", 9, { heat: 5, state: "IDLE" }),
-  ]);
-  assert.deepEqual(outages, [[4 * MINUTE, 9 * MINUTE]]);
-  const runs = runsOf(samples, "heat").map(
-    ({ bridged, points }) => `${bridged ? "bridged" : "measured"} ${points.map(([, value]) => value)}`,
-  );
-  assert.deepEqual(runs, ["measured 1", "bridged 1,2,3", "measured 3,4", "measured 5"]);
-  const states = statesOf(samples, "state").map(({ state, from, to }) => `${state} ${from / MINUTE}-${to / MINUTE}`);
-  assert.deepEqual(states, ["RUN 0-2", "IDLE 2-3", "IDLE 9-9"]);
+test("value labels keep the digits that tell them apart", () => {
+  assert.deepEqual(tickLabels([0, 20000, 40000]), ["0", "20K", "40K"]);
+  assert.deepEqual(tickLabels([100010, 100020]), ["100,010", "100,020"]);
 });
 
-test("in a resampled series, an outage is one stretch from the period it starts in to the one it ends in", () => {
-  const { outages } = readSeries([
-    point("resampled", 0, {}, 5),
-    point("resampled", 5, {}, 10, 60),
-    point("resampled", 20, {}, 25, 60),
-    point("resampled", 25, {}, 30),
-  ]);
-  assert.deepEqual(outages, [[5 * MINUTE, 25 * MINUTE]]);
+test("a plant's time axis shows its repeated hour twice, and a time in it names its pass", () => {
+  const range = [FALL_BACK - 120 * MINUTE, FALL_BACK + 60 * MINUTE];
+  assert.deepEqual(
+    timeTicks(range, 4, BERLIN).map(({ label }) => label),
+    ["01:00", "02:00", "02:00", "03:00"],
+  );
+  assert.deepEqual(repeatedHours(range, BERLIN), [[FALL_BACK - 60 * MINUTE, FALL_BACK + 60 * MINUTE]]);
+  assert.deepEqual(
+    [-90, -30, 30, 60].map((minutes) => localTime(FALL_BACK + minutes * MINUTE, BERLIN).slice(11)),
+    ["01:30:00", "02:30:00 UTC+2", "02:30:00 UTC+1", "03:00:00"],
+  );
+  assert.equal(startOfDay("2025-10-27", BERLIN) - startOfDay("2025-10-26", BERLIN), 25 * 60 * MINUTE);
+});
+
+test("a bridge touches its ends, nothing is drawn across an outage, and a value sent on change holds", () => {
+  const samples = [0, 1, 2, 3, 9].map((ms) => ({ ms, signals: { heat: ms + 1 }, bridged: ms === 1 }));
+  const runs = runsOf(samples, "heat", [{ from: 4, to: 9 }], 20).map(
+    ({ bridged, points }) => `${bridged ? "bridged" : "measured"} ${points.map(([, value]) => value)}`,
+  );
+  assert.deepEqual(runs, ["measured 1", "bridged 1,2,3", "measured 3,4", "measured 10"]);
+  const held = [0, 5].map((ms) => ({ ms, signals: { kw: ms }, holds: true }));
+  assert.deepEqual(runsOf(held, "kw", [], 20)[0].points.join(" "), "0,0 5,0 5,5 20,5");
+});
+
+test("a stretch keeps its true place at any zoom, and is never less than a pixel", () => {
+  const stretches = [0, 5, 400].map((from) => ({ from, to: from + 1 }));
+  assert.deepEqual(inPixels(stretches, (ms) => ms / 10).join(" "), "0,1 40,41");
+});
+
+test("running and stopped have the same colours on every device", () => {
+  const held = (/** @type {string} */ value, /** @type {number} */ to) =>
+    /** @type {const} */ ({ kind: "held", value, running: value === "AUTO", from: 0, to });
+  const states = statesOf([held("STOP", 5), held("SETUP", 3), held("AUTO", 1)]);
+  assert.deepEqual(
+    states.map(({ value, tone }) => `${value} ${tone}`),
+    ["STOP orange", "SETUP blue", "AUTO teal"],
+  );
 });

@@ -18,6 +18,7 @@ import { previewPage } from "./preview.js";
 import { queuePage } from "./queue.js";
 import { repairPage, repairsPage } from "./repairs.js";
 import { samplePage } from "./sample.js";
+import { shiftsPage } from "./shifts.js";
 import { signalsPage } from "./signals.js";
 
 /**
@@ -87,6 +88,12 @@ export const PAGES = {
     },
   },
   device: { title: "Device", roles: READERS, render: devicePage, under: "devices" },
+  shifts: {
+    title: "Shifts",
+    roles: READERS,
+    render: shiftsPage,
+    menu: { group: "Records", key: "h", icon: "M10 3a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM10 6v4l3 2" },
+  },
   policy: {
     title: "Policy",
     roles: [...TRIAGE, "admin"],

@@ -1,9 +1,8 @@
 // What all plots share: drawing at the width they are given, axes, legends and the readout under the pointer.
 
 import { fill, h, svg } from "../lib/dom.js";
-import { shortNumber } from "../lib/format.js";
 import { toned } from "../parts/basics.js";
-import { timeTicks } from "./scale.js";
+import { tickLabels, timeTicks } from "./scale.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @typedef {{ left: number, right: number, top: number, bottom: number }} Area */
@@ -70,9 +69,9 @@ export const valueAxis = ({ left, right }, ticks, y, unit) =>
     "g",
     {},
     text(0, 11, unit),
-    ticks.map((tick) => [
+    ticks.map((tick, at) => [
       svg("line", { class: tick ? "grid" : "axis", x1: left, x2: right, y1: y(tick), y2: y(tick) }),
-      text(left - 8, y(tick) + 4, shortNumber(tick), "end"),
+      text(left - 8, y(tick) + 4, tickLabels(ticks)[at], "end"),
     ]),
   );
 
@@ -80,14 +79,15 @@ export const valueAxis = ({ left, right }, ticks, y, unit) =>
  * @param {Area} area
  * @param {number[]} range
  * @param {(ms: number) => number} x
+ * @param {string | null} [zone]
  */
-export const timeAxis = ({ left, right, bottom }, range, x) =>
+export const timeAxis = ({ left, right, bottom }, range, x, zone) =>
   svg(
     "g",
     {},
     svg("line", { class: "axis", x1: left, x2: right, y1: bottom, y2: bottom }),
-    text(0, bottom + 19, "UTC"),
-    timeTicks(range, (right - left) / PIXELS_A_TIME_TICK).map(({ ms, label }) => [
+    text(0, bottom + 19, zone ? "Plant" : "UTC"),
+    timeTicks(range, (right - left) / PIXELS_A_TIME_TICK, zone).map(({ ms, label }) => [
       svg("line", { class: "axis", x1: x(ms), x2: x(ms), y1: bottom, y2: bottom + 5 }),
       text(x(ms), bottom + 19, label, "middle"),
     ]),

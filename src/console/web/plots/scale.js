@@ -1,6 +1,7 @@
 // Scales and ticks. No DOM here.
 
-import { DAY, HOUR, MINUTE, SECOND, clock, isoDay, shortDay } from "../lib/format.js";
+import { DAY, HOUR, MINUTE, SECOND, clock, isoDay, number, shortDay, shortNumber } from "../lib/format.js";
+import { changesIn, offsetAt } from "../lib/plant-time.js";
 
 const TIME_STEPS = [
   ...[1, 5, 15, 30].map((count) => count * SECOND),
@@ -48,11 +49,19 @@ export function valueTicks([low, high], count = 4, finest = 0) {
 }
 
 /**
- * At most `most` round UTC times inside a range. Midnight is named by its date.
+ * Short where that loses nothing, else with all their digits.
+ * @param {number[]} ticks
+ */
+export const tickLabels = (ticks) =>
+  ticks.map(ticks.every((tick) => Number(tick.toPrecision(4)) === tick) ? shortNumber : number);
+
+/**
+ * At most `most` round times inside a range, on the zone's clock or in UTC. Midnight is named by its date.
  * @param {number[]} range
  * @param {number} most
+ * @param {string | null} [zone]
  */
-export function timeTicks([from, to], most) {
+export function timeTicks([from, to], most, zone) {
   const rough = (to - from) / Math.max(most - 1, 1);
   const step = TIME_STEPS.find((length) => length >= rough) ?? Math.ceil(rough / DAY) * DAY;
   /** @param {number} ms */
@@ -61,7 +70,14 @@ export function timeTicks([from, to], most) {
     if (step < MINUTE) return new Date(ms).toISOString().slice(11, 19);
     return ms % DAY ? clock(ms) : shortDay(ms);
   };
-  return multiples(Math.ceil(from / step), Math.floor(to / step), step).map((ms) => ({ ms, label: name(ms) }));
+  const starts = [from, ...changesIn([from, to], zone).map(({ at }) => at)];
+  const ticks = starts.flatMap((start, at) => {
+    const [offset, end] = [offsetAt(start, zone), (starts[at + 1] ?? to + 1) - 1];
+    const walls = multiples(Math.ceil((start + offset) / step), Math.floor((end + offset) / step), step);
+    return walls.map((wall) => ({ ms: wall - offset, label: name(wall) }));
+  });
+  // Across a clock change, two may stand too close for their labels.
+  return ticks.filter(({ ms }, at) => at === 0 || ms - ticks[at - 1].ms > 0.6 * step);
 }
 
 /**

@@ -1,23 +1,39 @@
 import { svg } from "../lib/dom.js";
-import { distinct, instant, number } from "../lib/format.js";
+import { number, span } from "../lib/format.js";
+import { localTime } from "../lib/plant-time.js";
 import { toned } from "../parts/basics.js";
 import { plot, readout, text, timeAxis, valueAxis } from "./frame.js";
 import { extent, linear, valueTicks } from "./scale.js";
-import { runsOf, statesOf } from "./trace.js";
+import { inPixels, runsOf, statesOf } from "./trace.js";
 
 /** @import { Area, Key } from "./frame.js" */
-/** @import { Sample } from "./trace.js" */
-/** @typedef {{ samples: Sample[], outages: number[][], range: number[] }} Series */
+/** @import { Interval, Sample, Stretch } from "./trace.js" */
+
+/**
+ * @typedef {object} Series
+ * @property {Sample[]} samples
+ * @property {Interval[]} intervals
+ * @property {number[]} range
+ * @property {number} period The length that a sample sums up, or 0.
+ * @property {import("../lib/plant-time.js").Zone} zone
+ * @property {number[][]} repeated The repeated hours.
+ */
 
 /** @type {Record<string, Key>} */
 const KEYS = {
   measured: { name: "Measured", tone: "teal", mark: "line" },
+  mean: { name: "Mean", tone: "teal", mark: "line" },
+  spread: { name: "Least to most", tone: "teal", mark: "wash" },
   bridged: { name: "Bridged across a clock change", tone: "violet", mark: "dashed" },
   outage: { name: "Outage", tone: "rose", mark: "wash" },
+  no_data: { name: "No data", tone: "slate", mark: "wash" },
+  repeated: { name: "Repeated hour", tone: "blue", mark: "line" },
   suspect: { name: "Suspect interval", tone: "amber", mark: "ring" },
+  assumed: { name: "Pass assumed", tone: "blue", mark: "ring" },
 };
-const STATE_TONES = ["teal", "sand", "blue", "orange", "pink", "lime", "indigo"];
-const OTHER_STATES = { name: "Other", tone: "slate" };
+/** Room for the longest value on any axis, so that all plots share one time scale. */
+const LEFT = 72;
+const MOST_STATES_NAMED = 12;
 
 /**
  * @param {number[]} range
@@ -30,114 +46,137 @@ const timeScale =
     Math.min(Math.max(linear(range, [left, right])(ms), left), right);
 
 /**
- * @param {number[]} ends
- * @param {Area} area
+ * @param {Stretch[]} stretches
+ * @param {(ms: number) => number} x
+ * @param {{ top: number, bottom: number }} area
  * @param {string} style
  * @param {string} tone
  */
-const band = ([left, right], { top, bottom }, style, tone) =>
-  svg("rect", {
-    class: style,
-    ...toned(tone),
-    x: left,
-    y: top,
-    width: Math.max(right - left, 1),
-    height: bottom - top,
-  });
+const bands = (stretches, x, { top, bottom }, style, tone) =>
+  inPixels(stretches, x).map(([left, right]) =>
+    svg("rect", { class: style, ...toned(tone), x: left, y: top, width: right - left, height: bottom - top }),
+  );
 
 /**
- * @param {Sample[]} samples
- * @param {(ms: number) => number} x
- * @param {(sample: Sample) => [Key, string]} describe
- * @returns {(pointer: number) => import("../lib/dom.js").Child}
+ * What lies behind every plot of a device, and its keys.
+ * @param {Series} series
  */
-const nearest = (samples, x, describe) => (pointer) => {
-  const sample = samples.reduce((best, it) =>
-    Math.abs(x(it.ms) - pointer) < Math.abs(x(best.ms) - pointer) ? it : best,
-  );
-  return readout(`${instant(new Date(sample.ms).toISOString())} UTC`, [describe(sample)]);
-};
+function background({ intervals, repeated, range, zone }) {
+  const [outages, unknown] = ["outage", "no_data"].map((kind) => intervals.filter((it) => it.kind === kind));
+  const hours = repeated.map(([from, to]) => ({ from, to }));
+  return {
+    keys: [outages.length > 0 && KEYS.outage, unknown.length > 0 && KEYS.no_data, hours.length > 0 && KEYS.repeated],
+    /**
+     * @param {Area} area
+     * @param {(ms: number) => number} x
+     */
+    shapes: (area, x) => [
+      ...bands(unknown, x, area, "wash no-data", KEYS.no_data.tone),
+      ...bands(outages, x, area, "wash outage", KEYS.outage.tone),
+      ...bands(hours, x, { top: area.bottom + 1, bottom: area.bottom + 5 }, "bar repeated", KEYS.repeated.tone),
+      timeAxis(area, range, x, zone),
+    ],
+  };
+}
+
+/** @param {number} value */
+const shown = (value) => number(Number(value.toPrecision(8)));
 
 /**
  * @param {Series} series
  * @param {string} name A signal that has at least one number.
  * @param {number[]} spanned Values that the axis always reaches, so that mere noise does not fill the plot.
  */
-export function signalPlot({ samples, outages, range }, name, spanned = []) {
-  const runs = runsOf(samples, name);
+export function signalPlot(series, name, spanned = []) {
+  const { samples, intervals, range, period, zone } = series;
+  const gaps = intervals.filter(({ kind, from, to }) => ["outage", "no_data"].includes(kind) && to - from >= period);
+  const runs = runsOf(samples, name, gaps, intervals.at(-1)?.to ?? range[1]);
   const known = samples.filter(({ signals }) => typeof signals[name] === "number");
-  const suspects = known.filter((sample) => sample.suspect);
-  const ticks = valueTicks(extent([...spanned, ...known.map(({ signals }) => Number(signals[name]))]));
+  const spreads = known.flatMap(({ ms, ranges }) => (ranges?.[name] ? [{ ms, ...ranges[name] }] : []));
+  const values = [...known.map(({ signals }) => Number(signals[name])), ...spreads.flatMap((it) => [it.min, it.max])];
+  const ticks = valueTicks(extent([...spanned, ...values]));
+  const marks = /** @type {const} */ (["suspect", "assumed"]).map((mark) => ({
+    key: KEYS[mark],
+    marked: known.filter((sample) => sample[mark]),
+  }));
+  const [behind, line] = [background(series), period ? KEYS.mean : KEYS.measured];
   const keys = [
-    KEYS.measured,
+    line,
+    spreads.length > 0 && KEYS.spread,
     runs.some((run) => run.bridged) && KEYS.bridged,
-    outages.length > 0 && KEYS.outage,
-    suspects.length > 0 && KEYS.suspect,
-  ];
-  return plot({ label: `${name} over time`, height: 200, keys: keys.filter((key) => key !== false) }, (area) => {
+    ...behind.keys,
+    ...marks.map(({ key, marked }) => marked.length > 0 && key),
+  ].filter((key) => key !== false);
+  return plot({ label: `${name} over time`, height: 200, left: LEFT, keys }, (area) => {
     const [x, y] = [timeScale(range, area), linear(extent(ticks), [area.bottom, area.top])];
-    const lines = runs.map(({ bridged, points }) => {
-      const d = `M${points.map(([ms, value]) => `${x(ms).toFixed(1)} ${y(value).toFixed(1)}`).join("L")}h0`;
-      return svg("path", {
+    const lines = runs.map(({ bridged, points }) =>
+      svg("path", {
         class: bridged ? "trace dashed" : "trace",
-        ...toned(bridged ? KEYS.bridged.tone : KEYS.measured.tone),
-        d,
-      });
-    });
-    const bridges = runs
-      .filter((run) => run.bridged)
-      .map(({ points }) => band(extent(points.map(([ms]) => x(ms))), area, "bridge", KEYS.bridged.tone));
-    const rings = suspects.map(({ ms, signals }) =>
-      svg("circle", {
-        class: "point ring",
-        ...toned(KEYS.suspect.tone),
-        cx: x(ms),
-        cy: y(Number(signals[name])),
-        r: 3.5,
+        ...toned(bridged ? KEYS.bridged.tone : line.tone),
+        d: `M${points.map(([ms, value]) => `${x(ms).toFixed(1)} ${y(value).toFixed(1)}`).join("L")}h0`,
       }),
     );
+    const spread = spreads.map(({ ms, min, max }) => {
+      const [left, right] = [x(ms - period / 2).toFixed(1), x(ms + period / 2).toFixed(1)];
+      return `M${left} ${y(min).toFixed(1)}V${y(max).toFixed(1)}H${right}V${y(min).toFixed(1)}z`;
+    });
+    const rings = marks.flatMap(({ key, marked }) =>
+      marked.map(({ ms, signals }) =>
+        svg("circle", { class: "point ring", ...toned(key.tone), cx: x(ms), cy: y(Number(signals[name])), r: 3.5 }),
+      ),
+    );
+    const bridges = intervals.filter(({ kind }) => kind === "bridged");
+    /** @param {number} pointer */
+    const describe = (pointer) => {
+      const { ms, bridged, signals, ranges } = known.reduce((best, it) =>
+        Math.abs(x(it.ms) - pointer) < Math.abs(x(best.ms) - pointer) ? it : best,
+      );
+      /** @type {[Key, string][]} */
+      const rows = [[bridged ? KEYS.bridged : line, shown(Number(signals[name]))]];
+      if (ranges?.[name]) rows.push([KEYS.spread, `${shown(ranges[name].min)} to ${shown(ranges[name].max)}`]);
+      return readout(localTime(ms - period / 2, zone), rows);
+    };
     return {
       shapes: [
         valueAxis(area, ticks, y, name),
-        ...outages.map((ends) => band(ends.map(x), area, "wash", KEYS.outage.tone)),
-        ...bridges,
+        ...behind.shapes(area, x),
+        ...bands(bridges, x, area, "bridge", KEYS.bridged.tone),
+        spread.length > 0 && svg("path", { class: "spread", ...toned(line.tone), d: spread.join("") }),
         ...lines,
         ...rings,
-        timeAxis(area, range, x),
       ],
-      readout: nearest(known, x, ({ bridged, signals }) => [
-        bridged ? KEYS.bridged : KEYS.measured,
-        number(Number(Number(signals[name]).toPrecision(8))),
-      ]),
+      readout: describe,
     };
   });
 }
 
 /**
- * @param {Series} series
+ * @param {Series} series Its intervals are those of this signal.
  * @param {string} name
  */
-export function statePlot({ samples, outages, range }, name) {
-  const states = statesOf(samples, name);
-  const names = distinct(states.map(({ state }) => state));
-  const keys = new Map(
-    names.slice(0, STATE_TONES.length).map((state, at) => [state, { name: state, tone: STATE_TONES[at] }]),
-  );
-  const legend = [...keys.values(), names.length > keys.size && OTHER_STATES, outages.length > 0 && KEYS.outage];
-  return plot({ label: `${name} over time`, height: 74, keys: legend.filter((key) => key !== false) }, (area) => {
+export function statePlot(series, name) {
+  const { intervals, range, zone } = series;
+  const [states, behind] = [statesOf(intervals), background(series)];
+  const named = states
+    .slice(0, MOST_STATES_NAMED)
+    .map(({ value, total, tone }) => ({ name: `${value}, ${span(total)}`, tone }));
+  const keys = [...named, ...behind.keys].filter((key) => key !== false);
+  // The shortest are drawn last and a stop over the running time, so that none is hidden.
+  const order = states.toSorted((one, other) => Number(other.running) - Number(one.running));
+  return plot({ label: `${name} over time`, height: 84, left: LEFT, keys }, (area) => {
     const x = timeScale(range, area);
-    return {
-      shapes: [
-        outages.map((ends) => band(ends.map(x), area, "wash", KEYS.outage.tone)),
-        states.map(({ state, from, to }) =>
-          band([x(from), x(to)], area, "bar", (keys.get(state) ?? OTHER_STATES).tone),
-        ),
-        [text(0, 11, name), timeAxis(area, range, x)],
-      ],
-      readout: nearest(samples, x, ({ signals }) => [
-        { ...(keys.get(String(signals[name])) ?? OTHER_STATES), name },
-        String(signals[name] ?? "–"),
-      ]),
+    /** @param {number} pointer */
+    const describe = (pointer) => {
+      const near = intervals.filter(({ from, to }) => x(from) - 2 <= pointer && pointer <= x(to) + 2);
+      const [found] = near.sort((one, other) => one.to - one.from - (other.to - other.from));
+      if (!found) return null;
+      const state = states.find(({ value }) => value === found.value);
+      const key = state
+        ? { name: state.value, tone: state.tone }
+        : (KEYS[found.kind] ?? { name: "Not sent yet", tone: "slate" });
+      return readout(localTime(found.from, zone), [[key, span(found.to - found.from)]]);
     };
+    const bars = order.flatMap(({ stretches, tone }) => bands(stretches, x, area, "bar", tone));
+    return { shapes: [text(0, 11, name), ...bars, ...behind.shapes(area, x)], readout: describe };
   });
 }

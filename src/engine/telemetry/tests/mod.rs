@@ -1,10 +1,12 @@
 mod passes;
+mod production;
 mod records;
 mod reports;
 
 use std::collections::BTreeMap;
 
 use futures_util::FutureExt;
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
 
@@ -13,10 +15,10 @@ use crate::{
     intake::Body,
     log::{Action, BatchInfo, Counts, Dispute, DisputeStatus, Draft, Entry, Head},
     model::{Id, TELEMETRY},
-    policy::{Document, Policy},
+    policy::{Document, Feed, Policy},
     simulation::plants,
     telemetry::{
-        reports::{Report, Trace},
+        reports::{Items, Query, ReadingView, Readings, Report, Trace},
         *,
     },
     time::{Instant, ZoneRules},
@@ -47,6 +49,7 @@ impl Archive for LineBuffer {
 /// The rules with a log and an archive in memory.
 struct Bench {
     policy: Policy,
+    feed: Option<Feed>,
     head: Head,
     timelines: Timelines,
     memory: LineBuffer,
@@ -66,6 +69,7 @@ impl Bench {
         let document = Document::from_json(&json!({"plants": {"p": plant}}).to_string()).unwrap();
         Self {
             policy: Policy::check(document, 1, &ZoneRules::bundled()).unwrap(),
+            feed: None,
             head: Head::default(),
             timelines: Timelines::default(),
             memory: LineBuffer::default(),
@@ -88,7 +92,7 @@ impl Bench {
         let mut batch = body.split(&TELEMETRY, None, 1).unwrap();
         let arrived_at = at("2027-01-01T00:00:00Z");
         let mut normalizer = Normalizer::new(&self.policy, arrived_at);
-        let arrivals: Vec<_> = batch.read(&TELEMETRY, None, |record, raw| normalizer.read(record, raw));
+        let arrivals: Vec<_> = batch.read(&TELEMETRY, self.feed.as_ref(), |record, raw| normalizer.read(record, raw));
         let lines: Vec<_> = upload.iter().flat_map(|(_, first)| first + 1..).take(arrivals.len()).collect();
         let upload = upload.map(|(upload, _)| upload.to_string());
         let mut info = BatchInfo { arrived_at, upload, records: arrivals.len() as u32, ..BatchInfo::default() };
@@ -107,18 +111,28 @@ impl Bench {
         Device { plant: "p".into(), id: "d".into() }
     }
 
-    fn report<R: Report>(&self, mut report: R) -> Vec<R::Item> {
-        let mut trace = Trace::new(self.policy.plant("p"), &self.policy.zones);
-        let (mut marked, mut items) = (Vec::new(), Vec::new());
-        trace.extend(self.memory.versions(&Self::device(), &[ALWAYS]).current(), &mut marked);
-        trace.finish(&mut marked);
-        marked.into_iter().all(|marked| report.take(marked, &mut items));
-        report.finish(&mut items);
-        items.into_iter().map(|(_, item)| item).collect()
+    fn query(&self) -> Query {
+        let (device, plant) = (Self::device(), self.policy.device("p", "d").clone());
+        Query { device, plant, range: ALWAYS, through: Instant::MIN, now: at("2027-01-01T00:00:00Z") }
     }
 
-    fn readings(&self) -> Vec<crate::telemetry::reports::ReadingView> {
-        self.report(crate::telemetry::reports::Readings { device: Self::device(), range: ALWAYS })
+    /// The readings come in windows of 50, as they do from the database.
+    fn report<R: Report>(&self, mut report: R) -> Vec<R::Item> {
+        let (prefix, mut lines, mut instants) = (Self::device().prefix(), String::new(), vec![ALWAYS.start]);
+        for segment in self.memory.segments() {
+            instants.extend(lines_of(&prefix, &segment.lines).map(|(at, _)| at).filter(|at| ALWAYS.contains(at)));
+            lines.push_str(&segment.lines);
+        }
+        let mut trace = Trace::new(&self.query().plant, &self.policy.zones, &prefix, String::new());
+        let mut items = Items::new(None, usize::MAX);
+        let mut windows = instants.into_iter().step_by(50).chain([Instant::MAX]).tuple_windows();
+        windows.all(|(start, end)| trace.extend(&lines, &(start..end), |it| report.take(it, &mut items)).unwrap());
+        report.finish(&mut items);
+        items.found.into_iter().map(|(_, item)| item).collect()
+    }
+
+    fn readings(&self) -> Vec<ReadingView> {
+        self.report(Readings(self.query()))
     }
 
     fn open(&self) -> Vec<String> {

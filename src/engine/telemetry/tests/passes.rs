@@ -53,6 +53,10 @@ fn the_pass_comes_from_the_evidence() {
         ("02:40#500 02:50#501 02:00#0 02:10#1", "00:40 00:50 01:00 01:10"),
         ("01:50#9 02:20#10 02:50#11 02:20#0 02:50#1 03:20#2", "23:50 00:20 00:50 01:20 01:50 02:20"),
         ("02:10#0@01:10 | 02:50#500@00:50", "00:50 01:10"),
+        // So few readings that a reboot between them would do as well.
+        ("02:10#500 02:50#3", "00:50? 01:10?"),
+        // A stop whose few readings seem to step back, but would leave a hole at the change.
+        ("02:20#5 02:10#5", "00:20? 01:10?"),
         // A stop that reaches across the change.
         ("02:20#4 02:40#5 02:00#5 02:20#5 02:40#6", "00:20 00:40 01:00 01:20 01:40"),
         ("01:30#5 02:00#5=a 02:30#5=b | 02:00#5=c 02:30#5=d 03:00#5", "23:30 00:00=a 00:30=b 01:00=c 01:30=d 02:00"),
@@ -92,7 +96,7 @@ fn the_pass_comes_from_the_evidence() {
 fn the_counter_is_followed_through_a_wrap() {
     let bench = || Bench::new("Europe/Berlin", json!({"sequence_modulus": 256}));
     assert_eq!(play(bench(), "02:40#254 02:50#255 02:00#0 02:10#1"), "00:40 00:50 01:00 01:10");
-    assert_eq!(play(bench(), "02:10#0 | 02:50#255"), "00:50 01:10");
+    assert_eq!(play(bench(), "02:10#0 | 02:50#255"), "00:50? 01:10?");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{ALWAYS, Bench, at};
+use super::{Bench, at};
 use crate::{
     simulation::plants::{FALL_BACK, Machine, SPRING_FORWARD, deliver},
     telemetry::reports::{Drift, DriftReport, Finding, Point, PointKind, Resampled, Series, ShiftReport, Shifts},
@@ -24,17 +24,17 @@ impl Bench {
     }
 
     fn night(&self) -> ShiftReport {
-        let shifts = self.report(Shifts::new(Self::device(), self.policy.plant("p"), ALWAYS));
+        let shifts = self.report(Shifts::new(self.query()));
         shifts.into_iter().filter(|shift| shift.shift == "night").exactly_one().unwrap()
     }
 
     fn points(&self, kind: PointKind) -> Vec<Point> {
-        let series = self.report(Series::new(Self::device(), self.policy.plant("p"), ALWAYS));
+        let series = self.report(Series::new(self.query()));
         series.into_iter().filter(|point| point.kind == kind).collect()
     }
 
     fn drift(&self) -> DriftReport {
-        self.report(Drift::new(Self::device(), self.policy.plant("p"), ALWAYS)).remove(0)
+        self.report(Drift::new(self.query())).remove(0)
     }
 }
 
@@ -121,8 +121,7 @@ fn resampling_follows_local_days() {
     let span = FALL_BACK - 3 * HOUR..FALL_BACK + 23 * HOUR;
     let bench = Bench::berlin().with(Machine { period: 10 * MINUTE, span, ..machine(FALL_BACK) });
     let counts = |every: &str| {
-        let points =
-            bench.report(Resampled::new(Bench::device(), bench.policy.plant("p"), ALWAYS, every.parse().unwrap()));
+        let points = bench.report(Resampled::new(bench.query(), every.parse().unwrap()));
         points.into_iter().filter_map(|point| point.readings).collect_vec()
     };
     assert_eq!(counts("day"), [150, 6]);

@@ -1,0 +1,93 @@
+//! An instant among its neighbours. Every mark comes from a fixed number of stamps on either side, so it is the same
+//! in any range and on any page.
+
+use std::ops::Range;
+
+use crate::{telemetry::pace::Pace, time::Instant};
+
+/// The stamps on either side of a reading that its marks depend on.
+pub const SURROUNDINGS: usize = 32;
+
+/// The readings of one instant, as far as their neighbours' marks depend on them.
+#[derive(Default)]
+pub struct Stamp<'t> {
+    pub at: Instant,
+    pub rows: Range<usize>,
+    pub first_counter: Option<u64>,
+    pub last_counter: Option<u64>,
+    pub arrival: Option<Instant>,
+    /// The first row's.
+    pub signals: &'t str,
+    /// These two are from the last row that has them and is of good quality.
+    pub state: Option<&'t str>,
+    pub totals: [Option<f64>; 2],
+    /// By the last state that was sent among these stamps.
+    pub is_stopped: bool,
+    /// How often, up to and including this stamp, a state was sent that was not the one before, and one that was.
+    pub state_changes: u32,
+    pub state_repeats: u32,
+}
+
+pub struct Window<'w> {
+    pub stamps: &'w [Stamp<'w>],
+    pub here: usize,
+    /// The intervals between the stamps, shortest first.
+    pub intervals: &'w [i64],
+}
+
+impl<'w> Window<'w> {
+    pub fn stamp(&self) -> &'w Stamp<'w> {
+        &self.stamps[self.here]
+    }
+
+    pub fn earlier(&self) -> &'w [Stamp<'w>] {
+        &self.stamps[..self.here]
+    }
+
+    pub fn later(&self) -> &'w [Stamp<'w>] {
+        &self.stamps[self.here + 1..]
+    }
+
+    pub fn interval_before(&self, stamp: usize) -> Option<i64> {
+        Some(self.stamps.get(stamp)?.at - self.stamps[stamp.checked_sub(1)?].at)
+    }
+
+    /// 0 if there is only one stamp.
+    pub fn quartile(&self, nth: usize) -> i64 {
+        self.intervals.get(self.intervals.len().saturating_sub(1) * nth / 4).copied().unwrap_or(0)
+    }
+
+    pub fn pace(&self, modulus: Option<u64>) -> Option<Pace> {
+        Pace::of(self.stamps.iter().map(|stamp| (stamp.at, stamp.first_counter)), modulus)
+    }
+}
+
+/// Moves a window along stamps, and keeps its intervals sorted.
+pub struct Slider<'w> {
+    stamps: &'w [Stamp<'w>],
+    covered: Range<usize>,
+    intervals: Vec<i64>,
+}
+
+impl<'w> Slider<'w> {
+    pub fn new(stamps: &'w [Stamp<'w>]) -> Self {
+        Self { stamps, covered: 0..1, intervals: Vec::with_capacity(2 * SURROUNDINGS + 1) }
+    }
+
+    /// `here` never goes back.
+    pub fn around(&mut self, here: usize) -> Window<'_> {
+        let wanted = here.saturating_sub(SURROUNDINGS)..(here + SURROUNDINGS + 1).min(self.stamps.len());
+        let before = |stamp: usize| self.stamps[stamp].at - self.stamps[stamp - 1].at;
+        let is_one_step = (wanted.start, wanted.end) == (self.covered.start + 1, self.covered.end + 1);
+        if !is_one_step || before(wanted.start) != before(self.covered.end) {
+            for entering in (self.covered.end..wanted.end).map(before) {
+                self.intervals.insert(self.intervals.partition_point(|it| *it <= entering), entering);
+            }
+            for leaving in (self.covered.start + 1..=wanted.start).map(before) {
+                self.intervals.remove(self.intervals.partition_point(|it| *it <= leaving) - 1);
+            }
+        }
+        self.covered = wanted.clone();
+        Window { here: here - wanted.start, stamps: &self.stamps[wanted], intervals: &self.intervals }
+    }
+}
