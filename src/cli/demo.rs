@@ -1,6 +1,6 @@
 //! A service to look at: a simulated fortnight in which one warehouse has the wrong zone in the policy.
 
-use std::{process::ExitCode, sync::Arc, time::Duration};
+use std::{io::Write, process::ExitCode, sync::Arc, time::Duration};
 
 use super::{
     serve::{Listen, serve},
@@ -25,6 +25,11 @@ use crate::{
 const MISPLACED_NODE: &str = "wms-osaka";
 const WRONG_ZONE: &str = "Europe/Amsterdam";
 
+/// `println!` would panic once the reader has gone, as `head` does.
+macro_rules! say {
+    ($($text:tt)*) => { _ = writeln!(std::io::stdout(), $($text)*) };
+}
+
 #[derive(clap::Args)]
 pub struct Args {
     /// About how many inventory reports to simulate
@@ -41,16 +46,16 @@ pub fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
     let roles = vec![Role::Ingest, Role::Reader, Role::Analyst, Role::Auditor, Role::Admin];
     let token = settings.tokens()?.mint(&Caller { roles, ..Caller::local("demo") }, Duration::from_hours(24))?;
     serve(&args.listen, &settings, "warn", async |app, address| {
-        println!("Loading a simulated fortnight…\n");
+        say!("Loading a simulated fortnight…\n");
         load(app, args.reports).await?;
         let summary = summary::summarize(app, &Caller::local("demo"), &SummaryFilter::default()).await?;
-        println!("\n{} dead letters are open.", summary.total);
-        summary.causes.iter().take(1).for_each(|cause| println!("Most of them: {}.", cause.diagnosis));
-        println!("\nConsole:   http://{address}/console#token={token}");
-        println!("API docs:  http://{address}/docs");
-        println!("\ncurl -H 'Authorization: Bearer {token}' 'http://{address}/v1/inventory/movements?limit=3'");
-        println!("\nAlso try /v1/telemetry/shifts?plant_id=berlin&device_id=press-1 and /v1/telemetry/drift.");
-        println!("\nThe token has every role. Ctrl-C stops the demo and deletes its data.");
+        say!("\n{} dead letters are open.", summary.total);
+        summary.causes.iter().take(1).for_each(|cause| say!("Most of them: {}.", cause.diagnosis));
+        say!("\nConsole:   http://{address}/console#token={token}");
+        say!("API docs:  http://{address}/docs");
+        say!("\ncurl -H 'Authorization: Bearer {token}' 'http://{address}/v1/inventory/movements?limit=3'");
+        say!("\nAlso try /v1/telemetry/shifts?plant_id=berlin&device_id=press-1 and /v1/telemetry/drift.");
+        say!("\nThe token has every role. Ctrl-C stops the demo and deletes its data.");
         Ok(())
     })
 }
@@ -79,7 +84,7 @@ async fn send<S: StreamBatch>(
         counts += ingest_json::<S>(app, Caller::local("simulation"), batch).await?.counts;
     }
     let Counts { received, resolved, collapsed, duplicate, dead_lettered, .. } = counts;
-    println!(
+    say!(
         "{received:>7} {name}: {resolved} resolved, {collapsed} collapsed, {duplicate} duplicate, \
          {dead_lettered} dead-lettered on arrival"
     );

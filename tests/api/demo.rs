@@ -1,3 +1,13 @@
+use std::{
+    io::{BufRead, BufReader},
+    process::Stdio,
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
 use crate::harness::{Launch, eventually};
 
 #[test]
@@ -11,4 +21,17 @@ fn the_demo_prints_a_request_that_works_and_has_a_mistake_to_find() {
     let page = visitor.get(curl[3].strip_prefix(&demo.url).unwrap()).ok();
     assert_eq!(page["items"].as_array().unwrap().len(), 3);
     assert_ne!(visitor.items("/v1/telemetry/devices").len(), 0);
+}
+
+#[test]
+fn the_demo_goes_on_when_the_reader_of_its_output_has_gone() {
+    let launch = Launch::private().env("DATELINE_LOG", "info");
+    let mut command = launch.command();
+    command.args(["demo", "--reports", "100", "--listen", "127.0.0.1:0"]);
+    let mut demo = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(demo.stdout.take());
+    let mut log = BufReader::new(demo.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(log.any(|line| line.contains(r#""message":"started""#)));
+    kill(Pid::from_raw(demo.id() as i32), Signal::SIGTERM).unwrap();
+    assert!(demo.wait().unwrap().success());
 }
