@@ -25,7 +25,6 @@ ALTER TABLE telemetry_segments ADD format smallint NOT NULL DEFAULT 1;
 
 -- Each of the service's connections says which is the last migration that its release knows. The database does the
 -- checking, so that it also stops a process that was already running, and 0.1.0, which says nothing.
-GRANT SELECT ON _sqlx_migrations TO PUBLIC;
 CREATE FUNCTION refuse_older_release() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     IF current_setting('application_name') = 'dateline'
        AND coalesce(nullif(current_setting('dateline.last_migration', true), '')::bigint, 0)
@@ -42,3 +41,20 @@ CREATE TRIGGER refuse_older_release BEFORE INSERT ON repairs EXECUTE FUNCTION re
 CREATE TRIGGER refuse_older_release BEFORE INSERT ON tallies EXECUTE FUNCTION refuse_older_release();
 CREATE TRIGGER refuse_older_release BEFORE INSERT ON epcis_events EXECUTE FUNCTION refuse_older_release();
 CREATE TRIGGER refuse_older_release BEFORE INSERT ON epcis_captures EXECUTE FUNCTION refuse_older_release();
+
+-- An act's time decides what `as_of` answers and which stamps are in the future, so two clocks have to agree on it.
+CREATE FUNCTION refuse_wrong_clock(reading timestamptz) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+    IF reading NOT BETWEEN clock_timestamp() - interval '5 min' AND clock_timestamp() + interval '5 min' THEN
+        RAISE 'the service''s clock says % and the database''s says %; set the one that is wrong',
+              date_trunc('second', reading), date_trunc('second', clock_timestamp())
+            USING ERRCODE = 'object_not_in_prerequisite_state';
+    END IF;
+END $$;
+
+CREATE FUNCTION check_clock() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF current_setting('application_name') LIKE 'dateline%' THEN
+        PERFORM refuse_wrong_clock(NEW.at);
+    END IF;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER check_clock BEFORE UPDATE ON head FOR EACH ROW EXECUTE FUNCTION check_clock();

@@ -113,9 +113,7 @@ fn report(verified: &Verified, checkpoint: &Checkpoint, is_database: bool) -> St
          Every decision{since} follows from {records} raw records, {rulings} rulings and {repair_steps} repair steps.\n\
          They leave {movements} movements booked{served}.\n"
     );
-    for other in &verified.other_versions {
-        report += &format!("Note: the outcome is the same, although {}.\n", other.split(';').next().unwrap_or(other));
-    }
+    report.extend(verified.notes.iter().map(|note| format!("Note: {note}.\n")));
     report
 }
 

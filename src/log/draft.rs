@@ -10,7 +10,7 @@ use super::{
 use crate::{
     inventory::Line,
     model::{Id, LineId, PAGE_LINES, Status},
-    time::Instant,
+    time::{Instant, MINUTE},
 };
 
 pub type Hash = [u8; 32];
@@ -64,6 +64,12 @@ impl Chain {
     pub fn finish(self) -> Hash {
         self.0.finish().as_ref().try_into().expect("SHA-256 gives 32 bytes")
     }
+}
+
+/// Replicas' clocks differ a little, and the log's time does not run backwards for that. A larger gap means that a clock
+/// was wrong, and keeping its reading would misdate every later act.
+fn time_after(last: Instant, now: Instant) -> Instant {
+    if last - now <= 5 * MINUTE { now.max(last) } else { now }
 }
 
 pub struct Draft {
@@ -122,8 +128,7 @@ impl Draft {
             carried: Vec::new(),
             carried_lines: HashSet::default(),
             known_disputes: head.disputes,
-            // Replicas' clocks differ, and the log's time must not run backwards.
-            head: Head { at: now.max(head.at), rules_version: RULES_VERSION, ..*head },
+            head: Head { at: time_after(head.at, now), rules_version: RULES_VERSION, ..*head },
         }
     }
 

@@ -70,7 +70,8 @@ impl StoredRecords {
         history: &History,
     ) -> anyhow::Result<Reread> {
         let (read, raw, batch) = self.read(record, &corrections, history)?;
-        let (line, claim) = normalize(read, raw.text, policy, batch.arrived_at);
+        let (line, claim) =
+            normalize(read, raw.text, policy, policy.document.true_arrival(record.batch, batch.arrived_at));
         Ok(Reread { line, claim, corrections })
     }
 }

@@ -65,6 +65,8 @@ impl Policy {
     pub fn check(document: Document, version: u32, zones: &ZoneRules) -> Checked<Self> {
         check_texts(&serde_json::json!(document), "")?;
         check_inventory(&document)?;
+        let are_in_order = document.slow_clock.iter().all(|it| it.first_batch_id <= it.last_batch_id);
+        require(are_in_order, "slow_clock", "last_batch_id must not lie before first_batch_id")?;
         section("feeds", &document.feeds, check_feed)?;
         Ok(Self {
             version,

@@ -5,8 +5,8 @@ use utoipa::ToSchema;
 
 use super::PlantSection;
 use crate::{
-    model::{DecimalMark, Name},
-    time::{DateOrder, Day, Instant},
+    model::{DecimalMark, Id, Name},
+    time::{DateOrder, Day, Instant, SECOND},
 };
 
 /// Who is trusted, in which zone, and how their files are laid out. Any section may be left out.
@@ -25,6 +25,26 @@ pub struct Document {
     pub entities: BTreeMap<String, EntitySection>,
     pub plants: BTreeMap<String, PlantSection>,
     pub feeds: BTreeMap<String, Feed>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slow_clock: Vec<SlowClock>,
+}
+
+/// Batches that arrived while the service's own clock was behind. A repair judges their stamps by the true time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SlowClock {
+    pub first_batch_id: Id,
+    /// Inclusive.
+    pub last_batch_id: Id,
+    pub behind_s: u32,
+}
+
+impl Document {
+    /// When a stored batch arrived, given what the service's clock said.
+    pub fn true_arrival(&self, batch: Id, arrived_at: Instant) -> Instant {
+        let slow = self.slow_clock.iter().find(|it| (it.first_batch_id..=it.last_batch_id).contains(&batch));
+        arrived_at + slow.map_or(0, |it| i64::from(it.behind_s) * SECOND)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -65,7 +65,7 @@ impl App {
         let checked = timeout(READY_WITHIN, async {
             let mut conn = self.db.for_checks().await?;
             // A session that began read-only stays so after the database has been opened again.
-            store::probe::require_writable(&mut conn).await.inspect_err(|_| conn.close_on_drop())
+            store::probe::require_writable(&mut conn, super::now()).await.inspect_err(|_| conn.close_on_drop())
         });
         match checked.await {
             Ok(checked) => checked.map_err(|error| Error::Unavailable(error.to_string())),

@@ -27,6 +27,11 @@ BEGIN
         worker := session_user;
     END;
 
+    -- A write is checked against the last migration.
+    IF NOT has_table_privilege(worker, '_sqlx_migrations', 'SELECT') THEN
+        EXECUTE format('GRANT SELECT ON _sqlx_migrations TO %I', worker);
+    END IF;
+
     FOR relation IN
         SELECT oid, relname FROM pg_class
         WHERE relnamespace = quote_ident(current_schema())::regnamespace AND relkind = 'r' AND relname <> '_sqlx_migrations'

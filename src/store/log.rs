@@ -70,8 +70,9 @@ pub async fn act_holding(conn: &mut Conn, seq: u64) -> Result<Option<StoredAct>>
     sqlx::query_as("SELECT * FROM acts WHERE act <= $1 ORDER BY act DESC LIMIT 1").bind(seq).fetch_optional(conn).await
 }
 
+/// An act that a wrong clock dated ahead of the head does not stand for the present.
 pub async fn last_act_until(conn: &mut Conn, instant: Instant) -> Result<Option<StoredAct>> {
-    let query = "SELECT * FROM acts WHERE at <= $1 ORDER BY at DESC, act DESC LIMIT 1";
+    let query = "SELECT * FROM acts WHERE at <= least($1, (SELECT at FROM head)) ORDER BY at DESC, act DESC LIMIT 1";
     sqlx::query_as(query).bind(instant).fetch_optional(conn).await
 }
 

@@ -48,8 +48,8 @@ pub struct Verified {
     pub movements: i64,
     pub rulings: u64,
     pub repair_steps: u64,
-    /// Versions that the log names and this verifier does not have, with which all came out the same.
-    pub other_versions: std::collections::BTreeSet<String>,
+    /// What is no fault, but worth an auditor's look.
+    pub notes: std::collections::BTreeSet<String>,
     /// The entries of older rules that were not decided again, and that no verified checkpoint covers.
     pub undecided: Vec<OlderEntries>,
     /// The last entry of older rules; 0 if there is none.

@@ -116,7 +116,13 @@ impl Replay {
 
     fn decide(&mut self, act: &Act, input: Input, rulebook: &Rulebook, logged: &Transcript) -> Result<Sealed, Finding> {
         let other_zones = other_zones(act, rulebook);
-        self.verified.other_versions.extend(other_zones.clone());
+        self.verified
+            .notes
+            .extend(other_zones.iter().map(|cause| format!("the outcome is the same, although {cause}")));
+        if act.at < self.head.at {
+            let (seq, from, to) = (act.act, self.head.at, act.at);
+            self.verified.notes.insert(format!("the log's time goes back at entry {seq}, from {from} to {to}"));
+        }
         self.verified.rulings += u64::from(act.action.ruling().is_some());
         self.verified.repair_steps +=
             u64::from(matches!(act.action, Action::Repair { .. } | Action::ReadingRepair { .. }));
@@ -134,7 +140,9 @@ impl Replay {
             (Err(engine::Error::Failed(error)), _) => Err(error.into()),
         };
         match (sealed.and_then(|sealed| compare(&sealed, act, logged).map(|()| sealed)), other_zones) {
-            (Err(Finding::Differs { seq, .. }), Some(cause)) => Err(Finding::OtherZones { seq, cause }),
+            (Err(Finding::Differs { seq, .. }), Some(cause)) => {
+                Err(Finding::OtherZones { seq, cause: cause + "; give that release with --tzdb" })
+            }
             (outcome, _) => outcome,
         }
     }
@@ -225,5 +233,5 @@ impl State for Replay {
 fn other_zones(act: &Act, rulebook: &Rulebook) -> Option<String> {
     let (logged, ours) = (&act.tzdb_version, rulebook.policy.zones.version());
     (logged != ours && !act.action.changes_no_record())
-        .then(|| format!("the log used tzdb {logged} and this verifier has {ours}; give that release with --tzdb"))
+        .then(|| format!("the log used tzdb {logged} and this verifier has {ours}"))
 }

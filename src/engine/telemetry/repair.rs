@@ -33,7 +33,8 @@ impl<'p> Rereader<'p> {
         let policies = earlier.iter().filter(|policy| policy.version >= act.policy_version).chain([current]);
         let readers = policies.map(|policy| {
             let feed = batch.feed.as_deref().and_then(|name| policy.document.feeds.get(name).or(history.feed(name)));
-            (Reader::new(&TELEMETRY, &batch.layout, feed), Normalizer::new(policy, batch.arrived_at))
+            let arrived_at = policy.document.true_arrival(act.act, batch.arrived_at);
+            (Reader::new(&TELEMETRY, &batch.layout, feed), Normalizer::new(policy, arrived_at))
         });
         Ok(Self { readers: readers.collect(), has_other_rules: act.tzdb_version != current.zones.version() })
     }

@@ -26,7 +26,8 @@ pub fn reread(
 ) -> anyhow::Result<(Device, Incoming)> {
     let actor = stored.act(record.batch)?.actor.clone();
     let (read, raw, batch) = stored.read(record, corrections, history)?;
-    let (device, mut incoming) = Normalizer::new(policy, batch.arrived_at).read(read, raw.text);
+    let arrived_at = policy.document.true_arrival(record.batch, batch.arrived_at);
+    let (device, mut incoming) = Normalizer::new(policy, arrived_at).read(read, raw.text);
     incoming.sent(record, batch.arrived_at.utc_day(), batch.upload_key(&actor), raw.line);
     if !corrections.is_empty() {
         incoming.reading.extras_mut().corrections = corrections.clone();

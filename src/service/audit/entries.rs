@@ -50,6 +50,8 @@ pub struct AuditEntry {
     /// The rule that applied, and the same in words.
     pub rule: Option<String>,
     pub detail: Option<String>,
+    /// Of the lines that a telemetry act stored for this plant.
+    pub readings_sha256: Option<String>,
     /// The batch, ruling or repair that made the entry, in words.
     pub cause: Option<String>,
     /// The batch that made the entry.
@@ -199,6 +201,7 @@ fn show(entry: Entry, act: &Act, Sent { raw, raw_columns, arrived_at }: Sent) ->
         dlq_id: entry.dlq_id,
         rule: text(verdict.map_or(entry.rule.as_str(), |verdict| verdict.into())),
         detail: entry.detail.or(verdict.map(|verdict| verdict.in_words().into())),
+        readings_sha256: entry.readings_sha256.map(Into::into),
         cause,
         batch_id: act.batch().map(|_| act.act),
         record_batch_id: record.map(|record| record.batch),

@@ -1,6 +1,8 @@
 //! `dateline audit verify` passes an honest log and names what was changed in any other.
 
+mod clock;
 mod tables;
+mod versions;
 
 use std::fs;
 
@@ -219,9 +221,8 @@ fn the_verifier_in_the_docs_reaches_the_checkpoint() {
     let page = include_str!("../../../docs/audit-format.md");
     let script = page.split("```python").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     let export = fs::File::open(log.app.launch.file("export.ndjson", log.export())).unwrap();
-    let Ok(output) = std::process::Command::new("python3").args(["-c", script]).stdin(export).output() else {
-        return eprintln!("skipped: there is no python3");
-    };
+    let python = std::process::Command::new("python3").args(["-c", script]).stdin(export).output();
+    let output = python.expect("this test needs python3");
     let kept: Value = serde_json::from_str(&fs::read_to_string(&log.checkpoint).unwrap()).unwrap();
     let head = format!("{} {}", kept["seq"], kept["hash"].as_str().unwrap());
     assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).lines().any(|line| line == head));

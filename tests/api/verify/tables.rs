@@ -28,12 +28,16 @@ fn filled() -> Audited {
     let capture = app.by("ingest").request("POST", "/v1/epcis/capture?source_node=hamburg");
     capture.body("application/ld+json", document).send().expect(202);
 
-    app.by("admin").post("/v1/revocations", json!({"subject": "gone", "note": "left"})).ok();
+    app.by("admin").post("/v1/revocations", json!({"sub": "gone", "note": "left"})).ok();
 
     app.set_policy(merged(usual_policy(), json!({"triage": {"require_approval": true}})));
     let entry = app.by("analyst").items("/v1/dlq?status=open").remove(0);
     let ruling = json!({"action": "discard", "revision": entry["revision"], "note": "noise"});
     app.by("analyst").post(&format!("/v1/dlq/{}/resolution", entry["dlq_id"].as_str().unwrap()), ruling).expect(202);
+
+    let day = |day: &str| json!({"entity": "us", "closed_through": day, "note": "month end"});
+    app.by("admin").post("/v1/inventory/closings", merged(day("2025-03-31"), json!({"accept_open": 1}))).ok();
+    app.by("admin").post("/v1/inventory/reopenings", day("2025-02-28")).expect(202);
 
     app.by("reader").get("/v1/inventory/totals").ok();
     let mut folding = Session::open(&app.db.url);

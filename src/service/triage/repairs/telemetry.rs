@@ -98,9 +98,9 @@ async fn policies_since(view: &mut View, version: u32) -> Result<Vec<Policy>> {
     let stored = store::policies::after(&mut view.conn, version.saturating_sub(1), count).await?;
     let documents = (version == 0).then(|| (0, Document::default())).into_iter();
     let documents = documents.chain(stored.into_iter().map(|stored| (stored.version, stored.document)));
-    let differing = documents
-        .tuple_windows()
-        .filter(|((_, one), (_, next))| (&one.plants, &one.feeds) != (&next.plants, &next.feeds));
+    let differing = documents.tuple_windows().filter(|((_, one), (_, next))| {
+        (&one.plants, &one.feeds, &one.slow_clock) != (&next.plants, &next.feeds, &next.slow_clock)
+    });
     // Each is numbered by the last version at which it was in force, since the catalog and closings take numbers too.
     let checked = differing.map(|((_, document), (next, _))| Policy::check(document, next - 1, &current.zones));
     Ok(checked.flatten().collect())
