@@ -1,6 +1,7 @@
 //! Who may do what, and how far a token reaches.
 
 mod entities;
+mod isolation;
 mod policy;
 mod refusals;
 mod revocations;
