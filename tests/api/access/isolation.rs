@@ -172,7 +172,7 @@ fn no_write_of_a_confined_token_adds_changes_withdraws_or_delays_anything_of_ano
         let mut story =
             Story { app: &app, rng: Rng::with_seed(seed), line: format!("line{seed}"), confined, told: Vec::new() };
         let mut steps =
-            writes.iter().map(|write| Some(write.as_str())).chain([Some(BATCH); 10]).chain([None; 8]).collect_vec();
+            writes.iter().map(|write| Some(write.as_str())).chain([Some(BATCH); 14]).chain([None; 8]).collect_vec();
         story.rng.shuffle(&mut steps);
         let mut before = None;
         for step in steps {
