@@ -11,7 +11,7 @@ use super::{Conn, Result, bundle, damaged, rows::Rows};
 use crate::{
     inventory::Line,
     log::{Facts, LineFacts, Sealed},
-    model::{Id, LineId},
+    model::{Id, LineId, canonical_id},
 };
 
 fn all_facts(acts: &[Sealed]) -> impl Iterator<Item = (Id, &LineFacts)> {
@@ -145,7 +145,12 @@ pub async fn keys(conn: &mut Conn, sku: Option<&str>, asn: Option<&str>, from: i
         (Some(sku), None) => {
             let query =
                 "SELECT DISTINCT line_key FROM sku_lines WHERE sku_key = $1 AND line_key >= $2 ORDER BY 1 LIMIT $3";
-            sqlx::query_scalar(query).bind(LineId::sku_key(sku)).bind(from).bind(limit as i64).fetch_all(conn).await
+            sqlx::query_scalar(query)
+                .bind(LineId::sku_key(&canonical_id(sku)))
+                .bind(from)
+                .bind(limit as i64)
+                .fetch_all(conn)
+                .await
         }
         (None, Some(asn)) => keys_of_asn(conn, asn, from, limit).await,
         (None, None) => Ok(Vec::new()),

@@ -63,9 +63,9 @@ pub fn mark<'i>(key: &[&'i Item<'i>], bookings: &[&'i Item<'i>], settings: &Line
     {
         return false;
     }
-    let booked_since = |item: &Item| item.report.booked_by_ruling().unwrap_or(item.report.arrival());
+
     let setters = bookings.iter().copied().filter(|item| !is_below_floor(item, tolerance));
-    let mut setters = setters.sorted_by_key(|item| booked_since(item)).peekable();
+    let mut setters = setters.sorted_by_key(|item| item.report.arrival()).peekable();
     let mut watermarks: SmallVec<[Watermark; 2]> = SmallVec::new();
     // For each account, the act in which it last reported or cancelled, and whether it cancelled.
     let mut last_acts: HashMap<u32, (Id, bool)> = HashMap::default();
@@ -74,7 +74,7 @@ pub fn mark<'i>(key: &[&'i Item<'i>], bookings: &[&'i Item<'i>], settings: &Line
         |item: &Item| if let Role::Cancelled(act) = item.role { (act, false) } else { (item.first_arrival(), true) };
     for item in key.iter().copied().sorted_by_key(|item| act_of(item)) {
         let ((act, is_report), place) = (act_of(item), &item.claim().extras().place);
-        while let Some(setter) = setters.next_if(|setter| booked_since(setter) < act) {
+        while let Some(setter) = setters.next_if(|setter| setter.report.arrival() < act) {
             let is_alike = |mark: &&mut Watermark| {
                 (mark.0.rank, &mark.0.claim().extras().place) == (setter.rank, &setter.claim().extras().place)
             };

@@ -25,7 +25,7 @@ fn an_entry_shows_both_sides() {
         [
             "SUSPECTED_DUPLICATE",
             "open",
-            "erp is exactly 1 h after memphis",
+            "erp is exactly 1 h after memphis, and reports 10 against 10",
             "S1",
             "A1",
             "receipt",

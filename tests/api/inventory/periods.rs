@@ -137,10 +137,7 @@ fn closing_shows_the_open_disputes_then_freezes_the_days() {
     let ledger = app.movements();
     let answer =
         app.ingest(json!([at("memphis", "10:00:02", "S2", json!({})), at("erp", "10:00:00", "S3", json!({}))]));
-    assert_eq!(
-        column(answer["results"].as_array().unwrap(), "failure_reason"),
-        json!(["LATE_REVERSION", "LATE_REVERSION"])
-    );
+    assert_eq!(column(answer["results"].as_array().unwrap(), "failure_reason"), json!([null, "LATE_REVERSION"]));
     assert!(
         rule(&app.by("analyst"), &entry, json!({"action": "book_separately"})).problem(409).contains("override_closed")
     );

@@ -36,7 +36,7 @@ fn the_policy_can_ask_for_a_second_person() {
     let ruling = approve(&second, &proposed[0]).ok()["ruling"].take();
     assert_eq!([&ruling["actor"], &ruling["approved_by"]], ["first", "second"]);
     approve(&second, &proposed[0]).problem(409);
-    app.ingest(json!([at("carrier", "10:00:00", "S2", json!({"quantity": 11}))]));
+    app.ingest(json!([at("erp", "10:00:09", "S2", json!({"quantity": 2}))]));
     approve(&second, &proposed[1]).problem(409);
     assert_eq!(column(&app.movements(), "quantity"), json!(["10", "11"]));
 }
@@ -65,7 +65,7 @@ fn waiting_proposals_are_listed_previewed_and_approved_together() {
     let (app, [first, second]) = under_approval(&["S1", "S2", "S3", "S4"]);
     let pick_erp = json!({"action": "pick_winner", "winner_node": "erp"});
     first.post("/v1/dlq/resolutions", selection(&open_entries(&app)[..3], pick_erp)).expect(202);
-    app.ingest(json!([at("carrier", "10:00:00", "S1", json!({"quantity": 11}))]));
+    app.ingest(json!([at("erp", "10:00:09", "S1", json!({"quantity": 2}))]));
     let waiting = second.items("/v1/dlq/proposals?limit=1");
     assert_eq!(column(&waiting, "sku_id"), json!(["S2", "S3"]));
     assert_eq!(app.by_claims("analyst", json!({"entities": ["de"]})).items("/v1/dlq/proposals").len(), 0);

@@ -55,7 +55,7 @@ fn a_ruling_needs_a_note_a_fitting_action_and_the_latest_revision() {
         let detail = rule(&analyst, &entry, ruling).problem(422);
         assert!(detail.contains(field), "{detail} does not name {field}");
     }
-    app.ingest(json!([at("carrier", "10:00:00", "S1", json!({"quantity": 11}))]));
+    app.ingest(json!([at("erp", "10:00:09", "S1", json!({"quantity": 2}))]));
     rule(&analyst, &entry, json!({"action": "discard"})).problem(409);
     rule(&analyst, &open_entries(&app)[0], json!({"action": "discard"})).ok();
     assert_eq!(app.by("auditor").items("/v1/audit?resolve_status=DISCARDED").len(), 2);
@@ -86,13 +86,13 @@ fn a_selection_takes_effect_whole_or_not_at_all() {
     let app = App::with_usual_policy();
     app.ingest(json!(["S1", "S2", "S3"].map(miscount).concat()));
     let (analyst, stale) = (app.by("analyst"), open_entries(&app));
-    app.ingest(json!([at("carrier", "10:00:00", "S3", json!({"quantity": 11}))]));
+    app.ingest(json!([at("erp", "10:00:09", "S3", json!({"quantity": 2}))]));
     let pick_erp = json!({"action": "pick_winner", "winner_node": "erp"});
     analyst.post("/v1/dlq/resolutions", selection(&stale, pick_erp.clone())).problem(409);
     assert_eq!(column(&app.movements(), "quantity"), json!(["10", "10", "10"]));
 
     assert_eq!(analyst.post("/v1/dlq/resolutions", selection(&open_entries(&app), pick_erp)).ok()["applied"], 3);
-    assert_eq!(column(&app.movements(), "quantity"), json!(["11", "11", "11"]));
+    assert_eq!(column(&app.movements(), "quantity"), json!(["11", "11", "11", "2"]));
     assert_eq!(analyst.get("/v1/dlq/summary?status=resolved").ok()["total"], 3);
 }
 

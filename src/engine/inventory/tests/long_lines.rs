@@ -62,7 +62,12 @@ fn of_a_large_batch_just_those_wait_that_would_disturb_a_closed_day() {
             pallets("dock", A_MONTH, json!({"event_type": "dispatch"})),
             vec![(1, ClosedPeriod), (all - 1, Won)],
         ),
-        ("one id", vec![], pallets("erp", 0, one_id)[..CLOSED_PALLETS].into(), vec![(CLOSED_PALLETS, ClosedPeriod)]),
+        (
+            "one id",
+            vec![],
+            pallets("erp", 0, one_id)[..CLOSED_PALLETS].into(),
+            vec![(CLOSED_PALLETS - 1, Replaced), (1, ClosedPeriod)],
+        ),
     ] {
         let mut books = Books::new(usual_policy());
         books.send(&old);

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use super::dead_letters::{self, DeadLetterView};
 use crate::{
     engine::Command,
-    log::{Action, Dispute, DisputeStatus, Filed, Ruling},
+    log::{Action, Candidate, Dispute, DisputeStatus, Filed, Ruling},
     model::{Corrections, Decision, Id, Objection, quoted},
     service::{App, Error, Result, View, access::Caller},
     store::{Conn, dead_letters::DeadLetter},
@@ -208,9 +208,15 @@ impl SelectionRequest {
             return Err(Error::Invalid(format!("fields: {} is not one of {}", quoted(unknown), fields.join(", "))));
         }
         let of_node = self.winner_node.as_ref().filter(|_| selected.report_id.is_none()).map(|node| {
-            let side = dispute.candidates.iter().filter(|side| side.source == node).exactly_one();
-            let unclear = format!("winner_node: dead letter {} has not exactly one candidate of that node", dispute.id);
-            side.map(|side| side.record.id_in(dispute.stream)).or(Err(Error::Invalid(unclear)))
+            let own = dispute.candidates.iter().filter(|side| side.source == node);
+            // Any report of an inventory account stands for its whole side, but a node may be on both.
+            let is_one_side = |first: &&Candidate| {
+                own.clone()
+                    .all(|it| it.record == first.record || (it.is_held == first.is_held && dispute.line.is_some()))
+            };
+            let side = own.clone().next().filter(is_one_side);
+            let unclear = format!("winner_node: that node is not on exactly one side of dead letter {}", dispute.id);
+            side.map(|side| side.record.id_in(dispute.stream)).ok_or(Error::Invalid(unclear))
         });
         Ok(Ruling {
             dlq_id: dispute.id,
