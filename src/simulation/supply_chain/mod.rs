@@ -117,6 +117,9 @@ pub struct Report {
     pub currency: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<&'static str>,
+    /// What it is about, whatever its system calls that.
+    #[serde(skip)]
+    pub product: Product,
     /// When its system delivers it.
     #[serde(skip)]
     pub arrives: Instant,
@@ -209,6 +212,20 @@ impl SupplyChain {
     /// The reports as JSON arrays of at most `size`.
     pub fn batches(&self, size: usize) -> impl Iterator<Item = Vec<u8>> {
         self.reports.chunks(size).map(|batch| serde_json::to_vec(batch).expect("reports are plain data"))
+    }
+
+    /// Each line as a supply chain of its own, which is as small as a failing example gets.
+    pub fn lines(&self) -> impl Iterator<Item = Self> {
+        let mut lines: BTreeMap<(Name, Name), Self> = BTreeMap::new();
+        for report in &self.reports {
+            let line = lines.entry((report.product.sku_id(), report.asn_id.to_uppercase())).or_default();
+            line.reports.push(report.clone());
+            line.products.insert(report.product);
+        }
+        for (key, truth) in &self.truth {
+            lines.entry((key.sku_id.clone(), key.asn_id.clone())).or_default().truth.insert(key.clone(), truth.clone());
+        }
+        lines.into_values()
     }
 
     /// Adds the shipments of a simulation with another seed.

@@ -38,6 +38,6 @@ impl Product {
     pub fn catalog_entry(self) -> Value {
         let with_own_codes = SITES.iter().filter(|site| site.has_own_codes);
         let aliases: Value = with_own_codes.map(|site| (site.node, json!([self.own_code()]))).collect();
-        json!({"sku_id": self.sku_id(), "uom": "EA", "units": {"CS": self.case_size()}, "aliases": aliases})
+        json!({"sku_id": self.sku_id(), "uom": "EA", "units": {"CS": self.case_size().to_string()}, "aliases": aliases})
     }
 }

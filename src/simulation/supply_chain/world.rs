@@ -280,6 +280,7 @@ impl World {
             amount: is_priced.then(|| (job.product.price() * eaches).to_compact_string()),
             currency: is_priced.then_some(SITES[job.origin].currency),
             action: None,
+            product: job.product,
             arrives: if is_scan { sender.arrival(at).max(job.feed_back_at) } else { sender.arrival(at) },
         }
     }

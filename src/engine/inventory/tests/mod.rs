@@ -5,5 +5,6 @@ mod chance;
 mod long_lines;
 mod model;
 mod properties;
+mod realistic;
 mod soundness;
 mod stories;
