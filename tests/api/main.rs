@@ -12,6 +12,7 @@ mod feeds;
 mod files;
 mod harness;
 mod inventory;
+mod layers;
 mod matching;
 mod oidc;
 mod openapi;
