@@ -110,8 +110,7 @@ pub fn findings(sample: &[Sampled], sizes: &Sizes, policy: &Policy) -> Vec<Findi
     });
     let by_node = fitting.into_group_map().into_iter().sorted_by(|one, other| one.0.cmp(&other.0));
     let findings = by_node.filter(|(_, fits)| fits.len() >= LEAST_EVIDENCE).filter_map(|((node, unit, base), fits)| {
-        // The shortest spelling is the one that nobody has padded.
-        let by_product = fits.iter().sorted_by_key(|(entry, fit, ..)| (&fit.conversion, entry.sku.len(), &entry.sku));
+        let by_product = fits.iter().sorted_by_key(|(entry, fit, ..)| (&fit.conversion, entry.id));
         let products = by_product.dedup_by(|one, other| one.1.conversion == other.1.conversion).collect_vec();
         let mut proposal = Proposal::new(ProposalKind::CaseSizes, &node);
         for (_, _, votes, change) in &products {

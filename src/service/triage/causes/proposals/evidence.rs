@@ -70,6 +70,8 @@ pub struct Sampled {
     pub group: usize,
     pub weight: f64,
     pub reason: Reason,
+    /// Its sides lie as far apart as two zones do.
+    pub has_zone_gap: bool,
     pub sku: Name,
     pub asn: Name,
     pub held: Side,
@@ -81,7 +83,8 @@ impl Sampled {
         let (line, held) = (dispute.line.as_ref()?, &dispute.held().source);
         let other = if dispute.partner == held { Side::default() } else { Side::of(dispute, &dispute.partner) };
         let (sku, asn, held) = (line.sku.clone(), line.asn.clone(), Side::of(dispute, held));
-        Some(Self { id: dispute.id, group, weight: 1.0, reason: dispute.reason, sku, asn, held, other })
+        let (id, reason, has_zone_gap) = (dispute.id, dispute.reason, dispute.gap_s.is_some());
+        Some(Self { id, group, weight: 1.0, reason, has_zone_gap, sku, asn, held, other })
     }
 
     pub fn pair(&self) -> Pair {
@@ -167,6 +170,33 @@ impl View {
             sample[start..].iter_mut().for_each(|entry| entry.weight = cause.count as f64 / read as f64);
         }
         Ok(sample)
+    }
+
+    /// Gives the entries that differ in their units the booked side's spelling of the product, which a catalog entry
+    /// should keep. An entry has the held side's.
+    pub(super) async fn spell_as_booked(&mut self, sample: &mut [Sampled]) -> Result<()> {
+        let unit = |side: &Side| side.total.as_ref().map(|(_, unit)| unit.clone());
+        let differing = sample.iter_mut().filter(|it| it.is_mismatch() && unit(&it.held) != unit(&it.other));
+        let mut by_product = differing.into_group_map_by(|entry| canonical_id(&entry.sku));
+        let records = by_product.values().filter_map(|entries| entries[0].other.record).collect();
+        let history = &self.rulebook.history;
+        let read = read_each(&mut *self.conn, records, |stored, record| {
+            let [sku] = stored.read(record, &Corrections::new(), history)?.0.fields();
+            Ok(sku.text().map(Name::from).unwrap_or_default())
+        });
+        let spellings = read.await?;
+        for entries in by_product.values_mut() {
+            // One node's two spellings are two products, which one catalog entry would make one.
+            let uses = entries.iter().map(|entry| (&entry.held.node, &entry.sku)).unique();
+            if !uses.map(|(node, _)| node).all_unique() {
+                entries.iter_mut().for_each(|entry| entry.held.total = None);
+            }
+            let booked = entries[0].other.record.and_then(|record| spellings.get(&record));
+            if let Some(booked) = booked.filter(|booked| same_id(booked, &entries[0].sku)) {
+                entries.iter_mut().for_each(|entry| entry.sku = booked.clone());
+            }
+        }
+        Ok(())
     }
 
     /// The sampled reports that wait because of a code, each with what is booked on its line.

@@ -16,7 +16,11 @@ const LONGEST: i64 = 30 * DAY;
 
 /// The lag that the held reports need. Negative if they start before the booked ones, which no lag allows.
 fn needed(Sampled { held, other, .. }: &Sampled, tolerance: i64) -> Option<i64> {
-    let ([first, last], [booked, _]) = (held.times?, other.times?);
+    let ([first, last], [booked, last_booked]) = (held.times?, other.times?);
+    // It follows pallet for pallet, and waits for another reason, such as its unit.
+    if first.0.distance(booked.0) <= tolerance && last.0.distance(last_booked.0) <= tolerance {
+        return None;
+    }
     let [least, most] = [first, last].map(|(instant, day)| match held.has_date_alone || other.has_date_alone {
         true => i64::from(day - booked.1) * DAY,
         false => instant - booked.0,
@@ -39,6 +43,10 @@ pub fn findings<'s>(sample: impl Iterator<Item = &'s Sampled>, sizes: &Sizes, po
         by_pair.into_values().filter(|gaps| 5 * gaps.iter().filter(|(_, gap)| *gap < 0).count() <= gaps.len());
     let by_node = lagging.flatten().filter(|(_, gap)| *gap > 0).into_group_map_by(|&(entry, _)| &entry.held.node);
     let findings = by_node.into_iter().sorted_by_key(|(node, _)| *node).filter_map(|(node, mut gaps)| {
+        // So has one whose gaps are mostly those between two zones.
+        if 2 * gaps.iter().filter(|(entry, _)| entry.has_zone_gap).count() > gaps.len() {
+            return None;
+        }
         gaps.sort_by_key(|(entry, gap)| (*gap, entry.id));
         // One stray entry must not stretch the lag for all the others.
         let usual = gaps[(gaps.len() - 1) * 9 / 10].1;

@@ -135,7 +135,8 @@ impl View {
         if filter.status != Some(DisputeStatus::Open) || filter.stream == Some(Stream::Telemetry) {
             return Ok(causes);
         }
-        let sample = self.sample_disputes(caller, filter, &causes, sample_size).await?;
+        let mut sample = self.sample_disputes(caller, filter, &causes, sample_size).await?;
+        self.spell_as_booked(&mut sample).await?;
         let coded = self.coded_reports(caller, &sample, sample_size).await?;
         let shipments = match filter.failure_reason {
             None => self.sample_shipments(caller, filter, sample_size).await?,

@@ -36,6 +36,7 @@ fn sample(rows: &[(&str, &str, &str, i64)]) -> Vec<Sampled> {
         group: 0,
         weight: 1.0,
         reason: Reason::SuspectedDuplicate,
+        has_zone_gap: gap.abs() == HOUR,
         sku: sku.into(),
         asn: format!("A{id}").into(),
         held: side("erp", held, 10 * DAY + gap),
@@ -64,14 +65,15 @@ fn a_lag_covers_the_usual_gaps_of_equal_totals_and_nothing_else() {
     );
     assert_eq!(lag(&gaps, "11", &bare()), None, "the totals differ");
     assert_eq!(lag(&gaps[..2], "10", &bare()), None, "two are a coincidence");
-    assert_eq!(lag(&[HOUR, -HOUR, HOUR, -HOUR, HOUR], "10", &bare()), None, "a bad clock");
+    assert_eq!(lag(&[DAY, -DAY, DAY, -DAY, DAY], "10", &bare()), None, "a bad clock");
+    assert_eq!(lag(&[HOUR; 3], "10", &bare()), None, "a clock that missed a change");
 }
 
 #[test]
 fn a_case_size_is_sure_only_where_two_deliveries_agree() {
     let sample = sample(&[
-        ("0077", "5 CS", "60 EA", 0),
-        ("77", "2 CS", "24 EA", 0),
+        ("77", "5 CS", "60 EA", 0),
+        ("0077", "2 CS", "24 EA", 0),
         ("77", "2 CS", "48 EA", 0),
         ("ONCE", "3 CS", "18", 0),
         ("SPLIT", "1 CS", "6 EA", 0),
