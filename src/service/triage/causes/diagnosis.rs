@@ -125,6 +125,7 @@ pub fn in_words(Pair(node, partner): &Pair, reason: Reason, count: i64, total: i
     let node = if node.is_empty() { "an unnamed source" } else { node };
     match partner.is_empty() || partner == node {
         true => format!("{node} has {} of {advice}", disputes(total)),
+        false if total == 1 => format!("{node} and {partner} have 1 dispute of {advice}"),
         false => format!("{node} and {partner}: {} are {advice}", share(count, total)),
     }
 }

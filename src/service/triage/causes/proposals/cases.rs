@@ -72,12 +72,9 @@ impl Sizes {
         (factor == fit.factor).then_some((fit, votes))
     }
 
-    /// Whether both sides have the same total, as they stand or at the product's usual factor.
-    pub fn totals_agree(&self, entry: &Sampled) -> bool {
-        let Some(((one, unit), (other, its_unit))) = entry.held.total.as_ref().zip(entry.other.total.as_ref()) else {
-            return false;
-        };
-        (one == other && (unit == its_unit || unit.is_empty() || its_unit.is_empty())) || self.fit(entry).is_some()
+    /// Whether both sides have the same total at the product's usual factor.
+    pub fn account_for(&self, entry: &Sampled) -> bool {
+        self.fit(entry).is_some()
     }
 }
 

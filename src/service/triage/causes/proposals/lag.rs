@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{Finding, LEAST_EVIDENCE, Proposal, ProposalKind, cases::Sizes, estimate, evidence::Sampled};
 use crate::{
+    model::Reason,
     policy::Policy,
     service::triage::causes::diagnosis::disputes,
     time::{DAY, HOUR, MINUTE, SECOND, span_in_words},
@@ -28,6 +29,15 @@ fn needed(Sampled { held, other, .. }: &Sampled, tolerance: i64) -> Option<i64> 
     if least < -tolerance { Some(least) } else { Some(most).filter(|most| (tolerance + 1..=LONGEST).contains(most)) }
 }
 
+/// Whether time keeps the two sides apart. In different units they would wait anyway, so the reason has to say it.
+fn is_about_time(entry: &Sampled, sizes: &Sizes) -> bool {
+    let totals = entry.held.total.as_ref().zip(entry.other.total.as_ref());
+    let are_equal = totals.is_some_and(|((one, unit), (other, its_unit))| {
+        one == other && (unit == its_unit || unit.is_empty() || its_unit.is_empty())
+    });
+    entry.is_mismatch() && (are_equal || (entry.reason == Reason::SuspectedDuplicate && sizes.account_for(entry)))
+}
+
 fn rounded_up(lag: i64) -> i64 {
     let with_room = lag + lag / 10;
     STEPS.into_iter().find(|step| *step >= with_room).unwrap_or((with_room + DAY - 1) / DAY * DAY).min(LONGEST)
@@ -35,7 +45,7 @@ fn rounded_up(lag: i64) -> i64 {
 
 pub fn findings<'s>(sample: impl Iterator<Item = &'s Sampled>, sizes: &Sizes, policy: &Policy) -> Vec<Finding> {
     let tolerance = i64::from(policy.document.inventory.dedup_tolerance_s) * SECOND;
-    let agreeing = sample.filter(|entry| entry.is_mismatch() && sizes.totals_agree(entry));
+    let agreeing = sample.filter(|entry| is_about_time(entry, sizes));
     let gaps = agreeing.filter_map(|entry| Some((entry, needed(entry, tolerance)?)));
     let by_pair = gaps.into_group_map_by(|&(entry, _)| (&entry.held.node, &entry.other.node));
     // A node that is early about as often as late has a bad clock, and no lag.
