@@ -26,6 +26,7 @@ pub mod server;
 mod telemetry;
 pub mod tokens;
 mod unread;
+mod uploads;
 
 use std::sync::Arc;
 
@@ -59,6 +60,7 @@ type Routes = OpenApiRouter<Context>;
 fn api() -> Routes {
     [
         batches::routes(),
+        uploads::routes(),
         layouts::routes(),
         epcis::routes(),
         inventory::routes(),

@@ -30,6 +30,9 @@ impl Line {
         }
         if is_dropped {
             self.set_aside(slot, if ruled == Ruled::Discarded { Verdict::Discarded } else { Verdict::Withdrawn }, None);
+            if ruled == Ruled::Withdrawn && !self.at(slot).claim.event_id.is_empty() {
+                self.pass_on_event_id(slot);
+            }
         } else if was_held_back {
             self.at_mut(slot).set_aside = false;
             self.judge(slot, Verdict::Joined, None);
@@ -37,6 +40,18 @@ impl Line {
                 self.replace_earlier(slot, &mut ReportIndex::default());
             }
         }
+    }
+
+    /// A corrected file's row waits for reusing the id of the row that it corrects, until that one is withdrawn.
+    fn pass_on_event_id(&mut self, withdrawn: Slot) {
+        let waits =
+            |report: &Report| report.verdict() == Verdict::ReusedId && report.standing.against == Some(withdrawn);
+        let waiting = self.slots().filter(|(_, report)| waits(report)).map(|(slot, _)| slot).collect_vec();
+        let Some((&first, others)) = waiting.split_first() else { return };
+        let is_unsettled = self.at(first).claim.extras().second_pass.is_some();
+        self.at_mut(first).set_aside = false;
+        self.judge(first, if is_unsettled { Verdict::RepeatedHour } else { Verdict::Joined }, None);
+        others.iter().for_each(|other| self.set_aside(*other, Verdict::ReusedId, Some(first)));
     }
 
     /// Takes back what one act ruled. False if it ruled nothing here. The line must then be replayed.

@@ -15,6 +15,7 @@ mod scan;
 mod tallies;
 pub mod telemetry;
 pub mod triage;
+pub mod uploads;
 
 use std::{sync::Arc, time::Duration};
 

@@ -31,6 +31,7 @@ pub mod tallies;
 pub mod telemetry;
 pub mod transcripts;
 mod types;
+pub mod uploads;
 
 pub use sqlx::{Error, PgConnection as Conn, Result};
 

@@ -3,6 +3,6 @@
 pub mod metrics;
 pub mod policies;
 pub mod products;
-mod reach;
+pub(super) mod reach;
 pub mod revocations;
 pub mod upgrade;

@@ -6,7 +6,7 @@ mod rebuild;
 
 use sqlx::postgres::types::PgRange;
 
-use super::{Conn, Result, amendments, lines, pages::PageTable, policies, rates, rows::Rows};
+use super::{Conn, Result, amendments, lines, pages::PageTable, policies, rates, rows::Rows, uploads};
 use crate::{
     log::{Action, Page, Sealed, StoredDispute, StoredProposal},
     model::Id,
@@ -46,6 +46,7 @@ pub(super) fn rows(acts: &[Sealed]) -> Vec<Rows<'_>> {
         amendments::rows(acts),
         amendments::proposal_rows(acts),
         rates::rows(acts),
+        uploads::rows(acts),
     ]
 }
 

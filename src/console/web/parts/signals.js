@@ -10,6 +10,7 @@ import { OPENS, table } from "./table.js";
  * @type {Record<Signal["signal"], { name: string, unit: string }>}
  */
 export const SIGNALS = {
+  missing_feed: { name: "Missing feed", unit: " s" },
   systemic_drift: { name: "Systemic drift", unit: "%" },
   dst_divergence: { name: "Daylight-saving divergence", unit: "%" },
   phantom_adjustments: { name: "Phantom adjustments", unit: "" },
@@ -34,7 +35,8 @@ export const pairLabel = ({ node, partner }) => h("span", {}, id(node), partner 
  * The API names evidence by a path. The page that shows that list takes the same parameters.
  * @param {Signal} signal
  */
-function evidenceLink({ evidence, count }) {
+function evidenceLink({ evidence, count, feed }) {
+  if (feed) return link("Its uploads", "uploads", { feed }, OPENS);
   const query = Object.fromEntries(new URL(evidence, location.origin).searchParams);
   return count > 0 && link(`Show the ${number(count)}`, "evidence", query, OPENS);
 }

@@ -98,7 +98,7 @@ pub async fn list(app: Arc<App>, caller: Caller, query: EvidenceQuery, paging: P
         (SignalName::SystemicDrift, None, Some(sku)) => search.held_reports(sku).await?,
         (SignalName::BoundaryDuplicateRate, Some(pair), _) => search.receipts_across_midnight(&pair).await?,
         (SignalName::DaySkew, Some(pair), _) => search.skewed_lines(&pair).await?,
-        (SignalName::PhantomAdjustments, ..) | (_, None, _) => Vec::new(),
+        (SignalName::PhantomAdjustments | SignalName::MissingFeed, ..) | (_, None, _) => Vec::new(),
         (_, Some(pair), _) => search.dead_letters(&pair).await?,
     };
     rows.retain(|(key, _)| *key > after);

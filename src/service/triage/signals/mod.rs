@@ -1,6 +1,7 @@
 //! Gathers what the signals are worked out from.
 
 pub mod evidence;
+mod missing_feeds;
 mod phantoms;
 pub mod survey;
 
@@ -35,7 +36,7 @@ pub struct Signals {
     /// Fiscal days, inclusive.
     pub from: Day,
     pub to: Day,
-    /// Firing ones first. Each of the six has at least one row.
+    /// Firing ones first. Each signal has at least one row, and `missing_feed` one for each feed that is expected.
     pub items: Vec<Signal>,
     #[schema(required)]
     pub next_cursor: Option<String>,
@@ -45,7 +46,9 @@ pub struct Signals {
 type Key = (bool, u8, Option<String>, Option<String>, String);
 
 fn key(row: &Signal) -> Key {
-    (!row.fires, row.signal as u8, row.node.clone(), row.partner.clone(), row.detail.clone())
+    // The sentence about a feed changes from one page to the next.
+    let last = row.feed.as_ref().unwrap_or(&row.detail);
+    (!row.fires, row.signal as u8, row.node.clone(), row.partner.clone(), last.clone())
 }
 
 pub async fn page(app: &App, caller: &Caller, period: &Period, paging: &Paging) -> Result<Signals> {
@@ -99,7 +102,9 @@ pub async fn survey(view: &mut View, caller: &Caller, period: &Period) -> Result
     }
     let mut signals = survey.signals();
     signals.extend(phantoms::signals(view, caller, &window).await?);
-    let silent = SignalName::iter().filter(|name| signals.iter().all(|it| it.signal != *name)).collect_vec();
+    signals.extend(missing_feeds::signals(view, caller).await?);
+    let measured = SignalName::iter().filter(|name| *name != SignalName::MissingFeed);
+    let silent = measured.filter(|name| signals.iter().all(|it| it.signal != *name)).collect_vec();
     signals.extend(silent.into_iter().map(|name| survey.quiet(name)));
     Ok(Surveyed { window, signals, dead_letters })
 }

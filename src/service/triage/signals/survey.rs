@@ -49,6 +49,7 @@ pub enum SignalName {
     DstDivergence,
     LateArrivals,
     SystemicDrift,
+    MissingFeed,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -56,7 +57,10 @@ pub struct Signal {
     pub signal: SignalName,
     pub node: Option<String>,
     pub partner: Option<String>,
-    /// A percentage for the two rates and `dst_divergence`, and a count for the others.
+    /// For `missing_feed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub feed: Option<String>,
+    /// A percentage for the two rates and `dst_divergence`, seconds for `missing_feed`, and a count for the others.
     pub value: f64,
     pub threshold: f64,
     pub fires: bool,
@@ -81,6 +85,7 @@ impl Signal {
             signal: counted.signal,
             node: counted.node,
             partner: counted.partner,
+            feed: None,
             value: (value * 100.0).round() / 100.0,
             threshold,
             fires: value > threshold,
