@@ -3,9 +3,11 @@
 mod demo;
 mod distribute;
 mod rebuild;
+mod remote;
 mod serve;
 mod settings;
 mod submit;
+mod subscribe;
 mod token;
 mod verify;
 
@@ -35,6 +37,8 @@ enum Command {
     Serve(serve::Args),
     /// Send files of any size
     Submit(submit::Args),
+    /// Take readings from an MQTT broker to the service
+    Subscribe(subscribe::Args),
     /// Print a token
     Token(token::Args),
     /// Check the audit
@@ -56,6 +60,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Rebuild(args) => rebuild::run(args, &settings),
         Command::Serve(args) => serve::run(args, &settings),
         Command::Submit(args) => submit::run(args, &settings),
+        Command::Subscribe(args) => subscribe::run(args, &settings),
         Command::Audit(Audit::Verify(args)) => verify::run(args, &settings),
         Command::Token(args) => token::run(args, &settings),
     }

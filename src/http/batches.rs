@@ -80,6 +80,8 @@ struct Report {
         (String = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
         (String = "application/vnd.ms-excel"),
         (String = "application/vnd.oasis.opendocument.spreadsheet"),
+        (String = "application/edi-x12"),
+        (String = "application/edifact"),
     )),
     responses(
         (status = 200, description = "What became of each record", body = BatchAnswer),

@@ -66,6 +66,7 @@ async fn as_the_standard_says(response: Response) -> impl IntoResponse {
     params(CaptureOptions, ("GS1-Capture-Error-Behaviour" = Option<ErrorBehaviour>, Header, nullable = false)),
     request_body(content(
         (Object = "application/ld+json"),
+        (String = "application/xml"),
         (Object = "application/json", example = json!({
             "type": "EPCISDocument", "schemaVersion": "2.0", "creationDate": "2025-07-21T06:00:00Z",
             "epcisBody": {"eventList": [{
@@ -134,12 +135,14 @@ async fn get_capture_job(
     epcis::job(&context.app, &caller, &text_of(id)).await.map(Json)
 }
 
-/// Get the EPCIS event behind a report
+/// Get a stored EPCIS event
 ///
-/// Its bytes as they were sent. Their SHA-256 is the `epcis_event_sha256` of the report's raw record.
+/// Its bytes as they were sent. Their SHA-256 is the `epcis_event_sha256` of its reports' raw records, or the
+/// `sha256` of a skipped event in its job.
 #[utoipa::path(get, path = "/v1/audit/epcis-events/{id}", tag = "epcis", security(("token" = ["auditor"])),
     params(("id" = String, Path, description = "The hash, in hex")),
-    responses((status = 200, description = "The event", body = Object)),
+    responses((status = 200, description = "The event; one in XML comes as plain text",
+        content((Object = "application/json"), (String = "text/plain")))),
 )]
 async fn get_epcis_event(
     context: State<Context>,
@@ -147,7 +150,10 @@ async fn get_epcis_event(
     id: Result<Path<String>, PathRejection>,
     _: Params<NoFilter>,
 ) -> Result<impl IntoResponse> {
-    Ok(([(header::CONTENT_TYPE, "application/json")], epcis::original_event(&context.app, &text_of(id)).await?))
+    let event = epcis::original_event(&context.app, &text_of(id)).await?;
+    // Cut from its document, an XML event may lack its namespaces. And as XML, a browser would run a sender's script.
+    let media_type = if event.starts_with(b"<") { "text/plain; charset=utf-8" } else { "application/json" };
+    Ok(([(header::CONTENT_TYPE, media_type)], event))
 }
 
 /// An id that is not even text names nothing, like any other unknown one.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{MAX_RECORDS, MarkEvidence, MarkSurvey, Reader, Record, Refusal, csv};
+use super::{MAX_RECORDS, MarkEvidence, MarkSurvey, Reader, Record, Refusal, csv, edi};
 use crate::{model::Shape, policy::Feed};
 
 /// What reading a raw record takes besides its text and its feed. It is stored with the batch.
@@ -19,6 +19,9 @@ pub struct Layout {
     /// The sheet of a workbook that the rows are from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sheet: Option<String>,
+    /// The records are segments of X12 or EDIFACT documents.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub edi: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -49,6 +52,7 @@ pub struct Batch<'t> {
     pub lines: Vec<u64>,
     /// In the order of the body.
     pub skipped: Vec<Skipped>,
+    pub edi_versions: Vec<edi::Version>,
 }
 
 impl<'t> Batch<'t> {
@@ -60,12 +64,13 @@ impl<'t> Batch<'t> {
         match text {
             Cow::Borrowed(text) => split(text),
             Cow::Owned(text) => {
-                let Batch { layout, records, lines, skipped } = split(&text)?;
+                let Batch { layout, records, lines, skipped, edi_versions } = split(&text)?;
                 Ok(Self {
                     layout,
                     records: records.into_iter().map(|raw| raw.into_owned().into()).collect(),
                     lines,
                     skipped,
+                    edi_versions,
                 })
             }
         }
@@ -123,7 +128,7 @@ impl<'t> Batch<'t> {
     }
 
     /// Takes each record's place among the records, and the cause for skipping it.
-    fn set_aside(&mut self, skips: Vec<(usize, String)>) {
+    pub fn set_aside(&mut self, skips: Vec<(usize, String)>) {
         if skips.is_empty() {
             return;
         }

@@ -5,7 +5,7 @@ use std::{borrow::Cow, io::Read};
 use encoding_rs::{Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 
-use super::{Batch, Format, Layout, MAX_BATCH_BYTES, Probe, Splitter, csv, json, line_ends, workbook};
+use super::{Batch, Format, Layout, MAX_BATCH_BYTES, Probe, Splitter, csv, edi, json, line_ends, workbook};
 use crate::{
     model::{Shape, Stream, quoted},
     policy::Feed,
@@ -38,7 +38,8 @@ pub struct Body<'b> {
     pub format: Format,
     /// As it was sent, with gzip undone.
     pub bytes: Cow<'b, [u8]>,
-    charset: Option<&'static Encoding>,
+    /// As the `Content-Type` names it.
+    pub charset: Option<&'static Encoding>,
 }
 
 impl<'b> Body<'b> {
@@ -81,6 +82,9 @@ impl<'b> Body<'b> {
             Format::Json => Batch::of_text(self.text()?, |text| json::split(text, shape)),
             Format::Ndjson => Batch::of_text(self.text()?, |text| Splitter::Ndjson.split(text, first_line)),
             Format::Csv => Batch::of_text(self.text()?, |text| csv::split(text, shape, feed, first_line)),
+            Format::X12 | Format::Edifact => {
+                edi::split(&edi::decode(&self.bytes, self.charset.unwrap_or(UTF_8))?, shape, first_line)
+            }
             Format::Xlsx | Format::Xls | Format::Ods => {
                 let (text, Probe { sheet, .. }) =
                     self.sheet(Some(if shape.has_signals { Stream::Telemetry } else { Stream::Inventory }), feed)?;

@@ -15,6 +15,8 @@ pub enum Format {
     Xlsx,
     Xls,
     Ods,
+    X12,
+    Edifact,
 }
 
 impl Format {
@@ -36,6 +38,8 @@ impl Format {
             Self::Xlsx => "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
             Self::Xls => "application/vnd.ms-excel",
             Self::Ods => "application/vnd.oasis.opendocument.spreadsheet",
+            Self::X12 => "application/edi-x12",
+            Self::Edifact => "application/edifact",
         }
     }
 
@@ -46,12 +50,16 @@ impl Format {
         match text.first()? {
             b'{' if values.next().is_some_and(|first| first.is_ok()) && values.next().is_some() => Some(Self::Ndjson),
             b'{' | b'[' => Some(Self::Json),
-            _ => super::workbook::sniff(head),
+            _ => super::workbook::sniff(head).or_else(|| super::edi::sniff(text)),
         }
     }
 
     pub fn is_workbook(self) -> bool {
         matches!(self, Self::Xlsx | Self::Xls | Self::Ods)
+    }
+
+    pub fn is_edi(self) -> bool {
+        matches!(self, Self::X12 | Self::Edifact)
     }
 
     /// Whether its records are extracts, so that the body is kept whole beside them.

@@ -5,6 +5,7 @@ mod batch;
 mod body;
 mod codes;
 mod csv;
+pub mod edi;
 pub mod epcis;
 mod format;
 mod json;
@@ -34,6 +35,10 @@ pub const MAX_RECORD_BYTES: usize = 64 << 10;
 pub const MAX_DEPTH: usize = 32;
 /// Every reading repeats the names of its signals, so a CSV header counts against this once for each row.
 pub const MAX_NAME_BYTES: usize = 128 << 20;
+/// A JSON record with this key waits as a dead letter, and the value says why. Adapters such as EPCIS capture write it.
+pub const HOLD_KEY: &str = "dateline_hold";
+/// The same for a record that is only kept.
+pub const SKIP_KEY: &str = "dateline_skip";
 
 #[cfg(test)]
 mod tests;

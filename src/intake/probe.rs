@@ -89,11 +89,11 @@ impl Body<'_> {
                 Err((found, refusal)) => (found, Err(refusal)),
             };
         }
-        let records = match self.split(shape, feed, 1) {
-            Ok(batch) => batch.records,
+        let (layout, records) = match self.split(shape, feed, 1) {
+            Ok(batch) => (batch.layout, batch.records),
             Err(refusal) => return (0, Err(refusal)),
         };
-        let mut reader = Reader::new(shape, &Layout::default(), feed);
+        let mut reader = Reader::new(shape, &layout, feed);
         let found =
             |raw: &Cow<str>| reader.read(raw).named[..shape.required].iter().filter(|value| !value.is_blank()).count();
         // An empty file suits either stream, so it need not be named.

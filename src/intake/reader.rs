@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 
 use self::signals::{Metric, join_tag};
 use super::{
-    Layout, MAX_DEPTH, MAX_RECORD_BYTES, NumberColumns, Numbers, Record, Value,
+    HOLD_KEY, Layout, MAX_DEPTH, MAX_RECORD_BYTES, NumberColumns, Numbers, Record, SKIP_KEY, Value,
     codes::Codes,
-    json,
+    edi, json,
     number::has_two_readings,
     rows::{Cells, has_stray_quote},
 };
@@ -113,6 +113,7 @@ pub struct Reader {
     /// A CSV file's columns, or the keys of the last JSON record, which the next one most likely repeats.
     routes: Vec<Route>,
     cells: Option<Cells>,
+    is_edi: bool,
     values: Vec<Value>,
     record: Record,
     met_two_readings: bool,
@@ -130,6 +131,7 @@ impl Reader {
         Self {
             routes: layout.csv.iter().flat_map(|csv| &csv.columns).map(|column| mapping.route(column)).collect(),
             cells: layout.csv.as_ref().map(|csv| Cells::new(csv.delimiter as u8)),
+            is_edi: layout.edi,
             values: vec![Value::Missing; mapping.sources.len()],
             record: Record {
                 shape,
@@ -139,6 +141,7 @@ impl Reader {
                 metric: None,
                 flaw: None,
                 skip: None,
+                edi: None,
                 numbers,
             },
             met_two_readings: false,
@@ -151,8 +154,11 @@ impl Reader {
         self.record.signals.clear();
         self.record.unread.clear();
         (self.record.flaw, self.record.skip, self.record.metric) = (None, None, None);
+        self.record.edi = None;
         if raw.len() > MAX_RECORD_BYTES {
             self.record.spoil(format!("the record is {} bytes long; the limit is 64 KiB", raw.len()));
+        } else if self.is_edi {
+            edi::read(raw, &mut self.record);
         } else if self.cells.is_some() {
             self.read_row(raw);
         } else {
@@ -160,6 +166,7 @@ impl Reader {
         }
         self.mapping.tag_columns.iter().for_each(|columns| join_tag(&mut self.record, columns));
         self.assemble();
+        edi::name_sender(&mut self.record);
         &mut self.record
     }
 
@@ -218,6 +225,11 @@ impl Reader {
         let has_signals = self.mapping.shape.has_signals && is_top;
         let mut metric: Option<Metric> = None;
         let outcome = json::members(object, |key, json| match key {
+            HOLD_KEY | SKIP_KEY if is_top && let Value::Text(cause) = self.value_of(key, json, 1) => {
+                let cause = &cause[..cause.floor_char_boundary(2 * MAX_ID_BYTES)];
+                self.record.skip = self.record.skip.take().or((key == SKIP_KEY).then(|| cause.into()));
+                self.record.spoil(cause);
+            }
             "signals" if has_signals && json.starts_with('{') => self.read_signals(json),
             "fields" | "tags" if has_signals && json.starts_with('{') => {
                 let start = self.record.signals.len();

@@ -70,6 +70,7 @@ pub struct Record {
     pub flaw: Option<Failure>,
     /// Why its feed says that it is no movement or reading. The flaw then says the same.
     pub skip: Option<String>,
+    pub edi: Option<super::edi::Origin>,
     pub numbers: Numbers,
 }
 

@@ -19,6 +19,8 @@ pub struct Policy {
     pub catalog: Catalog,
     pub zones: ZoneRules,
     pub nodes: HashMap<Name, Node>,
+    /// The node of each EDI sender id.
+    pub edi_nodes: HashMap<Name, Name>,
     pub entities: HashMap<Name, Entity>,
     pub plants: HashMap<Name, Plant>,
     /// Through which day. An entity that has left the policy stays closed.
@@ -71,6 +73,7 @@ impl Policy {
         Ok(Self {
             version,
             nodes: section("nodes", &document.nodes, |node| check_node(node, &document, zones))?,
+            edi_nodes: check_edi_ids(&document)?,
             entities: section("entities", &document.entities, |entity| check_entity(entity, zones))?,
             plants: section("plants", &document.plants, |plant| Plant::check(plant, zones))?,
             closed: document.entities.iter().filter_map(|(name, it)| Some((name.into(), it.closed_through?))).collect(),
@@ -182,6 +185,18 @@ fn check_node(node: &NodeSection, document: &Document, zones: &ZoneRules) -> Che
         trust: node.trust_rank,
         trust_by_event_type,
     })
+}
+
+fn check_edi_ids(document: &Document) -> Checked<HashMap<Name, Name>> {
+    let mut nodes = HashMap::default();
+    for (name, id) in
+        document.nodes.iter().flat_map(|(name, node)| node.edi_ids.iter().map(move |id| (name, id.trim())))
+    {
+        let owner: &Name = nodes.entry(Name::from(id)).or_insert(name.into());
+        let cause = format!("{} is empty, or is also an id of {owner}", quoted(id));
+        require(!id.is_empty() && owner == name, &format!("nodes.{name}.edi_ids"), &cause)?;
+    }
+    Ok(nodes)
 }
 
 fn check_entity(entity: &EntitySection, zones: &ZoneRules) -> Checked<Entity> {

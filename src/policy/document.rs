@@ -134,6 +134,22 @@ pub struct NodeSection {
     /// Where this node's movements happen. Accounts of different places add up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub location: Option<String>,
+    /// The sender ids of its X12 and EDIFACT interchanges.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edi_ids: Vec<String>,
+    /// What its EPCIS business steps mean, where that is not the usual.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub epcis_steps: BTreeMap<String, StepMeaning>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+pub enum StepMeaning {
+    Dispatch,
+    Receipt,
+    /// Takes back goods that were told as dispatched.
+    Void,
+    Skip,
 }
 
 /// What to do with a stamp in a repeated hour. The default holds it until another node settles it.

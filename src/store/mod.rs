@@ -8,6 +8,7 @@ pub mod connect;
 mod dead_letter_rows;
 pub mod dead_letters;
 pub mod derived;
+pub mod edi;
 pub mod epcis;
 pub mod idempotency;
 pub mod lines;

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::{
+    faults::traffic::{assert_verifies, checkpoint},
     harness::*,
     submit::{app_for_examples, example},
 };
@@ -113,6 +114,98 @@ fn an_error_declaration_withdraws_its_event_in_either_order() {
 }
 
 #[test]
+fn a_corrective_event_is_not_late() {
+    let app = app_for_examples();
+    let pallet = |id: &str, time: &str, quantity: u32| {
+        let amounts = json!([{"epcClass": "urn:x:sand", "quantity": quantity}]);
+        receipt(
+            json!({"eventID": id, "eventTime": format!("2025-07-{time}:00:00Z"), "epcList": null, "quantityList": amounts}),
+        )
+    };
+    let declared = |event| merged(event, json!({"errorDeclaration": {"reason": "incorrect_data"}}));
+    capture(&app, "rollback", &[pallet("a", "20T10", 1), pallet("b", "21T10", 2), pallet("c", "22T10", 3)]);
+    capture(&app, "rollback", &[pallet("a2", "19T10", 4), declared(pallet("a", "20T10", 1))]);
+    capture(&app, "rollback", &[declared(pallet("b", "21T10", 2))]);
+    capture(&app, "rollback", &[pallet("b2", "21T09", 5)]);
+    assert_eq!(
+        app.movements().iter().map(|it| it["quantity"].as_str().unwrap()).sorted().collect_vec(),
+        ["3", "4", "5"]
+    );
+    assert!(app.by("analyst").items("/v1/dlq?status=open").is_empty());
+}
+
+#[test]
+fn a_pallet_is_shipped_in_xml_partly_voided_and_received_under_its_order() {
+    let app = app_for_examples();
+    let (pallet, bolt) = ("urn:epc:id:sscc:9521234.0000000001", "urn:epc:id:sgtin:9521234.000017");
+    let event = |kind: &str, hour: u8, step: &str, fields: &str| {
+        format!(
+            "<{kind}><eventTime>2025-07-20T{hour}:00:00Z</eventTime><eventTimeZoneOffset>+02:00</eventTimeZoneOffset>\
+             <action>ADD</action><bizStep>urn:epcglobal:cbv:bizstep:{step}</bizStep>{fields}</{kind}>"
+        )
+    };
+    let send = |events: &[&str]| {
+        let (start, end) = (
+            "<?xml version='1.0' encoding='ISO-8859-1'?><EPCISDocument><EPCISBody><EventList>",
+            "</EventList></EPCISBody></EPCISDocument>",
+        );
+        let body = encoding_rs::WINDOWS_1252.encode(&format!("{start}{}{end}", events.concat())).0.into_owned();
+        app.by("ingest")
+            .request("POST", &format!("{CAPTURE}?source_node=erp"))
+            .body("text/xml", body)
+            .send()
+            .expect(202)
+    };
+    let serials = (1..=3).map(|serial| format!("<epc>{bolt}.{serial}</epc>")).join("");
+    let packing = event(
+        "AggregationEvent",
+        10,
+        "packing",
+        &format!("<parentID>{pallet}</parentID><childEPCs>{serials}</childEPCs>"),
+    );
+    let shipment = format!(
+        "<epcList><epc>{pallet}</epc></epcList><bizTransactionList><bizTransaction type='desadv'>Ö1</bizTransaction></bizTransactionList>"
+    );
+    let (shipping, departing) =
+        (event("ObjectEvent", 11, "shipping", &shipment), event("ObjectEvent", 12, "departing", &shipment));
+
+    assert!(
+        send(&[&shipping])["deadLetters"][0]["result"]["detail"].as_str().unwrap().contains("what this SSCC holds")
+    );
+    let job = send(&[&packing]);
+    let stored = format!("/v1/audit/epcis-events/{}", job["skipped"][0]["sha256"].as_str().unwrap());
+    assert_eq!(app.by("auditor").get(&stored).text, packing);
+    assert_eq!(send(&[&packing, &shipping, &departing])["reports"]["duplicate"], 1);
+    send(&[&event("ObjectEvent", 13, "void_shipping", &format!("<epcList><epc>{bolt}.3</epc></epcList>"))]);
+    let order = json!([{"type": "po", "bizTransaction": "P1"}]);
+    let items = json!([format!("{bolt}.1"), format!("{bolt}.2")]);
+    capture(&app, "rollback", &[receipt(json!({"epcList": items, "quantityList": null, "bizTransactionList": order}))]);
+
+    let show = |movement: &Value| {
+        ["event_type", "asn_id", "sku_id", "quantity"].map(|field| movement[field].as_str().unwrap()).join(" ")
+    };
+    let expected = ["dispatch Ö1 09521234000174 -1", "dispatch Ö1 09521234000174 3", "receipt Ö1 09521234000174 2"];
+    assert_eq!(app.movements().iter().map(show).sorted().collect_vec(), expected);
+    assert!(app.by("analyst").items("/v1/dlq?status=open").is_empty());
+    assert_verifies(&app, &checkpoint(&app));
+}
+
+#[test]
+fn an_event_that_the_first_release_booked_is_known_when_it_comes_again() {
+    let app = app_for_examples();
+    let pallet = "urn:epc:id:sscc:9521234.0000000001";
+    // This is the report that dateline 0.1 made of the event.
+    let line = json!({"sku_id": pallet, "asn_id": "urn:epcglobal:cbv:bt:9521234000006:7731", "quantity": "1", "event_id": "old"});
+    app.ingest(json!([report("hamburg", "2025-07-20T22:30:00Z", line)]));
+    let old = receipt(json!({"eventID": "old", "epcList": [pallet], "quantityList": null}));
+    let packing = json!({"eventID": "p", "type": "AggregationEvent", "bizStep": "packing", "parentID": pallet});
+    let job = capture(&app, "rollback", &[receipt(packing), old.clone()]);
+    assert_eq!((&job["reports"]["duplicate"], app.movements().len()), (&json!(1), 1));
+    capture(&app, "rollback", &[merged(old, json!({"errorDeclaration": {}}))]);
+    assert!(app.movements().is_empty());
+}
+
+#[test]
 fn a_report_that_cannot_be_booked_waits_for_a_person() {
     let app = app_for_examples();
     let unmeasured =
@@ -136,7 +229,8 @@ fn refusals_have_the_standards_status_and_type() {
         (app.by("ingest"), "", "application/json", example_text(), 400, "Validation"),
         (dock(&app), "", "application/json", "{}".into(), 400, "Validation"),
         (dock(&app), "", "application/json", too_many, 413, "CaptureLimitExceeded"),
-        (dock(&app), "", "application/xml", "<epcis/>".into(), 415, "UnsupportedMediaType"),
+        (dock(&app), "", "application/xml", "<epcis/>".into(), 400, "Validation"),
+        (dock(&app), "", "text/csv", "a,b".into(), 415, "UnsupportedMediaType"),
     ] {
         let answer = client.request("POST", &format!("{CAPTURE}{query}")).body(content_type, body).send();
         assert!(!answer.problem(status).is_empty());

@@ -8,7 +8,7 @@ use super::records::Record;
 use crate::intake::{Format, MAX_NAME_BYTES, line_ends};
 
 /// Well under the service's limit, so that the few bodies held at once stay small.
-const BODY_BYTES: usize = 6 << 20;
+pub const BODY_BYTES: usize = 6 << 20;
 
 pub struct Batch {
     pub body: Bytes,

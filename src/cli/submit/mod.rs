@@ -2,7 +2,6 @@
 
 mod batches;
 mod records;
-mod remote;
 mod summary;
 mod text;
 mod upload;
@@ -12,24 +11,22 @@ use std::{
     io::{Write, stdout},
     path::{Path, PathBuf},
     process::ExitCode,
-    time::Duration,
 };
 
-use anyhow::ensure;
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::Url;
 
 use self::{
-    remote::Remote,
     summary::{Summary, printable},
     upload::Upload,
 };
-use super::settings::Settings;
+use super::{
+    remote::{self, Remote},
+    settings::Settings,
+};
 use crate::{
-    http::oidc::is_loopback,
     intake::{Format, MAX_RECORDS},
     model::Stream,
-    service::access::{Caller, Role},
 };
 
 const SOME_DEAD_LETTERED: u8 = 3;
@@ -100,7 +97,8 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
 
 fn connect(args: &Args, settings: &Settings) -> anyhow::Result<Remote> {
     let style = ProgressStyle::with_template("{msg:8} {wide_bar} {bytes}/{total_bytes}, {eta} left")?;
-    Remote::new(args.url.clone(), token(args, settings)?, args.retries, ProgressBar::new(0).with_style(style))
+    let token = remote::token(args.token.as_deref(), &args.url, "dateline-submit", settings)?;
+    Remote::new(args.url.clone(), token, args.retries, ProgressBar::new(0).with_style(style))
 }
 
 /// With a `sending`, a name for this very copy of the file, a second run is answered as the first was and stores nothing.
@@ -123,18 +121,4 @@ fn print(summary: &Summary, args: &Args) -> anyhow::Result<()> {
         true => Ok(writeln!(stdout(), "{}", serde_json::to_string(summary)?)?),
         false => Ok(write!(stdout(), "{summary}")?),
     }
-}
-
-fn token(args: &Args, settings: &Settings) -> anyhow::Result<String> {
-    if let Some(token) = args.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
-        return Ok(token.into());
-    }
-    // Another host could use such a token against this machine's service.
-    let may_mint = is_loopback(&args.url) && settings.has_jwt_secret();
-    ensure!(
-        may_mint,
-        "set DATELINE_TOKEN; `dateline token --role ingest --source NAME` prints one where the service runs"
-    );
-    let caller = Caller { roles: vec![Role::Ingest], ..Caller::local("dateline-submit") };
-    settings.tokens()?.mint(&caller, Duration::from_hours(24))
 }

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::{
     Args,
-    batches::{Batch, Batcher},
+    batches::{BODY_BYTES, Batch, Batcher},
     records,
     remote::{NoVerdict, Refused, Remote},
     summary::Summary,
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     intake::{
-        Format, MAX_BATCH_BYTES, MAX_RECORDS, MarkSurvey, Probe, Refusal, decoder_for, same_column,
+        Format, MAX_BATCH_BYTES, MAX_RECORDS, MarkSurvey, Probe, Refusal, decoder_for, edi, same_column,
         workbook::{self, Limits},
     },
     model::Stream,
@@ -47,9 +47,16 @@ impl Upload<'_> {
             ..BatchOptions::default()
         };
         let shown = Format::sniff(&source.first_bytes(records::HEAD_BYTES)?).filter(|format| format.is_document());
-        summary.format = shown.or(self.args.format);
+        // A mailbox may have put a header of its own before the envelope.
+        let named = match self.path.extension().map(|it| it.to_ascii_lowercase()).unwrap_or_default().to_str() {
+            Some("x12") => Some(Format::X12),
+            Some("edi" | "edifact") => Some(Format::Edifact),
+            _ => None,
+        };
+        summary.format = shown.or(self.args.format).or(named);
         match summary.format {
             Some(format) if format.is_workbook() => self.send_workbook(&source, format, query, summary),
+            Some(format) if format.is_edi() => self.send_edi(&source, format, query, summary),
             _ => self.send_text(&source, summary.format, query, summary),
         }
     }
@@ -94,6 +101,31 @@ impl Upload<'_> {
         }
         let rows = Source::of_text(csv, self.remote.progress.clone())?;
         self.send_text(&rows, Some(Format::Csv), query, summary)
+    }
+
+    fn send_edi(
+        &self,
+        source: &Source,
+        format: Format,
+        query: BatchOptions,
+        summary: &mut Summary,
+    ) -> anyhow::Result<()> {
+        ensure!(!self.args.row_ids, "--row-ids is for CSV files and workbooks; an EDI line has an id of its own");
+        let (bytes, charset) = (Bytes::from(source.whole()?), decoder_for(Some(&self.args.charset))?);
+        let (text, query) = (edi::decode(&bytes, charset)?, named_by_content(query));
+        let mut parts = edi::cut(&text, BODY_BYTES, self.args.batch_size as usize).peekable();
+        let first = parts.next();
+        if parts.peek().is_none() {
+            let content_type = format!("{}; charset={}", format.media_type(), charset.name());
+            return self.post(Stream::Inventory, &content_type, &Batch::whole(bytes.clone(), true), &query, summary);
+        }
+        let mut parts = first.into_iter().chain(parts).peekable();
+        while let Some(part) = parts.next() {
+            let mut batch = Batch::whole(part.text.into(), parts.peek().is_none());
+            batch.first_line = Some(part.first_segment);
+            self.post(Stream::Inventory, format.media_type(), &batch, &query, summary)?;
+        }
+        Ok(())
     }
 
     fn send_text(

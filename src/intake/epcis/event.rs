@@ -1,50 +1,66 @@
-//! What one EPCIS event says about stock.
+//! What one EPCIS event says, before anything else is known.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use bigdecimal::BigDecimal;
 use itertools::Itertools;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::gtin::gtin;
+use super::{
+    epc,
+    key::{self, Key},
+};
 use crate::{
     intake::{MAX_DEPTH, json},
-    model::{MAX_ID_BYTES, Quantity, plain, quoted},
+    model::{MAX_ID_BYTES, Quantity, quoted},
+    policy::StepMeaning,
     time::Instant,
 };
 
-const MAX_EVENT_BYTES: usize = 4 << 20;
+pub(super) const MAX_EVENT_BYTES: usize = 4 << 20;
 /// Leaves room in an id for the unit.
 const MAX_EVENT_ID_BYTES: usize = MAX_ID_BYTES - 16;
 const MOVING_KINDS: [&str; 3] = ["ObjectEvent", "AggregationEvent", "TransactionEvent"];
 const OTHER_KINDS: [&str; 2] = ["TransformationEvent", "AssociationEvent"];
 
-pub(super) enum Meaning {
-    Movement(Movement),
-    /// Why the event is not one.
-    Other(String),
-}
-
-pub(super) struct Movement {
-    pub kind: &'static str,
+/// It is stored, so its fields keep their names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Statement {
     pub id: String,
-    pub event_type: &'static str,
+    pub kind: String,
+    pub action: String,
+    pub step: String,
+    /// Of its step, for its node.
+    pub meaning: StepMeaning,
     pub stamp: String,
-    /// Absent when the event names several despatch advices, so that a person must choose.
-    pub asn: Option<String>,
-    pub items: Vec<Item>,
-    pub is_withdrawn: bool,
-    /// Equal for events that say the same of the same goods.
-    pub substance: u128,
+    pub instant: Instant,
+    pub despatch_advices: Vec<String>,
+    pub orders: Vec<String>,
+    /// What its goods are packed in or on.
+    pub parent: Option<Container>,
+    pub containers: Vec<Container>,
+    pub goods: Vec<Goods>,
 }
 
-pub(super) struct Item {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Container {
+    /// Of its SSCC, or of its identifier if that is something else.
+    pub key: Key,
+    pub identifier: String,
+}
+
+/// A serialized item, or a quantity of a class.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Goods {
+    /// Of the item, or of the class with its lot and unit.
+    pub key: Key,
+    pub is_serialized: bool,
     pub sku: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uom: Option<String>,
     /// The standard lets a sender leave it open.
-    pub quantity: Option<String>,
+    pub quantity: Option<Quantity>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +74,8 @@ struct Event<'t> {
     biz_step: String,
     biz_transaction_list: Vec<Transaction>,
     error_declaration: Option<IgnoredAny>,
+    #[serde(rename = "parentID")]
+    parent_id: Option<String>,
     epc_list: BTreeSet<String>,
     #[serde(rename = "childEPCs")]
     child_epcs: BTreeSet<String>,
@@ -95,46 +113,103 @@ pub(super) fn id_of(text: &str) -> Option<String> {
     id.filter(|id| !id.trim().is_empty())
 }
 
-pub(super) fn read(text: &str) -> Result<Meaning, String> {
+/// The statement, and whether the event declares it to be an error.
+pub(super) fn read(text: &str, meaning_of: impl Fn(&str) -> StepMeaning) -> Result<(Statement, bool), String> {
     if text.len() > MAX_EVENT_BYTES || json::depth(text) > MAX_DEPTH || !text.starts_with('{') {
         return Err("an event must be a JSON object of at most 4 MiB, nested at most 32 deep".into());
     }
     let event: Event = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
         .map_err(|error| format!("{}: {}", error.path(), quoted(&error.inner().to_string())))?;
-    let instant = event.check()?;
-    let kind = MOVING_KINDS.into_iter().find(|kind| *kind == event.kind);
-    let (kind, event_type) = match (kind, term(&event.biz_step, "bizstep", "BizStep"), &*event.action) {
+    let (instant, step) = (event.check()?, term(&event.biz_step, "bizstep", "BizStep"));
+    let meaning = match (&*event.kind, &*event.action) {
         // That takes goods off a transaction; it moves nothing.
-        (Some("TransactionEvent"), _, "DELETE") => return Ok(event.other()),
-        (Some(kind), "shipping", _) => (kind, "dispatch"),
-        (Some(kind), "receiving", _) => (kind, "receipt"),
-        _ => return Ok(event.other()),
+        ("TransactionEvent", "DELETE") => StepMeaning::Skip,
+        (kind, _) if MOVING_KINDS.contains(&kind) => meaning_of(step),
+        _ => StepMeaning::Skip,
     };
-    let items = event.items()?;
-    if items.is_empty() {
-        return Ok(Meaning::Other("it lists no items".into()));
-    }
     let id = match id_of(text) {
         Some(id) if id.len() > MAX_EVENT_ID_BYTES => format!("epcis:{:032x}", xxh3_128(id.as_bytes())),
         Some(id) => id,
         None => format!("epcis:{:032x}", content_hash(text, instant)?),
     };
-    let asn = event.asn(&id)?;
-    let is_withdrawn = event.error_declaration.is_some();
-    let amounts = items.iter().map(|item| (&item.sku, &item.uom, &item.quantity)).collect_vec();
-    let substance = (event_type, instant, is_withdrawn, asn.as_ref().filter(|asn| **asn != id), amounts);
-    let substance = postcard::to_stdvec(&(substance, event.serials().collect_vec())).expect("plain values");
-    let stamp = event.event_time;
-    Ok(Meaning::Movement(Movement {
-        kind,
+    let (despatch_advices, orders) = (event.transactions("desadv"), event.transactions("po"));
+    let (containers, goods) = match event.goods() {
+        // Only what is booked has to be valid.
+        Err(_) if meaning == StepMeaning::Skip => Default::default(),
+        read => read?,
+    };
+    let statement = Statement {
         id,
-        event_type,
-        stamp,
-        asn,
-        items,
-        is_withdrawn,
-        substance: xxh3_128(&substance),
-    }))
+        step: step.into(),
+        meaning,
+        instant,
+        despatch_advices,
+        orders,
+        parent: event.parent_id.as_deref().map(container),
+        containers,
+        goods,
+        kind: event.kind,
+        action: event.action,
+        stamp: event.event_time,
+    };
+    match statement.own_asn().filter(|asn| meaning != StepMeaning::Skip && asn.len() > MAX_ID_BYTES) {
+        Some(asn) => Err(format!("bizTransaction {} is longer than {MAX_ID_BYTES} bytes", quoted(asn))),
+        None => Ok((statement, event.error_declaration.is_some())),
+    }
+}
+
+fn container(identifier: &str) -> Container {
+    let name = epc::sscc(identifier).unwrap_or_else(|| epc::instance(identifier));
+    Container { key: key::of(&["container", &name]), identifier: identifier.into() }
+}
+
+impl Statement {
+    /// The despatch advice, else the one purchase order, else the event itself. Of several despatch advices, a person
+    /// must choose.
+    pub fn own_asn(&self) -> Option<&str> {
+        match (&self.despatch_advices[..], &self.orders[..]) {
+            ([id], _) | ([], [id]) => Some(id),
+            ([], _) => Some(&self.id),
+            _ => None,
+        }
+    }
+
+    /// How well it names its shipment: 2 by a despatch advice, 1 by an order, and 0 not at all.
+    pub fn naming(&self) -> u8 {
+        match (self.despatch_advices.len(), self.orders.len()) {
+            (1, _) => 2,
+            (0, 1) => 1,
+            _ => 0,
+        }
+    }
+
+    /// Whether the two name different shipments.
+    pub fn contradicts(&self, other: &Self) -> bool {
+        let are_apart = |one: &[String], other: &[String]| {
+            (!one.is_empty() && !other.is_empty()).then(|| !one.iter().any(|id| other.contains(id)))
+        };
+        let by_advice = are_apart(&self.despatch_advices, &other.despatch_advices);
+        by_advice.or_else(|| are_apart(&self.orders, &other.orders)).unwrap_or(false)
+    }
+
+    /// The pallet or parcel whose contents it tells.
+    pub fn packs(&self) -> Option<&Container> {
+        self.parent.as_ref().filter(|parent| self.kind == "AggregationEvent" && epc::sscc(&parent.identifier).is_some())
+    }
+
+    /// Equal for events that list the same goods, in whatever order.
+    pub fn goods_key(&self) -> Key {
+        let goods = self.goods.iter().map(Goods::counted_key);
+        let all = goods.chain(self.containers.iter().map(|container| container.key));
+        all.fold(0, Key::wrapping_add)
+    }
+}
+
+impl Goods {
+    /// Of the class together with its quantity.
+    pub fn counted_key(&self) -> Key {
+        key::joined(self.key, &self.quantity.unwrap_or_default().to_bytes())
+    }
 }
 
 impl Event<'_> {
@@ -153,24 +228,23 @@ impl Event<'_> {
         self.event_time.parse().map_err(|expected| format!("eventTime {}: {expected}", quoted(&self.event_time)))
     }
 
-    fn other(&self) -> Meaning {
-        let (kind, step) = (quoted(&self.kind), quoted(&self.biz_step));
-        Meaning::Other(format!("type {kind} with bizStep {step} is not a shipment or a receipt"))
-    }
-
-    fn serials(&self) -> impl Iterator<Item = &String> {
-        self.epc_list.union(&self.child_epcs)
-    }
-
-    /// One total for each product and unit, over all lots and serial numbers.
-    fn items(&self) -> Result<Vec<Item>, String> {
-        let mut totals = BTreeMap::new();
-        let mut add = |identifier: &str, uom: Option<String>, quantity: Option<BigDecimal>| {
-            let sku = gtin(identifier).unwrap_or_else(|| identifier.into());
-            let total = totals.entry((sku, uom)).or_insert(Some(BigDecimal::default()));
-            *total = total.take().zip(quantity).map(|(total, quantity)| total + quantity);
-        };
-        self.serials().for_each(|epc| add(epc, None, Some(1.into())));
+    fn goods(&self) -> Result<(Vec<Container>, Vec<Goods>), String> {
+        let (mut containers, mut goods) = (Vec::new(), Vec::new());
+        let sku = |identifier: &str| epc::gtin(identifier).unwrap_or_else(|| identifier.into());
+        for identifier in self.epc_list.union(&self.child_epcs) {
+            if epc::sscc(identifier).is_some() {
+                containers.push(container(identifier));
+            } else {
+                let key = key::of(&["item", &epc::instance(identifier)]);
+                goods.push(Goods {
+                    key,
+                    is_serialized: true,
+                    sku: sku(identifier),
+                    uom: None,
+                    quantity: Some(1.into()),
+                });
+            }
+        }
         for Amount { epc_class, quantity, uom } in self.quantity_list.iter().chain(&self.child_quantity_list) {
             let read = |json: &RawValue| {
                 let quantity = Quantity::parse(json.get()).filter(|quantity| !quantity.is_negative());
@@ -181,31 +255,25 @@ impl Event<'_> {
             if let Some(uom) = uom.as_ref().filter(|uom| !(2..=3).contains(&uom.len())) {
                 return Err(format!("uom {} must be a UN/CEFACT code, such as KGM", quoted(uom)));
             }
-            add(epc_class, uom.clone(), quantity.map(read).transpose()?.map(Quantity::wide));
+            goods.push(Goods {
+                key: key::of(&["class", epc_class, uom.as_deref().unwrap_or_default()]),
+                is_serialized: false,
+                sku: sku(epc_class),
+                uom: uom.clone(),
+                quantity: quantity.map(read).transpose()?,
+            });
         }
-        let item = |((sku, uom), total): (_, Option<_>)| Item { sku, uom, quantity: total.as_ref().map(plain) };
-        Ok(totals.into_iter().map(item).collect())
+        Ok((containers, goods))
     }
 
-    /// The despatch advice, else the one purchase order, else the event itself.
-    fn asn(&self, event_id: &str) -> Result<Option<String>, String> {
-        let of_type = |kind| {
-            let listed = self.biz_transaction_list.iter().filter(move |it| term(&it.kind, "btt", "BTT") == kind);
-            listed.map(|it| it.id.as_str()).unique().collect_vec()
-        };
-        match (&of_type("desadv")[..], &of_type("po")[..]) {
-            ([id], _) | ([], [id]) if id.len() > MAX_ID_BYTES => {
-                Err(format!("bizTransaction {} is longer than {MAX_ID_BYTES} bytes", quoted(id)))
-            }
-            ([id], _) | ([], [id]) => Ok(Some((*id).into())),
-            ([], _) => Ok(Some(event_id.into())),
-            _ => Ok(None),
-        }
+    fn transactions(&self, kind: &str) -> Vec<String> {
+        let listed = self.biz_transaction_list.iter().filter(|it| term(&it.kind, "btt", "BTT") == kind);
+        listed.map(|it| &it.id).unique().cloned().collect()
     }
 }
 
 /// A word of the Core Business Vocabulary, from its bare, URN or web spelling.
-fn term<'t>(text: &'t str, urn_part: &str, web_part: &str) -> &'t str {
+pub(super) fn term<'t>(text: &'t str, urn_part: &str, web_part: &str) -> &'t str {
     let urn = || text.strip_prefix("urn:epcglobal:cbv:")?.strip_prefix(urn_part)?.strip_prefix(':');
     let web = ["https://ref.gs1.org/cbv/", "cbv:"].into_iter().find_map(|start| text.strip_prefix(start));
     web.and_then(|rest| rest.strip_prefix(web_part)?.strip_prefix('-')).or_else(urn).unwrap_or(text)

@@ -1,22 +1,39 @@
-//! Turns a GS1 EPCIS 2.0 document into ordinary inventory reports.
+//! Turns a GS1 EPCIS document into ordinary inventory reports.
+//!
+//! An event's reports depend on earlier events: what was packed on its pallet, whether its items are counted already,
+//! and which shipment it belongs to. So each event leaves an [`Entry`], and a [`Capture`] asks for those that it needs.
 
+mod capture;
+mod contents;
+mod counting;
+mod entry;
+mod epc;
 mod event;
-mod gtin;
-
-use std::ops::ControlFlow;
+mod json_document;
+mod key;
+mod known;
+mod xml_document;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use foldhash::HashMap;
+pub use capture::{Capture, Outcome};
+pub use entry::Entry;
+pub use key::Key;
+pub use known::StoredReport;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use utoipa::ToSchema;
+pub use xml_document::declared_charset;
 
-use self::event::{Meaning, Movement};
-use super::{MAX_BATCH_BYTES, MAX_RECORDS, Refusal, for_each_record};
-use crate::model::{INVENTORY, quoted};
+use super::Refusal;
+use crate::policy::{NodeSection, StepMeaning};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Binding {
+    Json,
+    Xml,
+}
 
 /// Who reports the events. EPCIS itself does not say.
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 pub struct Sender<'s> {
     pub source_node: &'s str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,128 +49,70 @@ pub struct EventNote {
     #[serde(rename = "eventID")]
     pub id: Option<String>,
     pub detail: String,
+    /// The hash under which a skipped event is stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
 }
 
-/// An event as it was sent. Its reports carry the hash, which ties it to the audit chain.
-pub struct Original<'t> {
+/// A valid event.
+pub struct Event {
+    /// Its place in its document.
+    pub index: usize,
+    /// Its reports carry this hash of its text, which ties it to the audit chain.
     pub sha256: [u8; 32],
-    pub text: &'t str,
+    id: Option<String>,
+    statement: event::Statement,
+    is_withdrawn: bool,
+}
+
+impl Event {
+    pub fn note(&self, detail: String) -> EventNote {
+        EventNote { index: self.index, id: self.id.clone(), detail, sha256: Some(hex::encode(self.sha256)) }
+    }
 }
 
 #[derive(Default)]
-pub struct Capture<'t> {
-    pub events: usize,
-    /// A JSON array.
-    pub reports: String,
-    /// For each report, the index of its event.
-    pub origins: Vec<usize>,
-    pub originals: Vec<Original<'t>>,
-    /// Valid events that are not movements.
-    pub skipped: Vec<EventNote>,
+pub struct Document<'t> {
+    pub events: Vec<Event>,
+    /// Each of them as it was sent.
+    pub texts: Vec<&'t str>,
     pub errors: Vec<EventNote>,
 }
 
-#[derive(Serialize)]
-struct Report<'r> {
-    sku_id: &'r str,
-    asn_id: Option<&'r str>,
-    event_type: &'r str,
-    event_ts: &'r str,
-    quantity: Option<&'r str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    uom: Option<&'r str>,
-    event_id: &'r str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    action: Option<&'r str>,
-    #[serde(flatten)]
-    sender: &'r Sender<'r>,
-    epcis_event_sha256: &'r str,
-}
-
-pub fn read<'t>(document: &'t str, sender: &Sender) -> Result<Capture<'t>, Refusal> {
-    let events = event_list(document)?;
-    let mut capture = Capture { events: events.len(), reports: "[".into(), ..Capture::default() };
-    let mut stated = HashMap::default();
-    for (index, text) in events.into_iter().enumerate() {
-        let note = |detail| EventNote { index, id: event::id_of(text), detail };
-        match event::read(text) {
-            Err(detail) => capture.errors.push(note(detail)),
-            Ok(Meaning::Other(detail)) => capture.skipped.push(note(detail)),
-            Ok(Meaning::Movement(movement)) => {
-                match *stated.entry(movement.substance).or_insert((index, movement.kind)) {
-                    // Some systems tell one shipment twice, as an ObjectEvent and as a TransactionEvent.
-                    (first, kind) if kind != movement.kind => {
-                        capture.skipped.push(note(format!("it states the same movement as event {first}")));
-                    }
-                    _ => capture.add(index, text, &movement, sender)?,
-                }
+/// `node` is the sender's section of the policy.
+pub fn read<'t>(text: &'t str, binding: Binding, node: Option<&NodeSection>) -> Result<Document<'t>, Refusal> {
+    let texts = if binding == Binding::Xml { xml_document::events(text)? } else { json_document::events(text)? };
+    let mut document = Document::default();
+    for (index, text) in texts.into_iter().enumerate() {
+        let converted = (binding == Binding::Xml).then(|| xml_document::to_json(text)).transpose();
+        let json = converted.as_ref().map(|json| json.as_deref().unwrap_or(text)).map_err(String::clone);
+        let id = json.as_ref().ok().and_then(|json| event::id_of(json));
+        match json.and_then(|json| event::read(json, |step| meaning_of(step, node))) {
+            Err(detail) => document.errors.push(EventNote { index, id, detail, sha256: None }),
+            Ok((statement, is_withdrawn)) => {
+                let sha256 = digest(&SHA256, text.as_bytes()).as_ref().try_into().expect("SHA-256 has 32 bytes");
+                document.events.push(Event { index, sha256, id, statement, is_withdrawn });
+                document.texts.push(text);
             }
         }
     }
-    capture.reports.push(']');
-    Ok(capture)
+    Ok(document)
 }
 
-impl<'t> Capture<'t> {
-    fn add(&mut self, index: usize, text: &'t str, movement: &Movement, sender: &Sender) -> Result<(), Refusal> {
-        let sha256 = digest(&SHA256, text.as_bytes()).as_ref().try_into().expect("SHA-256 has 32 bytes");
-        let hash = hex::encode(sha256);
-        self.originals.push(Original { sha256, text });
-        for item in &movement.items {
-            let report = Report {
-                sku_id: &item.sku,
-                asn_id: movement.asn.as_deref(),
-                event_type: movement.event_type,
-                event_ts: &movement.stamp,
-                quantity: item.quantity.as_deref(),
-                uom: item.uom.as_deref(),
-                // One product in two units is two reports on one key, and they need two ids.
-                event_id: &item.uom.as_ref().map_or(movement.id.clone(), |uom| format!("{}#{uom}", movement.id)),
-                action: movement.is_withdrawn.then_some("cancel"),
-                sender,
-                epcis_event_sha256: &hash,
-            };
-            self.reports += if self.origins.is_empty() { "" } else { "," };
-            self.reports += &serde_json::to_string(&report).expect("a report is plain text");
-            self.origins.push(index);
-            if self.origins.len() > MAX_RECORDS || self.reports.len() >= MAX_BATCH_BYTES {
-                let limit = "the document gives more than 50,000 reports or 32 MiB of them; split it";
-                return Err(Refusal::TooLarge(limit.into()));
-            }
-        }
-        Ok(())
+/// Goods that are loaded have not left yet, and goods that have arrived can still be turned away.
+fn meaning_of(step: &str, node: Option<&NodeSection>) -> StepMeaning {
+    let mut mapped = node.into_iter().flat_map(|node| &node.epcis_steps);
+    match (mapped.find(|(name, _)| event::term(name, "bizstep", "BizStep") == step), step) {
+        (Some((_, meaning)), _) => *meaning,
+        (None, "shipping" | "departing" | "consigning") => StepMeaning::Dispatch,
+        (None, "receiving" | "accepting") => StepMeaning::Receipt,
+        (None, "void_shipping") => StepMeaning::Void,
+        (None, _) => StepMeaning::Skip,
     }
 }
 
-/// The way down to `eventList`, which is longer in a query document.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Level<'t> {
-    #[serde(rename = "type")]
-    kind: Option<String>,
-    #[serde(borrow, alias = "epcisBody", alias = "queryResults", alias = "resultsBody")]
-    below: Option<Box<Level<'t>>>,
-    #[serde(borrow)]
-    event_list: Option<&'t RawValue>,
-}
-
-fn event_list(document: &str) -> Result<Vec<&str>, Refusal> {
-    let refuse = |cause: String| Refusal::Malformed(format!("the body is not an EPCIS 2.0 document: {cause}"));
-    let mut level: Level = serde_json::from_str(document).map_err(|error| refuse(quoted(&error.to_string())))?;
-    if !matches!(level.kind.as_deref(), Some("EPCISDocument" | "EPCISQueryDocument")) {
-        return Err(refuse("its type must be EPCISDocument or EPCISQueryDocument".into()));
-    }
-    while let Some(below) = level.below {
-        level = *below;
-    }
-    let list = level.event_list.map(RawValue::get).filter(|list| list.starts_with('['));
-    let list = list.ok_or_else(|| refuse("epcisBody must hold an eventList".into()))?;
-    let mut events = Vec::new();
-    let walked = for_each_record(&mut serde_json::Deserializer::from_str(list), &INVENTORY, |event: &RawValue| {
-        events.push(event.get());
-        if events.len() > MAX_RECORDS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
-    walked.map(|_| events).map_err(|_| Refusal::TooLarge("a document holds at most 50,000 events; split it".into()))
+fn too_many_events() -> Refusal {
+    Refusal::TooLarge("a document holds at most 50,000 events; split it".into())
 }
 
 #[cfg(test)]

@@ -1,11 +1,13 @@
 mod codes;
 mod csv;
 mod json;
+mod mutations;
 mod numbers;
 mod workbook;
 
 use itertools::Itertools;
 
+pub(super) use self::mutations::mutations;
 use super::*;
 use crate::model::{DecimalMark, INVENTORY, Shape, TELEMETRY};
 use crate::policy::Feed;

@@ -1,6 +1,7 @@
 //! A batch of either stream, from its bytes to its durable answer.
 
 pub mod answers;
+mod edi;
 pub mod epcis;
 mod inventory;
 pub mod kept;
@@ -20,7 +21,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{App, Error, Result, access::Caller, audit::completeness, now};
 use crate::{
     engine::{Command, Executed, Input},
-    intake::{Body, Format, MarkEvidence, Record, Skipped},
+    intake::{Body, Format, MarkEvidence, Record, Skipped, edi::Version},
     log::{Action, BatchInfo, FileInfo, Kept},
     model::{Name, Objection, Status, Stream, quoted},
     policy::{Feed, Policy},
@@ -151,6 +152,20 @@ struct Prepared {
     skipped: Vec<Skipped>,
     request_digest: Vec<u8>,
     policy_version: u32,
+    /// Its EDI documents, and those of their records that were left out.
+    versions: Vec<Version>,
+    outdated: edi::Outdated,
+}
+
+impl Prepared {
+    /// Documents are looked up under the lock, and the lines that one withdraws must all be in the database.
+    fn commit_mode(&self, usual: CommitMode) -> CommitMode {
+        match self.versions.iter().map(|version| version.purpose.supersedes()).max() {
+            Some(true) => CommitMode::Alone,
+            Some(false) => CommitMode::Shared,
+            None => usual,
+        }
+    }
 }
 
 pub enum Answer {
@@ -176,16 +191,18 @@ pub async fn ingest<S: StreamBatch>(app: &Arc<App>, caller: Caller, submission: 
     let (detached, submission) = (app.clone(), Arc::new(submission));
     let attempts = async move {
         let (app, arrival, mut mode) = (&detached, now(), CommitMode::Pipelined);
-        let mut rulebook = app.writer.known_rulebook();
+        let (mut rulebook, mut outdated) = (app.writer.known_rulebook(), edi::Outdated::new());
         loop {
-            let prepared =
-                compute(submission.likely_records(), || prepare::<S>(&submission, &caller, &rulebook.policy, arrival));
+            let prepared = compute(submission.likely_records(), || {
+                prepare::<S>(&submission, &caller, &rulebook.policy, arrival, &outdated)
+            });
             let refusal = match prepared {
                 Ok(prepared) => {
-                    let submission = submission.clone();
-                    match app.writer.write(mode, |tx| Box::pin(store::<S>(tx, prepared, submission))).await {
-                        Ok(Some(answer)) => return Ok(answer),
-                        Ok(None) => {}
+                    let (submission, commit_mode) = (submission.clone(), prepared.commit_mode(mode));
+                    match app.writer.write(commit_mode, |tx| Box::pin(store::<S>(tx, prepared, submission))).await {
+                        Ok(Attempt::Answered(answer)) => return Ok(answer),
+                        Ok(Attempt::PolicyChanged) => {}
+                        Ok(Attempt::Outdated(records)) => outdated = records,
                         Err(Error::Overtaken) if mode == CommitMode::Pipelined => mode = CommitMode::Shared,
                         Err(error) => return Err(error),
                     }
@@ -215,33 +232,61 @@ pub async fn ingest_json<S: StreamBatch>(app: &Arc<App>, caller: Caller, body: V
     }
 }
 
+/// For a batch that the service makes within a write. It has no idempotency key and no documents.
+async fn store_json<S: StreamBatch>(tx: &mut Transaction, caller: &Caller, body: Vec<u8>) -> Result<BatchAnswer> {
+    let (submission, policy) = (Submission::json(body), &tx.rulebook.policy);
+    let prepared = compute(submission.likely_records(), || prepare::<S>(&submission, caller, policy, now(), &[]))?;
+    match store::<S>(tx, prepared, submission.into()).await? {
+        Attempt::Answered(Answer::New(answer)) => Ok(answer),
+        _ => unreachable!("nothing can have changed since it was read"),
+    }
+}
+
 async fn dry_run<S: StreamBatch>(app: &App, caller: &Caller, submission: &Submission) -> Result<Answer> {
     let mut view = app.read().await?;
-    let prepared =
-        compute(submission.likely_records(), || prepare::<S>(submission, caller, &view.rulebook.policy, now()))?;
+    let (policy, records) = (&view.rulebook.policy, submission.likely_records());
+    let mut prepared = compute(records, || prepare::<S>(submission, caller, policy, now(), &[]))?;
     if let Some(answer) = first_answer(&mut view.conn, &prepared, submission).await? {
         return Ok(answer);
+    }
+    let plan = edi::plan(&mut view.conn, &prepared.versions).await?;
+    if !plan.outdated.is_empty() {
+        prepared = compute(records, || prepare::<S>(submission, caller, policy, now(), &plan.outdated))?;
     }
     let executed = view.trial().decide(&mut view.conn, prepared.command).await.map_err(about_batch)?;
     Ok(Answer::New(BatchAnswer { batch_id: None, ..answer::<S>(&executed, submission, prepared.skipped) }))
 }
 
-/// `None` if the policy is no longer the one that the batch was read under.
+enum Attempt {
+    Answered(Answer),
+    /// The policy is no longer the one that the batch was read under.
+    PolicyChanged,
+    /// The batch has to be read again without these records.
+    Outdated(edi::Outdated),
+}
+
 async fn store<S: StreamBatch>(
     tx: &mut Transaction,
     prepared: Prepared,
     submission: Arc<Submission>,
-) -> Result<Option<Answer>> {
+) -> Result<Attempt> {
     if tx.rulebook.policy.version != prepared.policy_version {
-        return Ok(None);
+        return Ok(Attempt::PolicyChanged);
     }
     if let Some(answer) = first_answer(&mut tx.conn, &prepared, &submission).await? {
-        return Ok(Some(answer));
+        return Ok(Attempt::Answered(answer));
+    }
+    let plan = edi::plan(&mut tx.conn, &prepared.versions).await?;
+    if plan.outdated != prepared.outdated {
+        return Ok(Attempt::Outdated(plan.outdated));
     }
     let executed = tx.decide(prepared.command).await.map_err(about_batch)?;
     let answer = answer::<S>(&executed, &submission, prepared.skipped);
     let act = tx.append(executed);
     tx.append_raw(act.act, prepared.raw_pages);
+    if !plan.sightings.is_empty() {
+        store::edi::insert(&mut tx.conn, act.act, &plan.sightings).await?;
+    }
     if let Some(key) = &submission.idempotency_key {
         let json = answer.to_json();
         // The key's first use may have been in the group that was still being stored.
@@ -250,7 +295,7 @@ async fn store<S: StreamBatch>(
         }
         store::idempotency::insert(&mut tx.conn, &act.actor, key, &prepared.request_digest, &json).await?;
     }
-    Ok(Some(Answer::New(answer)))
+    Ok(Attempt::Answered(Answer::New(answer)))
 }
 
 async fn first_answer(conn: &mut Conn, prepared: &Prepared, submission: &Submission) -> Result<Option<Answer>> {
@@ -282,6 +327,7 @@ fn prepare<S: StreamBatch>(
     caller: &Caller,
     policy: &Policy,
     arrival: Instant,
+    outdated: &[(usize, String)],
 ) -> Result<Prepared> {
     let (options, shape) = (&submission.options, S::STREAM.shape());
     options.check()?;
@@ -292,6 +338,8 @@ fn prepare<S: StreamBatch>(
         // A JSON array has no lines, yet the order of an upload's rows is evidence, so its records are numbered.
         batch.lines.extend((first..).take(batch.records.len()));
     }
+    edi::name_nodes(&mut batch.edi_versions, caller, policy, feed)?;
+    batch.set_aside(outdated.to_vec());
     batch.layout.decimal_marks = options.decimal_marks.unwrap_or_default();
     let (mut normalize, mut permission) = (S::normalizer(policy, arrival), Ok(()));
     let mut entities = BTreeSet::<Name>::new();
@@ -334,7 +382,10 @@ fn prepare<S: StreamBatch>(
         file: options.file(&body, entities),
     };
     let request_digest = submission.idempotency_key.as_ref().map(|_| {
-        let request = serde_json::json!([info.stream, info.feed, info.layout, info.records_sha256]);
+        // Which of a document's lines are records can differ from one sending to the next.
+        let body = info.layout.edi.then(|| hex::encode(digest::digest(&digest::SHA256, &body.bytes)));
+        let request =
+            serde_json::json!([info.stream, info.feed, info.layout, body.as_ref().unwrap_or(&info.records_sha256)]);
         digest::digest(&digest::SHA256, request.to_string().as_bytes()).as_ref().to_vec()
     });
     Ok(Prepared {
@@ -346,6 +397,8 @@ fn prepare<S: StreamBatch>(
         skipped: batch.skipped,
         request_digest: request_digest.unwrap_or_default(),
         policy_version: policy.version,
+        versions: batch.edi_versions,
+        outdated: outdated.to_vec(),
     })
 }
 

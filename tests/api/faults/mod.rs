@@ -8,7 +8,7 @@ mod replicas;
 mod round;
 mod shutdown;
 mod stalled;
-mod traffic;
+pub mod traffic;
 mod volume;
 
 use serde_json::{Value, json};

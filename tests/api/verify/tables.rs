@@ -10,7 +10,15 @@ use crate::{
 };
 
 /// The log does not imply these. `docs/audit.md` says so too.
-const OUTSIDE_THE_LOG: [&str; 4] = ["_sqlx_migrations", "epcis_captures", "idempotency_keys", "repairs"];
+const OUTSIDE_THE_LOG: [&str; 7] = [
+    "_sqlx_migrations",
+    "edi_versions",
+    "epcis_captures",
+    "epcis_entries",
+    "epcis_keys",
+    "idempotency_keys",
+    "repairs",
+];
 /// Their rows are checked one by one, but nothing says how many there are.
 const NOT_COUNTED: [&str; 1] = ["epcis_events"];
 

@@ -1,8 +1,8 @@
-//! The service as `submit` sees it: requests that are tried again until they get a verdict.
+//! The service as `submit` and `subscribe` see it: requests that are tried again until they get a verdict.
 
 use std::{thread, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use bytes::Bytes;
 use indicatif::ProgressBar;
 use reqwest::{
@@ -14,7 +14,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::http::oidc::is_loopback;
+use super::settings::Settings;
+use crate::{
+    http::oidc::is_loopback,
+    service::access::{Caller, Role},
+};
 
 pub struct Remote {
     client: Client,
@@ -29,7 +33,7 @@ pub struct Remote {
 #[error("{detail} ({status})")]
 pub struct Refused {
     pub detail: String,
-    status: StatusCode,
+    pub status: StatusCode,
 }
 
 /// The service gave no verdict on the file, so the file is not at fault.
@@ -110,4 +114,19 @@ fn attempt<T: DeserializeOwned>(request: RequestBuilder) -> Attempt<T> {
             }
         }
     }
+}
+
+/// The one that is `given`, else on loopback one for this `subject`, made from this machine's secret.
+pub fn token(given: Option<&str>, url: &Url, subject: &str, settings: &Settings) -> anyhow::Result<String> {
+    if let Some(token) = given.map(str::trim).filter(|token| !token.is_empty()) {
+        return Ok(token.into());
+    }
+    // Another host could use such a token against this machine's service.
+    let may_mint = is_loopback(url) && settings.has_jwt_secret();
+    ensure!(
+        may_mint,
+        "set DATELINE_TOKEN; `dateline token --role ingest --source NAME` prints one where the service runs"
+    );
+    let caller = Caller { roles: vec![Role::Ingest], ..Caller::local(subject) };
+    settings.tokens()?.mint(&caller, Duration::from_hours(24))
 }

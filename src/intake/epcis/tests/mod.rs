@@ -1,9 +1,14 @@
+mod stories;
+mod xml;
+
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::intake::{HOLD_KEY, MAX_RECORDS, SKIP_KEY};
 
-const SENDER: Sender = Sender { source_node: "dock", receiving_entity: None };
 const BOLT: &str = "urn:epc:id:sgtin:9521234.000017";
 const BOLT_GTIN: &str = "09521234000174";
 
@@ -24,16 +29,47 @@ fn document(events: &[Value]) -> String {
     json!({"type": "EPCISDocument", "epcisBody": {"eventList": events}}).to_string()
 }
 
-/// The named fields of each report, then the notes.
+/// The entries as the database keeps them.
+#[derive(Default)]
+struct Repository {
+    entries: BTreeMap<Key, String>,
+    keys: Vec<(Key, Key)>,
+    ledger: Vec<(&'static str, &'static str, i64)>,
+}
+
+impl Repository {
+    /// The named fields of each report, then the notes.
+    fn capture_text(&mut self, node: &str, text: &str, binding: Binding, fields: &str) -> Result<Vec<String>, Refusal> {
+        let section =
+            toml::from_str("trust_rank = 1\nepcis_steps = { loading = 'dispatch', 'cbv:BizStep-consigning' = 'skip' }");
+        let Document { events, errors, .. } = read(text, binding, Some(&section.unwrap()))?;
+        let sender = Sender { source_node: node, receiving_entity: None };
+        let mut capture = Capture::new(&events, &sender);
+        while let wanted @ [_, ..] = &capture.wanted()[..] {
+            let found = self.keys.iter().filter(|(key, _)| wanted.contains(key));
+            found.for_each(|(_, event)| capture.learn(serde_json::from_str(&self.entries[event]).unwrap()));
+        }
+        for &(sku, event_id, quantity) in &self.ledger {
+            let [asn, sku, event_type, event_id] = ["D", sku, "dispatch", event_id].map(String::from);
+            capture.learn_report(StoredReport { asn, sku, event_type, event_id, quantity: quantity.into() });
+        }
+        let outcome = capture.run(|_| true)?;
+        for (entry, keys) in &outcome.entries {
+            self.entries.insert(entry.key(), serde_json::to_string(entry).unwrap());
+            self.keys.extend(keys.iter().map(|key| (*key, entry.key())));
+        }
+        let records = serde_json::from_str::<Vec<Value>>(&outcome.records).unwrap();
+        let reports = records.into_iter().filter(|record| record[SKIP_KEY].is_null()).map(|report| {
+            let named = fields.split(' ').map(|field| report[field].as_str().unwrap_or("-"));
+            named.chain(report["action"].as_str()).chain(report[HOLD_KEY].as_str().map(|_| "held")).join(" ")
+        });
+        let skipped = outcome.skipped.iter().map(|(index, cause)| format!("skipped {index}: {cause}"));
+        Ok(reports.chain(skipped).chain(errors.iter().map(|note| format!("error: {}", note.detail))).collect())
+    }
+}
+
 fn outcome(events: &[Value], fields: &str) -> Vec<String> {
-    let document = document(events);
-    let capture = read(&document, &SENDER).unwrap();
-    let reports = serde_json::from_str::<Vec<Value>>(&capture.reports)
-        .unwrap()
-        .into_iter()
-        .map(|report| fields.split(' ').map(|field| report[field].as_str().unwrap_or("-")).join(" "));
-    let skipped = capture.skipped.iter().map(|note| format!("skipped {}: {}", note.index, note.detail));
-    reports.chain(skipped).chain(capture.errors.iter().map(|note| format!("error: {}", note.detail))).collect()
+    Repository::default().capture_text("dock", &document(events), Binding::Json, fields).unwrap()
 }
 
 #[test]
@@ -46,13 +82,21 @@ fn every_spelling_of_a_product_gives_its_gtin() {
         "https://id.gs1.org/01/09521234000174/21/5",
         "https://example.com/shop/01/9521234000174?17=270101",
     ] {
-        assert_eq!(gtin::gtin(identifier).as_deref(), Some(BOLT_GTIN), "{identifier}");
+        assert_eq!(epc::gtin(identifier).as_deref(), Some(BOLT_GTIN), "{identifier}");
     }
-    assert_eq!(gtin::gtin("urn:epc:id:sgtin:9521234.100017.1").unwrap(), "19521234000171");
+    assert_eq!(epc::gtin("urn:epc:id:sgtin:9521234.100017.1").unwrap(), "19521234000171");
     for identifier in
         ["urn:epc:id:sscc:9521234.0000000001", "urn:epc:idpat:sgtin:9521234.*.*", "urn:epc:id:sgtin:1.é.1"]
     {
-        assert_eq!(gtin::gtin(identifier), None, "{identifier}");
+        assert_eq!(epc::gtin(identifier), None, "{identifier}");
+    }
+}
+
+#[test]
+fn both_spellings_of_an_item_or_a_pallet_meet() {
+    assert_eq!(epc::instance(&format!("{BOLT}.a.b")), epc::instance("https://id.gs1.org/01/9521234000174/10/L/21/a.b"));
+    for identifier in ["urn:epc:id:sscc:0614141.1234567890", "https://id.gs1.org/00/106141412345678908"] {
+        assert_eq!(epc::sscc(identifier).unwrap(), "106141412345678908");
     }
 }
 
@@ -110,10 +154,12 @@ fn an_event_without_an_id_is_named_by_its_content() {
 
 #[test]
 fn a_repeated_id_is_put_up_with_but_a_repeated_list_is_not() {
-    let with_first =
-        |member: &str| document(&[event(json!({}))]).replace("[{\"action", &format!("[{{{member},\"action"));
-    assert!(read(&with_first("\"eventID\":\"old\""), &SENDER).unwrap().reports.contains("\"urn:uuid:1\""));
-    assert!(read(&with_first("\"epcList\":[]"), &SENDER).unwrap().errors[0].detail.contains("duplicate field"));
+    let with_first = |member: &str| {
+        let text = document(&[event(json!({}))]).replace("[{\"action", &format!("[{{{member},\"action"));
+        Repository::default().capture_text("dock", &text, Binding::Json, "event_id").unwrap().remove(0)
+    };
+    assert_eq!(with_first("\"eventID\":\"old\""), "urn:uuid:1");
+    assert!(with_first("\"epcList\":[]").contains("duplicate field"));
 }
 
 #[test]
@@ -139,24 +185,26 @@ fn what_gives_no_report_is_named_with_the_cause() {
 
 #[test]
 fn one_shipment_told_as_two_event_types_counts_once() {
-    let [first, retold, second_pallet] = ["ObjectEvent", "TransactionEvent", "ObjectEvent"]
-        .map(|kind| event(json!({"type": kind, "epcList": null, "quantityList": [{"epcClass": "x", "quantity": 5}]})));
+    let [first, retold, second_pallet] = [("a", "ObjectEvent"), ("b", "TransactionEvent"), ("c", "ObjectEvent")].map(|(id, kind)| {
+        event(json!({"eventID": id, "type": kind, "epcList": null, "quantityList": [{"epcClass": "x", "quantity": 5}]}))
+    });
     let outcome = outcome(&[first, retold, second_pallet], "quantity");
-    assert_eq!(outcome, ["5", "5", "skipped 1: it states the same movement as event 0"]);
+    assert_eq!(outcome, ["5", "5", "skipped 1: it states the same movement as event \"a\""]);
 }
 
 #[test]
 fn only_an_epcis_document_within_the_limits_is_read() {
     let query =
         json!({"type": "EPCISQueryDocument", "epcisBody": {"queryResults": {"resultsBody": {"eventList": [1]}}}});
-    assert_eq!(read(&query.to_string(), &SENDER).unwrap().errors.len(), 1);
+    let read = |text: &str| Repository::default().capture_text("dock", text, Binding::Json, "sku_id");
+    assert!(read(&query.to_string()).unwrap()[0].starts_with("error"));
     for text in
         ["[]", "{}", r#"{"type": "EPCISDocument"}"#, r#"{"type": "EPCISDocument", "epcisBody": {"eventList": {}}}"#]
     {
-        assert!(matches!(read(text, &SENDER), Err(Refusal::Malformed(_))), "{text}");
+        assert!(matches!(read(text), Err(Refusal::Malformed(_))), "{text}");
     }
     let many_products = event(json!({"epcList": (0..=MAX_RECORDS).map(|n| n.to_string()).collect_vec()}));
     for events in [vec![json!(0); MAX_RECORDS + 1], vec![many_products]] {
-        assert!(matches!(read(&document(&events), &SENDER), Err(Refusal::TooLarge(_))));
+        assert!(matches!(read(&document(&events)), Err(Refusal::TooLarge(_))));
     }
 }
