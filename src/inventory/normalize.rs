@@ -45,11 +45,12 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
         other_skus,
     ] = record.fields();
     let mut faults = Faults(record.flaw.clone());
+    let sender = record.edi.as_ref().map(|origin| &origin.sender);
     let mut claim = Claim {
         sku: faults.name(sku.id()),
         asn: faults.name(asn.id()),
         event_type: faults.check(event_type.text()).map(lower_case).unwrap_or_default(),
-        node: faults.name(node.id()),
+        node: sender.and_then(|id| policy.edi_nodes.get(id).cloned()).unwrap_or_else(|| faults.name(node.id())),
         event_id: event_id.given().map(|id| faults.name(id.id())).unwrap_or_default(),
         action: action.given().and_then(|action| faults.check(read_action(action))).unwrap_or_default(),
         fingerprint: fingerprint(record, raw),
@@ -89,7 +90,10 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
 
     let source = policy.nodes.get(&claim.node);
     if source.is_none() {
-        let detail = format!("node {} has no trust_rank in the policy", quoted(&claim.node));
+        let detail = match sender.filter(|id| **id == claim.node) {
+            Some(id) => format!("no node in the policy has the sender {} among its edi_ids", quoted(id)),
+            None => format!("node {} has no trust_rank in the policy", quoted(&claim.node)),
+        };
         faults.check::<()>(Err(Reason::MissingSourceNode.because(detail)));
     }
     if let Some(source) = source {
@@ -159,7 +163,9 @@ fn fingerprint(record: &Record, raw: &str) -> u64 {
         .rposition(|value| value.text().is_some_and(|text| !text.is_empty()))
         .map_or(0, |last| last + 1);
     let fields = record.named[..given].iter().map(|value| value.text().unwrap_or_default());
-    fields.fold(1, |hash, text| xxh3_64_with_seed(text.as_bytes(), hash))
+    fields.fold(record.edi.as_ref().map_or(1, |origin| origin.digest), |hash, text| {
+        xxh3_64_with_seed(text.as_bytes(), hash)
+    })
 }
 
 fn read_action(field: Field) -> Result<Action, Failure> {

@@ -63,7 +63,7 @@ fn a_document_is_booked_once_and_its_segments_are_kept() {
     let answer = post(&app.by("ingest"), "", X12, file.clone()).ok();
     assert_eq!(json!([answer["counts"]["resolved"], answer["counts"]["skipped"]]), json!([2, 1]));
     assert_eq!(send(&app, &sets)["counts"]["duplicate"], 2);
-    let fields = "source_node asn_id event_type event_ts fiscal_day";
+    let fields = "winner_node asn_id event_type event_ts fiscal_day";
     assert_eq!(booked(&app, fields), ["memphis S1 dispatch 2025-06-01T06:30:00Z 2025-06-01"; 2]);
 
     assert!(app.by("auditor").get("/v1/audit/explain?sku_id=BOLT&asn_id=S1").text.contains("SN1**10*EA"));
@@ -86,7 +86,7 @@ fn the_node_is_the_senders_else_the_feeds_else_the_lines_wait() {
     let repair = json!({"filter": {"sku_id": "C"}, "note": "the carrier's id"});
     app.by("analyst").post("/v1/repairs", repair).expect(202);
     eventually("the repair", || (app.movements().len() == 3).then_some(()));
-    assert_eq!(booked(&app, "sku_id source_node"), ["A memphis", "B hamburg", "C carrier"]);
+    assert_eq!(booked(&app, "sku_id winner_node"), ["A memphis", "B hamburg", "C carrier"]);
 
     let cancel = interchange("MEMPHISDC", &[("856", "BSN*01*S1*20250601*1300".into())]);
     post(&app.by_claims("ingest", json!({"sources": ["hamburg"]})), "", X12, cancel).problem(403);
@@ -207,12 +207,13 @@ fn a_simulated_supply_chain_gives_the_same_ledger_as_from_json() {
                 }
             }
         }
-        booked(&app, "sku_id asn_id event_type source_node receiving_entity event_ts fiscal_day quantity uom lot")
+        booked(&app, "sku_id asn_id event_type winner_node receiving_entity event_ts fiscal_day quantity uom lot")
     });
     assert!(ledgers[0].len() > 1000);
     for ledger in &ledgers[1..] {
-        let lacks =
-            |one: &[String], other: &[String]| other.iter().filter(|it| one.binary_search(it).is_err()).join("\n");
+        let lacks = |one: &[String], other: &[String]| {
+            other.iter().filter(|it| one.binary_search(it).is_err()).take(20).join("\n")
+        };
         assert!(
             *ledger == ledgers[0],
             "missing:\n{}\nextra:\n{}",

@@ -15,7 +15,7 @@ pub use charset::decode;
 pub use documents::{Part, cut};
 pub use facts::{Kind, Purpose};
 use foldhash::HashMap;
-pub use record::Origin;
+pub use record::{Origin, number_in};
 pub(super) use record::{name_sender, read};
 pub use versions::{LineKey, Plan, Sighting, Version, Withdrawal};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};

@@ -71,6 +71,11 @@ pub(super) fn event_id(kind: Kind, number: &str, ordinal: u32) -> Name {
     [kind.into(), "/", number, "/", itoa::Buffer::new().format(ordinal)].into_iter().collect()
 }
 
+/// The document's number in such an id.
+pub fn number_in(event_id: &str) -> Option<&str> {
+    Some(event_id.split_once('/')?.1.rsplit_once('/')?.0)
+}
+
 /// Fills an empty inventory record, but for `source_node`.
 pub(in crate::intake) fn read(raw: &str, record: &mut Record) {
     let mut lines = raw.split('\n');

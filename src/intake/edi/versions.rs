@@ -66,14 +66,6 @@ pub struct Withdrawal {
     pub kept: HashSet<LineKey>,
 }
 
-impl Withdrawal {
-    pub fn is_of(&self, node: &str, event_id: &str) -> bool {
-        let number =
-            event_id.strip_prefix(<&str>::from(self.kind)).and_then(|rest| rest.strip_prefix('/')?.rsplit_once('/'));
-        node == self.node && number.is_some_and(|(number, _)| number == self.number)
-    }
-}
-
 /// Text that can be stored. The records that hold anything else are dead letters.
 fn id(separators: Separators, sent: &str) -> Name {
     if sent.len() > 2 * MAX_ID_BYTES || sent.contains('\0') { Name::default() } else { separators.plain(sent) }

@@ -200,8 +200,8 @@ async fn take(
 fn stored_reports(line: &Line, node: &str) -> impl Iterator<Item = StoredReport> {
     let own = line.reports.iter().filter(move |report| report.claim.node == node);
     own.map(|report| StoredReport {
-        asn: line.id.asn.to_string(),
-        sku: line.id.sku.to_string(),
+        asn: report.claim.asn.to_string(),
+        sku: report.claim.extras().reported.as_ref().map_or(&report.claim.sku, |it| &it.sku).to_string(),
         event_type: report.claim.event_type.to_string(),
         event_id: report.claim.event_id.to_string(),
         quantity: report.claim.quantity.filter(|_| !report.set_aside).unwrap_or_default().wide(),

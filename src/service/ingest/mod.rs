@@ -152,6 +152,7 @@ struct Prepared {
     skipped: Vec<Skipped>,
     request_digest: Vec<u8>,
     policy_version: u32,
+    caller: Caller,
     /// Its EDI documents, and those of their records that were left out.
     versions: Vec<Version>,
     outdated: edi::Outdated,
@@ -253,7 +254,9 @@ async fn dry_run<S: StreamBatch>(app: &App, caller: &Caller, submission: &Submis
     if !plan.outdated.is_empty() {
         prepared = compute(records, || prepare::<S>(submission, caller, policy, now(), &plan.outdated))?;
     }
-    let executed = view.trial().decide(&mut view.conn, prepared.command).await.map_err(about_batch)?;
+    let mut trial = view.trial();
+    edi::try_withdrawing(&mut trial, &mut view.conn, view.head.seq, caller, &plan.withdrawals).await?;
+    let executed = trial.decide(&mut view.conn, prepared.command).await.map_err(about_batch)?;
     Ok(Answer::New(BatchAnswer { batch_id: None, ..answer::<S>(&executed, submission, prepared.skipped) }))
 }
 
@@ -279,6 +282,9 @@ async fn store<S: StreamBatch>(
     let plan = edi::plan(&mut tx.conn, &prepared.versions).await?;
     if plan.outdated != prepared.outdated {
         return Ok(Attempt::Outdated(plan.outdated));
+    }
+    if !plan.withdrawals.is_empty() {
+        Box::pin(edi::withdraw(tx, &prepared.caller, &plan.withdrawals)).await?;
     }
     let executed = tx.decide(prepared.command).await.map_err(about_batch)?;
     let answer = answer::<S>(&executed, &submission, prepared.skipped);
@@ -397,6 +403,7 @@ fn prepare<S: StreamBatch>(
         skipped: batch.skipped,
         request_digest: request_digest.unwrap_or_default(),
         policy_version: policy.version,
+        caller: caller.clone(),
         versions: batch.edi_versions,
         outdated: outdated.to_vec(),
     })
