@@ -2,6 +2,7 @@
 
 mod audit;
 mod batches;
+mod causes;
 mod consumer;
 mod counts;
 mod dead_letters;
