@@ -1,4 +1,4 @@
-// The analyst's job, on the demo's data: a warehouse had the wrong zone for two weeks.
+// The analyst's job, on the demo's data: the policy has only ranks and zones, and one zone is wrong.
 
 import { readFileSync } from "node:fs";
 import axe from "axe-core";
@@ -39,15 +39,23 @@ test("an analyst sees the cause, puts the zone right, previews the repair, runs 
   const before = (await demo.api("GET", "/v1/dlq/summary")).total;
   await signIn(page, demo, "analyst,admin", "night-shift");
   await expect(figure(page, "Open dead letters")).toHaveText(grouped(before));
-  await expect(page.locator(".causes li").first()).toContainText(
-    /wms-osaka is 7 h after .* fit UTC\+9, and the policy says Europe\/Amsterdam/,
+  await expect(page.locator(".causes")).toContainText(
+    /wms-osaka is 7 h .*after .* fit UTC\+9, and the policy says Europe\/Amsterdam/,
   );
 
   await page.getByRole("button", { name: "Put the zone right" }).first().click();
   await expect(page.getByLabel("Time zone")).toHaveValue("Asia/Tokyo");
-  const previewed = page.waitForResponse(/dry_run=true/);
+  // The console reads an answer as a stream, and the browser then keeps no copy for the test.
+  /** @type {Promise<Api<"RepairPreview">>} */
+  const previewed = new Promise((resolve) => {
+    page.route(/dry_run=true/, async (route) => {
+      const response = await route.fetch();
+      resolve(await response.json());
+      await route.fulfill({ response });
+    });
+  });
   await page.getByRole("button", { name: "Save and preview the repair" }).click();
-  const { preview_id, counts } = await (await previewed).json();
+  const { preview_id, counts } = await previewed;
   await expect(figure(page, "Entries that clear")).toHaveText(grouped(counts.entries_cleared));
   await expect(page.getByRole("img", { name: "Change in booked quantity" }).locator(".bar").first()).toBeVisible();
   expect((await demo.api("GET", "/v1/dlq/summary")).total).toBe(before);
@@ -60,7 +68,7 @@ test("an analyst sees the cause, puts the zone right, previews the repair, runs 
   await expect(page.getByText("The repair is done")).toBeVisible({ timeout: 120_000 });
 
   const after = before - counts.entries_cleared + counts.entries_opened;
-  expect(after).toBeLessThan(before / 4);
+  expect(after).toBeLessThan(before);
   await page.getByRole("link", { name: "Open the queue" }).click();
   await expect(page.getByRole("heading", { name: `${grouped(after)} open entries` })).toBeVisible();
   await expect(page.locator("main")).not.toContainText("fit UTC+9");
@@ -91,6 +99,31 @@ test("an auditor finds what the repair changed, has it explained, and takes a ch
   const kept = JSON.parse(readFileSync(await download.path(), "utf8"));
   expect(kept.public_key).toBe((await demo.api("GET", "/v1/audit/checkpoint")).public_key);
   await expect(page.locator("main")).toContainText(kept.signature);
+});
+
+test("following the other causes and uploading the missing file leaves only real disagreements", async ({ page }) => {
+  test.slow();
+  const before = (await demo.api("GET", "/v1/dlq/summary")).total;
+  await signIn(page, demo, "analyst,admin");
+  // The two warehouses that count in cases share their sizes, so the second needs only its repair.
+  for (const step of ["Add the product ids", "Allow the lag", "Add the case sizes", "Preview the repair"]) {
+    await visit(page, "overview");
+    await page.locator(".causes").getByText(step).first().click();
+    if (step !== "Preview the repair") await page.getByRole("button", { name: "Save and preview the repair" }).click();
+    await page.getByRole("button", { name: "Run this repair" }).click({ timeout: 60_000 });
+    await page.getByLabel("Note").fill("as proposed");
+    await page.getByRole("button", { name: "Run", exact: true }).click();
+    await expect(page.getByText("The repair is done")).toBeVisible({ timeout: 120_000 });
+  }
+  const [file] = /\/\S+\.csv/.exec(demo.printed()) ?? [""];
+  const headers = { authorization: `Bearer ${demo.token("ingest")}`, "content-type": "text/csv" };
+  const sent = await fetch(`${demo.url}/v1/inventory/batches`, { method: "POST", headers, body: readFileSync(file) });
+  expect(sent.status).toBe(200);
+
+  /** @type {Api<"Summary">} */
+  const { total, causes } = await demo.api("GET", "/v1/dlq/summary");
+  expect(causes.filter((cause) => cause.proposal)).toEqual([]);
+  expect(total).toBeLessThan(before / 50);
 });
 
 test("the pages pass an accessibility check, in light and in dark", async ({ page }) => {
