@@ -17,6 +17,7 @@ use crate::service::{
         rulings::{
             self, RuledDeadLetter, RulingCounts, RulingRequest, SelectionRequest,
             proposals::{self, Approval, Approvals, RejectionCounts, Rejections},
+            reopening::{self, UndoRequest},
         },
         summary::{self, Summary, SummaryFilter},
     },
@@ -32,6 +33,7 @@ pub fn routes() -> Routes {
         .routes(routes!(get_dead_letter))
         .routes(routes!(rule_on_dead_letter))
         .routes(routes!(rule_on_selection))
+        .routes(routes!(reopen_dead_letter))
         .routes(routes!(list_proposals))
         .routes(routes!(approve_ruling))
         .routes(routes!(approve_selection))
@@ -134,6 +136,29 @@ async fn rule_on_selection(
 ) -> Result<(StatusCode, Json<RulingCounts>)> {
     let counts = rulings::rule(&context.app, caller, request, trial.dry_run).await?;
     Ok((status_after(&counts, &trial), Json(counts)))
+}
+
+/// Preview or take back the ruling that resolved an inventory entry
+///
+/// Its line is decided as if the ruling had never been made. What is then in dispute opens as a new entry.
+#[utoipa::path(post, path = "/v1/dlq/{id}/reopening", tag = "triage", security(("token" = ["analyst"])),
+    params(("id" = String, Path), Trial), request_body = UndoRequest,
+    responses(
+        (status = 200, description = "The entry, and the effects of taking its ruling back", body = RuledDeadLetter),
+        (status = 202, description = "The reopening waits for a second person's approval", body = RuledDeadLetter),
+        (status = 409, description = "No ruling resolved it, another's proposal waits, or a closed period is reached"),
+    ),
+)]
+async fn reopen_dead_letter(
+    context: State<Context>,
+    Allowed(caller): Allowed<ANALYST>,
+    PathId(id): PathId,
+    Params(trial): Params<Trial>,
+    JsonBody(request): JsonBody<UndoRequest>,
+) -> Result<(StatusCode, Json<RuledDeadLetter>)> {
+    let counts = reopening::reopen(&context.app, caller.clone(), id, request, trial.dry_run).await?;
+    let entry = dead_letters::get(&context.app, &caller, id).await?;
+    Ok((status_after(&counts, &trial), Json(RuledDeadLetter { entry, effects: counts.effects })))
 }
 
 /// List the entries on which a proposal waits

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Act, Ruling};
+use super::{Act, Action, Entry, EntryKind, Ruling, Undoing};
 use crate::{
     model::{Id, LineId, Name, Quantity, Reason, RecordRef, Status, Stream},
     time::{Day, Instant},
@@ -123,7 +123,63 @@ pub struct StoredProposal {
     pub id: Id,
     /// That of the dead letter when it was proposed.
     pub revision: Id,
-    pub ruling: Ruling,
+    pub ruling: Decided,
+}
+
+/// What a person decides about a dead letter. The two forms have different fields, which tell them apart.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Decided {
+    Ruling(Ruling),
+    Undoing(Undoing),
+}
+
+impl Action {
+    pub fn decided(&self) -> Option<Decided> {
+        match self {
+            Self::Undoing { undoing, .. } => Some(Decided::Undoing(undoing.clone())),
+            _ => self.ruling().cloned().map(Decided::Ruling),
+        }
+    }
+}
+
+impl Decided {
+    pub fn dlq_id(&self) -> Id {
+        let (Self::Ruling(Ruling { dlq_id, .. }) | Self::Undoing(Undoing { dlq_id, .. })) = self;
+        *dlq_id
+    }
+
+    pub fn proposed_by(&self) -> Option<&str> {
+        let (Self::Ruling(Ruling { proposed_by, .. }) | Self::Undoing(Undoing { proposed_by, .. })) = self;
+        proposed_by.as_deref()
+    }
+
+    pub fn into_proposal_of(mut self, actor: &str) -> Self {
+        let (Self::Ruling(Ruling { proposed_by, .. }) | Self::Undoing(Undoing { proposed_by, .. })) = &mut self;
+        *proposed_by = Some(actor.into());
+        self
+    }
+
+    /// The entry that opens its act.
+    pub fn entry(&self) -> Entry {
+        match self {
+            Self::Ruling(ruling) => ruling.entry(),
+            Self::Undoing(Undoing { dlq_id, note, .. }) => {
+                Entry { dlq_id: Some(*dlq_id), rule: "reopen".into(), ..Entry::note(EntryKind::Ruling, note) }
+            }
+        }
+    }
+
+    pub fn in_words(&self) -> String {
+        match self {
+            Self::Ruling(ruling) => ruling.in_words(),
+            Self::Undoing(Undoing { ruling, dlq_id, note, override_closed, proposed_by }) => {
+                let proposer = proposed_by.as_ref().map(|actor| format!(", proposed by {actor}")).unwrap_or_default();
+                let overriding = if *override_closed { ", overriding closed periods" } else { "" };
+                format!("reopening of dead letter {dlq_id}, taking back ruling {ruling}{proposer}{overriding}: {note}")
+            }
+        }
+    }
 }
 
 impl Dispute {

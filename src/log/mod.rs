@@ -27,7 +27,7 @@ pub use carried::{Carried, SegmentHash, SegmentPlace};
 pub use change::{Change, ChangeKind, Movement, Precision};
 pub use checkpoint::{Checkpoint, SigningKey};
 pub use current::{CURRENT_DAY, STRETCH_CHANGES, changes_of_stretch};
-pub use dispute::{Candidate, Dispute, DisputeStatus, StoredDispute, StoredProposal};
+pub use dispute::{Candidate, Decided, Dispute, DisputeStatus, StoredDispute, StoredProposal};
 pub use dispute_key::{DisputeKey, Heading, Side};
 pub use draft::{Chain, Draft, Hash, Head, Sealed};
 pub use entry::{Entry, EntryKind};

@@ -31,7 +31,7 @@ pub(super) fn put(letter: &StoredDispute<&Dispute>, row: &mut Fields) {
 }
 
 pub(super) fn put_proposal(StoredProposal { id, revision, ruling }: &StoredProposal, row: &mut Fields) {
-    row.put(ruling.dlq_id).put(id).put(revision).put(to_json(ruling));
+    row.put(ruling.dlq_id()).put(id).put(revision).put(to_json(ruling));
 }
 
 const USUAL_ROW_BYTES: usize = 1000;

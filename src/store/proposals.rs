@@ -3,35 +3,22 @@
 use foldhash::HashMap;
 
 use super::{Conn, Result, from_json, to_json};
-use crate::{log::Ruling, model::Id};
+use crate::{log::StoredProposal, model::Id};
 
-pub struct Proposal {
-    pub id: Id,
-    /// The revision of the entry that it was about.
-    pub revision: Id,
-    pub ruling: Ruling,
-}
-
-impl Proposal {
-    pub fn is_by(&self, actor: &str) -> bool {
-        self.ruling.proposed_by.as_deref() == Some(actor)
-    }
-}
-
-pub async fn put(conn: &mut Conn, proposal: &Proposal) -> Result<()> {
+pub async fn put(conn: &mut Conn, proposal: &StoredProposal) -> Result<()> {
     let query = "INSERT INTO proposals VALUES ($1, $2, $3, $4) ON CONFLICT (dlq_id)
                  DO UPDATE SET proposal = excluded.proposal, revision = excluded.revision, ruling = excluded.ruling";
-    let query = sqlx::query(query).bind(proposal.ruling.dlq_id).bind(proposal.id).bind(proposal.revision);
+    let query = sqlx::query(query).bind(proposal.ruling.dlq_id()).bind(proposal.id).bind(proposal.revision);
     query.bind(to_json(&proposal.ruling)).execute(conn).await.map(drop)
 }
 
 /// By the id of their entry, whatever its revision is now.
-pub async fn on(conn: &mut Conn, dlq_ids: &[Id]) -> Result<HashMap<Id, Proposal>> {
+pub async fn on(conn: &mut Conn, dlq_ids: &[Id]) -> Result<HashMap<Id, StoredProposal>> {
     let query = sqlx::query_as("SELECT dlq_id, proposal, revision, ruling FROM proposals WHERE dlq_id = ANY($1)");
     let rows: Vec<(Id, Id, Id, String)> = query.bind(dlq_ids).fetch_all(conn).await?;
-    let proposals = rows
-        .into_iter()
-        .map(|(dlq_id, id, revision, ruling)| Ok((dlq_id, Proposal { id, revision, ruling: from_json(&ruling)? })));
+    let proposals = rows.into_iter().map(|(dlq_id, id, revision, ruling)| {
+        Ok((dlq_id, StoredProposal { id, revision, ruling: from_json(&ruling)? }))
+    });
     proposals.collect()
 }
 

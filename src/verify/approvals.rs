@@ -48,7 +48,7 @@ pub fn check(act: &Act, logged: &Transcript, policy: &Document, spill: &mut Spil
     }
     let cause = match (&act.action, act.action.proposed_by()) {
         (Action::Proposal(proposed), _) if proposed.proposed_by() == Some(&act.actor) => {
-            return Ok(set_waiting(proposed.ruling().map(|it| it.dlq_id), Some(&in_full(proposed)), spill)?);
+            return Ok(set_waiting(proposed.decided().map(|it| it.dlq_id()), Some(&in_full(proposed)), spill)?);
         }
         // A note about a proposal rejects or withdraws it.
         (Action::Note, _) => {

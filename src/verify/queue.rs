@@ -43,15 +43,15 @@ impl Queue {
     fn proposal_after(&mut self, sealed: &Sealed) -> anyhow::Result<Option<(Id, Option<StoredProposal>)>> {
         let ended = match &sealed.act.action {
             Action::Proposal(proposed) => {
-                let Some(ruling) = proposed.ruling().cloned() else { return Ok(None) };
-                let (id, revision) = (sealed.act.act, self.dead_letter(ruling.dlq_id)?.unwrap_or_default().0);
-                return Ok(Some((ruling.dlq_id, Some(StoredProposal { id, revision, ruling }))));
+                let Some(ruling) = proposed.decided() else { return Ok(None) };
+                let (id, revision) = (sealed.act.act, self.dead_letter(ruling.dlq_id())?.unwrap_or_default().0);
+                return Ok(Some((ruling.dlq_id(), Some(StoredProposal { id, revision, ruling }))));
             }
             Action::Note => {
                 let entry: Entry = serde_json::from_str(&sealed.entries[0].lines)?;
                 entry.dlq_id.filter(|_| entry.kind == EntryKind::Proposal)
             }
-            action => action.ruling().filter(|ruling| ruling.proposed_by.is_some()).map(|ruling| ruling.dlq_id),
+            action => action.decided().filter(|it| it.proposed_by().is_some()).map(|it| it.dlq_id()),
         };
         Ok(ended.map(|dlq_id| (dlq_id, None)))
     }

@@ -107,7 +107,7 @@ impl Replay {
         for carried in carried {
             match carried {
                 Carried::DeadLetter(letter) => implied.dead_letters.push(*letter),
-                Carried::Proposal(proposal) => implied.proposals.push((proposal.ruling.dlq_id, Some(proposal))),
+                Carried::Proposal(proposal) => implied.proposals.push((proposal.ruling.dlq_id(), Some(proposal))),
                 _ => {}
             }
         }

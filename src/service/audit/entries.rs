@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use crate::{
     engine::read_each,
     inventory::Verdict,
-    log::{Act, Action, Entry, EntryKind, Ruling},
+    log::{Act, Action, Entry, EntryKind},
     model::{Id, LineId, PAGE_LINES, Reason, Status},
     service::{Result, View, access::Caller, raw_budget::RawBudget, triage::dead_letters::text},
     store::{self, pages::PageTable},
@@ -118,7 +118,7 @@ impl View {
         let acts = self.acts_of(&entries).await?;
         let ruled_on = |number: &Id, entry: &Entry| match entry.kind {
             EntryKind::Proposal => entry.dlq_id,
-            _ => Some(ruling_of(acts.get(number)?)?.dlq_id),
+            _ => Some(acts.get(number)?.action.decided()?.dlq_id()),
         };
         let ruled = entries.iter().filter_map(|(number, entry)| ruled_on(number, entry)).unique().collect_vec();
         let partly_hidden = self.partly_hidden(caller, &ruled).await?;
@@ -160,13 +160,6 @@ impl View {
     }
 }
 
-fn ruling_of(act: &Act) -> Option<&Ruling> {
-    match &act.action {
-        Action::Ruling { ruling, .. } | Action::ReadingRuling { ruling, .. } => Some(ruling),
-        _ => None,
-    }
-}
-
 fn show(entry: Entry, act: &Act, Sent { raw, raw_columns, arrived_at }: Sent) -> AuditEntry {
     let (verdict, record) = (entry.verdict(), entry.record_in(act.act));
     let has_won = verdict == Some(Verdict::Won);
@@ -176,7 +169,8 @@ fn show(entry: Entry, act: &Act, Sent { raw, raw_columns, arrived_at }: Sent) ->
             Some(format!("repair {repair_id}{}", if *override_closed { ", overriding closed periods" } else { "" }))
         }
         Action::ReadingRepair { repair_id, .. } => Some(format!("repair {repair_id}")),
-        _ => ruling_of(act).map(Ruling::in_words),
+        Action::Withdrawal { .. } => Some(format!("withdrawal {}", act.act)),
+        action => action.decided().map(|decided| decided.in_words()),
     };
     AuditEntry {
         seq: entry.seq,

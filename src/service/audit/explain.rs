@@ -4,7 +4,11 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{entries::AuditEntry, search::AuditFilter};
+use super::{
+    entries::AuditEntry,
+    reasons::{BookingReason, Reasons},
+    search::AuditFilter,
+};
 use crate::{
     log::{Entry, EntryKind},
     model::{Id, LineId},
@@ -40,6 +44,8 @@ pub struct Explanation {
     pub truncated: bool,
     /// What is booked on the line now.
     pub movements: Vec<PricedMovement>,
+    /// Why each of those is booked, and what confirms it.
+    pub reasons: Vec<BookingReason>,
     pub dead_letters: Vec<DeadLetterView>,
 }
 
@@ -48,6 +54,10 @@ pub struct Explanation {
 pub struct Step {
     /// The entry in a sentence.
     pub story: String,
+    /// What decided it then, for a report that was booked, confirmed a booking or was ruled on. On a line of thousands
+    /// of reports only the first steps have one.
+    #[schema(example = "60 + 40 confirms 100")]
+    pub deciding_fact: Option<String>,
     #[serde(flatten)]
     #[schema(inline)]
     pub entry: AuditEntry,
@@ -99,6 +109,11 @@ pub async fn explain(app: &App, caller: &Caller, subject: Subject) -> Result<Exp
     entries.truncate(MAX_STEPS);
     let disputes = entries.iter().filter_map(|(_, entry)| entry.dlq_id).unique().collect_vec();
     let letters = store::dead_letters::by_ids(&mut view.conn, &disputes).await?;
+    let Reasons { mut of_steps, of_bookings } = match &line {
+        Some(line) => view.reasons(caller, line, subject.movement_id).await?,
+        None => Reasons::default(),
+    };
+    let facts = entries.iter().map(|(act, entry)| of_steps.remove(&(*act, entry.record_in(*act)?))).collect_vec();
     let of_booking = movements.first().map(|it| (&it.sku_id, &it.asn_id));
     let (sku, asn) = of_booking.or(entries.first().map(|(_, it)| (&it.sku_id, &it.asn_id))).unzip();
     Ok(Explanation {
@@ -108,15 +123,17 @@ pub async fn explain(app: &App, caller: &Caller, subject: Subject) -> Result<Exp
             .show_entries(caller, entries)
             .await?
             .into_iter()
-            .map(|entry| Step { story: story(&entry), entry })
+            .zip(facts)
+            .map(|(entry, fact)| Step { story: story(&entry, fact.as_deref()), deciding_fact: fact, entry })
             .collect(),
         truncated,
         movements: rates::price(&mut view, movements, until).await?,
+        reasons: of_bookings,
         dead_letters: view.show_dead_letters(caller, letters).await?,
     })
 }
 
-fn story(entry: &AuditEntry) -> String {
+fn story(entry: &AuditEntry, deciding_fact: Option<&str>) -> String {
     let AuditEntry { actor, policy_version, .. } = entry;
     let cause = entry.cause.as_deref().unwrap_or_default();
     let Some(status) = entry.resolve_status else {
@@ -129,7 +146,7 @@ fn story(entry: &AuditEntry) -> String {
     let at = entry.event_ts.map(|instant| format!(" of {instant}")).unwrap_or_default();
     let record = format!("{source}'s {}{at}", entry.event_type.as_deref().unwrap_or("record"));
     let status = entry.failure_reason.map_or(<&str>::from(status), <&str>::from);
-    let why = entry.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
+    let why = deciding_fact.or(entry.detail.as_deref()).map(|why| format!(": {why}")).unwrap_or_default();
     match entry.kind {
         EntryKind::Report | EntryKind::Reading => {
             format!("{actor} sent {record} in {cause}. Under policy version {policy_version} it was {status}{why}")

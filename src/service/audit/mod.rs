@@ -6,5 +6,6 @@ pub mod explain;
 pub mod export;
 mod present;
 pub mod reads;
+mod reasons;
 pub mod sample;
 pub mod search;

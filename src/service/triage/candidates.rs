@@ -58,7 +58,7 @@ impl View {
     pub async fn present_candidates(&mut self, caller: &Caller, letters: &[DeadLetter]) -> Result<Vec<CandidateView>> {
         let closed = letters.iter().filter(|letter| letter.dispute.status != DisputeStatus::Open).collect_vec();
         let on_lines = closed.iter().filter_map(|letter| Some((letter.dispute.line.as_ref()?, &letter.dispute)));
-        let places = on_lines.flat_map(|(line, it)| it.candidates.iter().map(|side| (line.clone(), side.record)));
+        let places = on_lines.flat_map(|(line, it)| it.candidates.iter().map(|side| (line.canonical(), side.record)));
         let places = places.collect_vec();
         let reports = self.present_reports(places).await?;
         let of_readings = closed.iter().filter(|letter| letter.dispute.stream == Stream::Telemetry);

@@ -11,7 +11,7 @@ pub use super::candidates::CandidateView;
 use super::rulings::proposals;
 pub use crate::store::dead_letters::DeadLetterFilter;
 use crate::{
-    log::{Action, DisputeKey, DisputeStatus, Facts, Ruling},
+    log::{Act, Decided, DisputeKey, DisputeStatus, Facts, Ruling, Undoing},
     model::{Corrections, Decision, Id, LineId, Name, Reason, Stream},
     service::{
         App, Error, Result, View,
@@ -51,7 +51,9 @@ pub struct DeadLetterView {
     pub candidates: Vec<CandidateView>,
     /// The ruling that resolved it.
     pub ruling: Option<RulingView>,
-    /// A ruling that waits for a second person's approval.
+    /// What took that ruling back. The dispute then goes on in the entry that the candidates' `waits_in` names.
+    pub reopening: Option<RulingView>,
+    /// A ruling or a reopening that waits for a second person's approval.
     pub proposal: Option<RulingView>,
 }
 
@@ -60,7 +62,7 @@ pub struct DeadLetterView {
 pub struct RulingView {
     /// The audit entry that records it. For a proposal, the `proposal_id` to approve.
     pub id: Id,
-    pub action: Decision,
+    pub action: RulingAction,
     pub report_id: Option<Id>,
     pub fields: Corrections,
     pub note: String,
@@ -69,12 +71,50 @@ pub struct RulingView {
     pub approved_by: Option<String>,
 }
 
+/// A ruling's `action`, or `reopen` for what takes one back.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RulingAction {
+    PickWinner,
+    BookSeparately,
+    BookInOpenPeriod,
+    Correct,
+    Discard,
+    Reopen,
+}
+
+impl From<Decision> for RulingAction {
+    fn from(decision: Decision) -> Self {
+        match decision {
+            Decision::PickWinner => Self::PickWinner,
+            Decision::BookSeparately => Self::BookSeparately,
+            Decision::BookInOpenPeriod => Self::BookInOpenPeriod,
+            Decision::Correct => Self::Correct,
+            Decision::Discard => Self::Discard,
+        }
+    }
+}
+
 impl RulingView {
+    fn of(act: &Act) -> Option<Self> {
+        act.action.decided().map(|decided| Self::new(act.act, decided, Some(act.actor.clone())))
+    }
+
     /// `signer` is who made it take effect, if it has.
-    fn new(id: Id, ruling: Ruling, signer: Option<String>) -> Self {
-        let Ruling { action, report_id, fields, note, override_closed, proposed_by, .. } = ruling;
-        let (actor, approved_by) = proposed_by.map_or((signer.clone().unwrap_or_default(), None), |by| (by, signer));
-        Self { id, action, report_id, fields, note, override_closed, actor, approved_by }
+    fn new(id: Id, decided: Decided, signer: Option<String>) -> Self {
+        let (actor, approved_by) = match decided.proposed_by() {
+            Some(proposer) => (proposer.to_owned(), signer),
+            None => (signer.unwrap_or_default(), None),
+        };
+        match decided {
+            Decided::Ruling(Ruling { action, report_id, fields, note, override_closed, .. }) => {
+                Self { id, action: action.into(), report_id, fields, note, override_closed, actor, approved_by }
+            }
+            Decided::Undoing(Undoing { note, override_closed, .. }) => {
+                let (action, fields) = (RulingAction::Reopen, Corrections::new());
+                Self { id, action, report_id: None, fields, note, override_closed, actor, approved_by }
+            }
+        }
     }
 }
 
@@ -166,10 +206,9 @@ impl View {
         let ruled = resolved.map(|letter| letter.revision).collect_vec();
         let mut rulings = HashMap::default();
         for act in store::log::acts(&mut self.conn, &ruled).await? {
-            if let Action::Ruling { ruling, .. } | Action::ReadingRuling { ruling, .. } = act.action {
-                rulings.insert((ruling.dlq_id, act.act), RulingView::new(act.act, ruling, Some(act.actor)));
-            }
+            rulings.extend(act.action.ruling().map(|ruling| ((ruling.dlq_id, act.act), RulingView::of(&act))));
         }
+        let undoings = self.undoings(&letters).await?;
         let mut proposals = proposals::waiting_on(&mut self.conn, letters.iter().collect()).await?.into_iter();
         let mut candidates = self.present_candidates(caller, &letters).await?.into_iter();
         let shared_keys = self.keys_shared_with_others(caller, &letters).await?;
@@ -179,7 +218,7 @@ impl View {
             // The sentence, a ruling's fields and the watermark can all tell of the hidden side.
             let is_whole = candidates.iter().all(|candidate| !candidate.redacted);
             let is_shared = |line: &LineId| shared_keys.contains(&(line.canonical(), dispute.event_type.clone()));
-            let ruling = rulings.remove(&(dispute.id, *revision)).filter(|_| is_whole);
+            let ruling = rulings.remove(&(dispute.id, *revision)).flatten().filter(|_| is_whole);
             let proposal = proposals.next().flatten().filter(|_| is_whole);
             let proposal = proposal.map(|proposal| RulingView::new(proposal.id, proposal.ruling, None));
             DeadLetterView {
@@ -208,6 +247,7 @@ impl View {
                 changed_at: *changed_at,
                 candidates,
                 ruling,
+                reopening: undoings.get(&dispute.id).and_then(RulingView::of).filter(|_| is_whole),
                 proposal,
             }
         });

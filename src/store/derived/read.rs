@@ -9,7 +9,7 @@ use sqlx::{AssertSqlSafe, Connection, Row, ValueRef, postgres::PgRow};
 
 use super::{LOG_TABLES, PINNED_TABLES, columns, listed, rows};
 use crate::{
-    log::{Dispute, Facts, Head, Pin, Ruling, Sealed, StoredDispute, StoredProposal, Tallies},
+    log::{Decided, Dispute, Facts, Head, Pin, Sealed, StoredDispute, StoredProposal, Tallies},
     model::Id,
     store::{
         Conn, Result, bundle, damaged, dead_letter_rows, from_json, log,
@@ -65,7 +65,7 @@ impl Comparable<'_> {
 
     pub fn proposal(proposal: &StoredProposal) -> Self {
         let bytes = encoded(|row| dead_letter_rows::put_proposal(proposal, row));
-        Self { table: "proposals", number: proposal.ruling.dlq_id.0, bytes: bytes.into() }
+        Self { table: "proposals", number: proposal.ruling.dlq_id().0, bytes: bytes.into() }
     }
 
     pub fn device(device: &Device) -> Self {
@@ -247,7 +247,7 @@ async fn read_changing(snapshot: &mut Conn, show: &mut (impl FnMut(Stored) + Sen
     };
     each_row(snapshot, "SELECT * FROM dead_letters", dead_letter).await?;
     let proposal = |row: &PgRow| {
-        let json = from_json::<Ruling>(row.try_get("ruling")?).ok().map(|ruling| to_json(&ruling));
+        let json = from_json::<Decided>(row.try_get("ruling")?).ok().map(|ruling| to_json(&ruling));
         let bytes = fields(row, |name| json.as_deref().filter(|_| name == "ruling"))?.into();
         show(Stored::Row(Comparable { table: "proposals", number: row.try_get::<Id, _>("dlq_id")?.0, bytes }));
         Ok(())

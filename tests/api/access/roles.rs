@@ -49,6 +49,7 @@ const RULES: &[(&str, &str)] = &[
     ("POST /v1/dlq/resolutions", "analyst"),
     ("GET /v1/dlq/count", TRIAGE),
     ("GET /v1/dlq/proposals", TRIAGE),
+    ("POST /v1/dlq/{id}/reopening", "analyst"),
     ("POST /v1/dlq/approvals", "analyst"),
     ("POST /v1/dlq/rejections", "analyst"),
     ("GET /v1/repairs", TRIAGE),

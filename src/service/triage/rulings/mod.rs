@@ -2,6 +2,7 @@
 
 mod effects;
 pub mod proposals;
+pub mod reopening;
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use utoipa::ToSchema;
 use super::dead_letters::{self, DeadLetterView};
 use crate::{
     engine::Command,
-    log::{Action, Candidate, Dispute, DisputeStatus, Filed, Ruling},
+    log::{Action, Candidate, Decided, Dispute, DisputeStatus, Filed, Ruling},
     model::{Corrections, Decision, Id, Objection, quoted},
     service::{App, Error, Result, View, access::Caller},
     store::{Conn, dead_letters::DeadLetter},
@@ -21,6 +22,7 @@ use crate::{
     writer::{self, Transaction, Trial},
 };
 use effects::Tracker;
+use reopening::UndoRequest;
 
 const MAX_SELECTION: usize = 1000;
 
@@ -52,7 +54,7 @@ pub struct SelectionRequest {
     #[schema(min_items = 1, max_items = 1000)]
     pub entries: Vec<Selected>,
     pub action: Decision,
-    /// For `pick_winner`: picks this node's candidate wherever an entry gives no `report_id`.
+    /// For `pick_winner`: picks this node's side wherever an entry gives no `report_id`.
     pub winner_node: Option<String>,
     #[serde(default)]
     pub fields: Corrections,
@@ -121,22 +123,42 @@ pub async fn rule(app: &Arc<App>, caller: Caller, request: SelectionRequest, dry
     if request.fields.is_empty() == (request.action == Decision::Correct) {
         return Err(Error::Invalid("fields: correct needs them, and no other action takes them".into()));
     }
+    carry_out(app, caller, Request::Rulings(request), dry_run).await
+}
+
+enum Request {
+    Rulings(SelectionRequest),
+    Reopening(Id, UndoRequest),
+}
+
+impl Request {
+    async fn decisions(&self, conn: &mut Conn, caller: &Caller) -> Result<Vec<(DeadLetter, Decided)>> {
+        match self {
+            Self::Rulings(request) => request.rulings(conn, caller).await,
+            Self::Reopening(id, request) => Ok(vec![request.on(*id, conn, caller).await?]),
+        }
+    }
+}
+
+async fn carry_out(app: &Arc<App>, caller: Caller, request: Request, dry_run: bool) -> Result<RulingCounts> {
+    let (Request::Rulings(SelectionRequest { ref note, propose, .. })
+    | Request::Reopening(_, UndoRequest { ref note, propose, .. })) = request;
     if dry_run {
         let mut view = app.read().await?;
-        let rulings = request.rulings(&mut view.conn, &caller).await?;
-        let counts = Decider::trial(&mut view).decide_all(&caller, &rulings).await?;
-        return Ok(match request.propose || view.rulebook.policy.document.triage.require_approval {
-            true => RulingCounts { proposed: rulings.len(), applied: 0, already_settled: 0, ..counts },
+        let decisions = request.decisions(&mut view.conn, &caller).await?;
+        let counts = Decider::trial(&mut view).decide_all(&caller, &decisions).await?;
+        return Ok(match propose || view.rulebook.policy.document.triage.require_approval {
+            true => RulingCounts { proposed: decisions.len(), applied: 0, already_settled: 0, ..counts },
             false => counts,
         });
     }
-    check_note(&request.note)?;
+    check_note(note)?;
     app.write(move |tx| {
         Box::pin(async move {
-            let rulings = request.rulings(&mut tx.conn, &caller).await?;
-            match request.propose || tx.rulebook.policy.document.triage.require_approval {
-                true => proposals::propose(tx, &caller, rulings).await,
-                false => Decider::Write(tx).decide_all(&caller, &rulings).await,
+            let decisions = request.decisions(&mut tx.conn, &caller).await?;
+            match propose || tx.rulebook.policy.document.triage.require_approval {
+                true => proposals::propose(tx, &caller, decisions).await,
+                false => Decider::Write(tx).decide_all(&caller, &decisions).await,
             }
         })
     })
@@ -154,7 +176,7 @@ impl<'a> Decider<'a> {
         Self::Trial(view.trial().into(), &mut view.conn)
     }
 
-    async fn decide_all(mut self, caller: &Caller, rulings: &[(DeadLetter, Ruling)]) -> Result<RulingCounts> {
+    async fn decide_all(mut self, caller: &Caller, rulings: &[(DeadLetter, Decided)]) -> Result<RulingCounts> {
         let mut counts = RulingCounts::default();
         let mut tracker = Tracker::of(rulings.iter().map(|(letter, _)| &letter.dispute));
         for (DeadLetter { dispute, .. }, ruling) in rulings {
@@ -179,25 +201,25 @@ impl<'a> Decider<'a> {
     }
 }
 
-fn check_standing(letter: &DeadLetter, caller: &Caller, revision: Id) -> Result<()> {
+fn check_standing(letter: &DeadLetter, caller: &Caller, revision: Id, status: DisputeStatus) -> Result<()> {
     let dispute = &letter.dispute;
     if !dispute.candidates.iter().all(|side| caller.sees(&side.entity)) {
         return Err(about(dispute.id, writer::Error::Refused(Objection::OutOfReach)));
     }
-    if dispute.status != DisputeStatus::Open || letter.revision != revision {
+    if dispute.status != status || letter.revision != revision {
         return Err(about(dispute.id, writer::Error::Refused(Objection::Changed)));
     }
     Ok(())
 }
 
 impl SelectionRequest {
-    async fn rulings(&self, conn: &mut Conn, caller: &Caller) -> Result<Vec<(DeadLetter, Ruling)>> {
+    async fn rulings(&self, conn: &mut Conn, caller: &Caller) -> Result<Vec<(DeadLetter, Decided)>> {
         let entries = self.entries.iter().sorted_by_key(|entry| entry.dlq_id).collect_vec();
         let letters = find_selection(conn, caller, "entries", entries.iter().map(|it| it.dlq_id).collect()).await?;
         let rulings = letters.into_iter().zip(entries).map(|(letter, selected)| {
-            check_standing(&letter, caller, selected.revision)?;
+            check_standing(&letter, caller, selected.revision, DisputeStatus::Open)?;
             let ruling = self.ruling_for(selected, &letter.dispute)?;
-            Ok((letter, ruling))
+            Ok((letter, Decided::Ruling(ruling)))
         });
         rulings.collect()
     }
@@ -239,14 +261,14 @@ fn about(id: Id, error: writer::Error) -> Error {
     }
 }
 
-fn command(caller: &Caller, dispute: &Dispute, ruling: &Ruling) -> Command {
-    let (held, ruling) = (dispute.held(), ruling.clone());
-    let action = match dispute.line.clone() {
-        Some(line) => Action::Ruling { line, ruling },
-        None => {
+fn command(caller: &Caller, dispute: &Dispute, decided: &Decided) -> Command {
+    let action = match (decided.clone(), dispute.line.clone()) {
+        (Decided::Undoing(undoing), line) => Action::Undoing { line: line.unwrap_or_default(), undoing },
+        (Decided::Ruling(ruling), Some(line)) => Action::Ruling { line, ruling },
+        (Decided::Ruling(ruling), None) => {
             let device = Device { plant: dispute.plant_id.clone(), id: dispute.device_id.clone() };
-            let at = held.instant.or(dispute.filed_at).unwrap_or_default();
-            Action::ReadingRuling { filed: Filed { device, at, record: held.record }, ruling }
+            let at = dispute.held().instant.or(dispute.filed_at).unwrap_or_default();
+            Action::ReadingRuling { filed: Filed { device, at, record: dispute.held().record }, ruling }
         }
     };
     Command::new(&caller.sub, &caller.entities, action)

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::{Decider, RulingCounts, about, check_note, check_standing, command, find_selection};
 use crate::{
     engine::Command,
-    log::{Action, Entry, EntryKind, Ruling},
+    log::{Action, Decided, Entry, EntryKind, StoredProposal},
     model::Id,
     service::{
         App, Error, Result,
@@ -17,7 +17,7 @@ use crate::{
         paging::{NoFilter, Page, Paging},
         triage::dead_letters::DeadLetterView,
     },
-    store::{self, Conn, dead_letters::DeadLetter, proposals::Proposal},
+    store::{self, Conn, dead_letters::DeadLetter},
     writer::{Transaction, Trial},
 };
 
@@ -71,11 +71,11 @@ impl Approval {
 pub(super) async fn propose(
     tx: &mut Transaction,
     caller: &Caller,
-    rulings: Vec<(DeadLetter, Ruling)>,
+    rulings: Vec<(DeadLetter, Decided)>,
 ) -> Result<RulingCounts> {
     let waiting = waiting_on(&mut tx.conn, rulings.iter().map(|(letter, _)| letter).collect()).await?;
-    if let Some(Proposal { ruling, .. }) = waiting.iter().flatten().find(|it| !it.is_by(&caller.sub)) {
-        let (id, author) = (ruling.dlq_id, ruling.proposed_by.as_deref().unwrap_or_default());
+    if let Some(StoredProposal { ruling, .. }) = waiting.iter().flatten().find(|it| !is_own(it, caller)) {
+        let (id, author) = (ruling.dlq_id(), ruling.proposed_by().unwrap_or_default());
         return Err(Error::Conflict(format!(
             "dead letter {id}: a proposal of {author} waits on it; approve or reject that first"
         )));
@@ -85,18 +85,18 @@ pub(super) async fn propose(
         // Each can be approved on its own, so each must work on its own.
         trial.forget();
         let tried = trial.decide(&mut tx.conn, command(caller, &letter.dispute, &ruling)).await;
-        tried.map_err(|error| about(ruling.dlq_id, error))?;
-        let ruling = Ruling { proposed_by: Some(caller.sub.clone()), ..ruling };
+        tried.map_err(|error| about(ruling.dlq_id(), error))?;
+        let ruling = ruling.into_proposal_of(&caller.sub);
         let proposal = Action::Proposal(command(caller, &letter.dispute, &ruling).action.into());
         let id = tx.execute(Command::noted(&caller.sub, proposal, entry_about(&letter, ruling.entry()))).await?.act;
-        store::proposals::put(&mut tx.conn, &Proposal { id, revision: letter.revision, ruling }).await?;
+        store::proposals::put(&mut tx.conn, &StoredProposal { id, revision: letter.revision, ruling }).await?;
     }
     Ok(RulingCounts { proposed, ..RulingCounts::default() })
 }
 
 /// All of the selection takes effect, or none of it. A dry run is open to the proposals' author too.
 pub async fn approve(app: &Arc<App>, caller: Caller, request: Approvals, dry_run: bool) -> Result<RulingCounts> {
-    let rulings_of = |found: Vec<(DeadLetter, Proposal)>| -> Vec<_> {
+    let rulings_of = |found: Vec<(DeadLetter, StoredProposal)>| -> Vec<_> {
         found.into_iter().map(|(letter, proposal)| (letter, proposal.ruling)).collect()
     };
     if dry_run {
@@ -107,7 +107,7 @@ pub async fn approve(app: &Arc<App>, caller: Caller, request: Approvals, dry_run
     app.write(move |tx| {
         Box::pin(async move {
             let found = find(&mut tx.conn, &caller, request.proposals).await?;
-            if found.iter().any(|(_, proposal)| proposal.is_by(&caller.sub)) {
+            if found.iter().any(|(_, proposal)| is_own(proposal, &caller)) {
                 return Err(Error::Forbidden("a ruling must be approved by someone other than who proposed it".into()));
             }
             let ids = found.iter().map(|(letter, _)| letter.dispute.id).collect_vec();
@@ -125,7 +125,7 @@ pub async fn reject(app: &Arc<App>, caller: Caller, request: Rejections) -> Resu
             let (found, mut counts) =
                 (find(&mut tx.conn, &caller, request.proposals).await?, RejectionCounts::default());
             for (letter, proposal) in &found {
-                let (count, outcome) = match proposal.is_by(&caller.sub) {
+                let (count, outcome) = match is_own(proposal, &caller) {
                     true => (&mut counts.withdrawn, "withdrawn"),
                     false => (&mut counts.rejected, "rejected"),
                 };
@@ -160,7 +160,7 @@ pub async fn list(app: Arc<App>, caller: Caller, _: NoFilter, paging: Paging) ->
 }
 
 /// For each entry, the proposal that was made on its present revision.
-pub async fn waiting_on(conn: &mut Conn, letters: Vec<&DeadLetter>) -> Result<Vec<Option<Proposal>>> {
+pub async fn waiting_on(conn: &mut Conn, letters: Vec<&DeadLetter>) -> Result<Vec<Option<StoredProposal>>> {
     let ids = letters.iter().map(|letter| letter.dispute.id).collect_vec();
     let mut stored = store::proposals::on(conn, &ids).await?;
     Ok(letters.iter().map(|it| stored.remove(&it.dispute.id).filter(|found| found.revision == it.revision)).collect())
@@ -171,7 +171,7 @@ async fn find(
     conn: &mut Conn,
     caller: &Caller,
     mut selected: Vec<SelectedProposal>,
-) -> Result<Vec<(DeadLetter, Proposal)>> {
+) -> Result<Vec<(DeadLetter, StoredProposal)>> {
     selected.sort_by_key(|it| it.dlq_id);
     let ids = selected.iter().map(|it| it.dlq_id).collect_vec();
     let letters = find_selection(conn, caller, "proposals", ids.clone()).await?;
@@ -180,7 +180,8 @@ async fn find(
         let proposal = stored.remove(&dlq_id).filter(|proposal| proposal.id == proposal_id);
         let gone = || Error::Conflict(format!("dead letter {dlq_id}: that proposal no longer waits on it"));
         let proposal = proposal.ok_or_else(gone)?;
-        check_standing(&letter, caller, proposal.revision)?;
+        // An entry's status cannot change while its revision stays.
+        check_standing(&letter, caller, proposal.revision, letter.dispute.status)?;
         Ok((letter, proposal))
     });
     found.collect()
@@ -188,4 +189,8 @@ async fn find(
 
 fn entry_about(letter: &DeadLetter, entry: Entry) -> Entry {
     Entry { kind: EntryKind::Proposal, entity: letter.dispute.held().entity.clone(), ..entry }
+}
+
+fn is_own(proposal: &StoredProposal, caller: &Caller) -> bool {
+    proposal.ruling.proposed_by() == Some(caller.sub.as_str())
 }

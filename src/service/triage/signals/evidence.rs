@@ -15,7 +15,7 @@ use crate::{
     engine::inventory::Posting,
     inventory::{Line, Report},
     log::{Counter, DisputeKey, DisputeStatus, Draft, Entry, Head, Metric, Pair, Tag},
-    model::{Id, LineId, Name, Reason, Stream},
+    model::{Id, LineId, Name, Reason, Stream, canonical_id},
     service::{
         App, Result, View,
         access::{Caller, Role},
@@ -140,12 +140,13 @@ impl Search<'_> {
             rows.extend(letters.into_iter().filter_map(|DeadLetter { dispute, .. }| {
                 let key = DisputeKey::seen(dispute.heading(), &dispute.sides(), |entity| caller.sees(entity))?;
                 let is_whole = dispute.candidates.iter().all(|side| caller.sees(&side.entity));
+                let line = dispute.line?;
                 let row = Evidence {
                     event_type: text(&dispute.event_type).filter(|_| is_whole),
                     fiscal_day: Some(key.day),
                     dlq_id: Some(dispute.id),
                     detail: is_whole.then_some(dispute.detail),
-                    ..Evidence::on(&dispute.line?)
+                    ..Evidence::on(&line.sku, &line.asn)
                 };
                 let is_counted = dispute.status != DisputeStatus::Cleared && pair_of(&key.heading) == *pair;
                 is_counted.then_some((dispute.id.0, row))
@@ -165,7 +166,7 @@ impl Search<'_> {
                     "{} at {} undoes the {} of {} at {}, on {}",
                     minus.quantity, minus.event_ts, plus.event_type, plus.quantity, plus.event_ts, plus.asn_id
                 )),
-                ..Evidence::on(&LineId::new(&minus.sku_id, &minus.asn_id))
+                ..Evidence::on(&minus.sku_id, &minus.asn_id)
             };
             (minus.movement_id.0, row)
         });
@@ -185,7 +186,16 @@ impl Search<'_> {
         let rows = held.map(|report| {
             let (dlq_id, fiscal_day, detail) = (report.standing.dispute, report.fiscal_day(), Some(told(report)));
             let event_type = event_type.clone();
-            (report.id().0, Evidence { event_type, fiscal_day, dlq_id, detail, ..Evidence::on(&line.id) })
+            (
+                report.id().0,
+                Evidence {
+                    event_type,
+                    fiscal_day,
+                    dlq_id,
+                    detail,
+                    ..Evidence::on(&report.claim.sku, &report.claim.asn)
+                },
+            )
         });
         Ok(rows.collect())
     }
@@ -195,7 +205,7 @@ impl Search<'_> {
         let is_counted = |counter: &Counter| matches!(counter, Counter::LocalDaySkew { pair: of, .. } if of == pair);
         let tallies = self.view.tallies(self.caller.scope(), &[Metric::LocalDaySkew], self.query.days()).await?;
         let asns = tallies.into_iter().filter_map(|(key, _)| match key.counter {
-            Counter::LocalDaySkew { pair: of, asn_id } if of == *pair => Some(asn_id),
+            Counter::LocalDaySkew { pair: of, asn_id } if of == *pair => Some(canonical_id(&asn_id)),
             _ => None,
         });
         // A line's key starts with a hash of its ASN, so the keys of one ASN lie together.
@@ -276,14 +286,14 @@ impl Search<'_> {
             count: counts.iter().sum(),
             fiscal_day,
             detail: Some(reports.join("; ")),
-            ..Evidence::on(&line.id)
+            ..Evidence::on(&line.at(0).claim.sku, &line.at(0).claim.asn)
         })
     }
 }
 
 impl Evidence {
-    fn on(line: &LineId) -> Self {
-        Self { count: 1, sku_id: text(&line.sku), asn_id: text(&line.asn), ..Self::default() }
+    fn on(sku: &str, asn: &str) -> Self {
+        Self { count: 1, sku_id: text(sku), asn_id: text(asn), ..Self::default() }
     }
 }
 
