@@ -164,3 +164,44 @@ test("proposals are listed, withdrawn, rejected and approved together", async ({
   await expect(page.getByText("Nothing waits for approval")).toBeVisible();
   expect((await booked("FOUR")).map((it) => parseInt(it))).toEqual([100, 100, 90, 90]);
 });
+
+test("two accounts stand side by side with their totals, and a mistaken ruling is taken back", async ({ page }) => {
+  const id = await send("SUMS", ["memphis", 100], ["erp", 60.1, { event_id: "a" }], ["erp", 30.2, { event_id: "b" }]);
+  await signIn(page, service, "analyst,auditor");
+  await visit(page, "dispute", { id });
+  await expect(page.locator(".total")).toHaveText([/^90.3 EA\sin 2 reports/, /^100 EA\sin 1 report/]);
+  await page.keyboard.press("1");
+  await confirm(page, "the invoices agree");
+  await expect(page.getByText("Resolved by tester")).toBeVisible();
+  await page.getByRole("link", { name: "Explain" }).last().click();
+  await expect(page.locator(".card", { hasText: "Why it is booked so" })).toContainText("picked by tester");
+
+  await page.goBack();
+  await page.getByRole("button", { name: "Reopen" }).click();
+  await expect(preview(page)).toContainText("+9.7 EA");
+  await confirm(page, "the wrong side");
+  await expect(page.getByText("Reopened by tester")).toBeVisible();
+  expect(await booked("SUMS")).toEqual(["100 2025-07-01T15:00:00Z"]);
+  await page.getByRole("link", { name: "Go to entry" }).click();
+  await expect(page.getByRole("button", { name: "Pick a winner" })).toBeVisible();
+});
+
+test("on a closed day a ruling is refused in plain words, and the difference goes into the open period", async ({
+  page,
+}) => {
+  const june = { event_ts: "2025-06-10T15:00:00Z" };
+  await send("CLOSED", ["erp", 100, june]);
+  await service.api("POST", "/v1/inventory/closings", { entity: "us", closed_through: "2025-06-30" });
+  const id = await send("CLOSED", ["memphis", 104, june]);
+  await signIn(page, service, "analyst");
+  await visit(page, "dispute", { id });
+  await page.keyboard.press("1");
+  await expect(preview(page)).toContainText("That takes the override for closed periods");
+  await page.keyboard.press("Escape");
+  await page.getByRole("button", { name: "Book in the open period" }).click();
+  await expect(preview(page).getByRole("row").nth(1)).toHaveText(/2025-07-01usreceipt\+1\+4 EA/);
+  await confirm(page, "recounted");
+  await expect(page.getByText("Resolved by tester")).toBeVisible();
+  await visit(page, "ledger", { sku_id: "CLOSED" });
+  await expect(page.locator("main")).toContainText("occurred on 2025-06-10");
+});

@@ -6,7 +6,7 @@ export const REASONS = {
     name: "Suspected duplicate",
     tone: "amber",
     advice:
-      "This looks like a booked movement, reported at another time. If it is one movement, pick the report with the right time. If there were two, book them separately. If a zone is wrong, put it right and repair.",
+      "This looks like a booked movement, reported at another time. If it is one movement, pick the report with the right time. If there were two, book them separately. If a zone or a posting lag is wrong, put it right and repair.",
   },
   DUP_PAYLOAD_DIVERGENT: {
     name: "Divergent duplicate",
@@ -16,13 +16,13 @@ export const REASONS = {
   TRUST_TIE_UNRESOLVED: {
     name: "Trust tie",
     tone: "rose",
-    advice: "Equally trusted nodes disagree, so nothing is booked. Pick the one that is right.",
+    advice: "Equally trusted nodes disagree, so only what they agree on is booked. Pick the one that is right.",
   },
   LATE_REVERSION: {
     name: "Late reversion",
     tone: "blue",
     advice:
-      "It lies before the watermark or in a closed period. If it tells of a movement that is booked already, pick a winner. Book it separately only if it is a further movement. Discard it if it is stale.",
+      "It lies before the watermark or in a closed period. If it tells of a movement that is booked already, pick a winner. Book it separately only if it is a further movement. For a closed day, book only the difference in the open period. Discard it if it is stale.",
   },
   DAY_SKEW_EXCEEDED: {
     name: "Day skew",

@@ -27,22 +27,26 @@ import { OPENS, pagedTable } from "../parts/table.js";
 
 /** @type {Api<"ResolveStatus">[]} */
 const STATUSES = ["RESOLVED", "COLLAPSED", "DUPLICATE", "DEAD_LETTERED", "DISCARDED"];
-/** @type {Api<"EntryKind">[]} */
-const KINDS = [
-  "report",
-  "status",
-  "refiled",
-  "batch",
-  "reading",
-  "policy",
-  "rates",
-  "proposal",
-  "ruling",
-  "repair",
-  "export",
-  "read",
-  "refusal",
-];
+/** @type {Record<Api<"EntryKind">, string>} */
+const KINDS = {
+  report: "Report",
+  status: "Status change",
+  refiled: "Refiled",
+  withdrawal: "Withdrawal",
+  batch: "Batch",
+  reading: "Reading",
+  policy: "Policy",
+  rates: "Rates",
+  proposal: "Proposal",
+  ruling: "Ruling",
+  repair: "Repair",
+  export: "Export",
+  read: "Read",
+  refusal: "Refusal",
+  revocation: "Revocation",
+  upgrade: "Upgrade",
+  rebuild: "Rebuild",
+};
 
 /** @param {string[]} names */
 const anyOf = (names) => [["", "Any"], ...names.map((name) => [name, words(name)])];
@@ -53,7 +57,7 @@ const FILTERS = [
   { name: "entity", label: "Entity" },
   { name: "actor", label: "Actor" },
   { name: "batch_id", label: "Batch" },
-  { name: "kind", label: "Kind", options: anyOf(KINDS) },
+  { name: "kind", label: "Kind", options: [["", "Any"], ...Object.entries(KINDS)] },
   { name: "resolve_status", label: "Status", options: anyOf(STATUSES) },
   REASON,
   ...dayFilters("fiscal_day"),
@@ -92,7 +96,7 @@ function openEntry({ raw, raw_columns, ...entry }) {
 export const ENTRY_COLUMNS = [
   ["Seq", (it) => button(number(it.seq), () => openEntry(it), { class: "link", ...OPENS }), "tight"],
   ["Recorded, UTC", (it) => [time(it.resolved_at), h("small", {}, id(it.actor))], "tight"],
-  ["Kind", (it) => words(it.kind), "tight"],
+  ["Kind", (it) => KINDS[it.kind], "tight"],
   [
     "About",
     (it) =>

@@ -19,6 +19,7 @@ import {
 } from "../parts/basics.js";
 import { nextStep } from "../parts/causes.js";
 import { isOwn, openApproval, openRejection } from "../parts/proposals.js";
+import { openReopening } from "../parts/ruling-undo.js";
 import { decisionsFor, openRuling, rulingButtons, rulingInWords } from "../parts/ruling.js";
 import { empty, notice } from "../parts/states.js";
 import { disputePlot } from "../plots/dispute.js";
@@ -52,12 +53,29 @@ function proposalControls(entry) {
       );
 }
 
-/** @param {Entry} entry */
-function standing(entry) {
-  const { ruling, proposal } = entry;
-  const by = ruling && ["Resolved by ", id(ruling.actor), ruling.approved_by && `, approved by ${ruling.approved_by}`];
+/**
+ * @param {string} verb
+ * @param {Api<"Ruling">} ruling
+ */
+const doneBy = (verb, { actor, approved_by }) => [
+  `${verb} by `,
+  id(actor),
+  approved_by && `, approved by ${approved_by}`,
+];
+
+/**
+ * @param {Entry} entry
+ * @param {Required<Api<"Policy">>} policy
+ */
+function standing(entry, policy) {
+  const { ruling, reopening, proposal } = entry;
+  const mayReopen = may("analyst") && entry.stream === "inventory" && !reopening && !proposal;
+  const reopen = mayReopen && button("Reopen", () => openReopening(entry, policy), { "data-key": "r" });
+  const successor = entry.candidates.find((side) => side.waits_in)?.waits_in;
+  const goOn = successor && link(`Go to entry ${successor}`, "dispute", { id: successor }, { class: "button" });
   return [
-    ruling && notice("teal", by, rulingInWords(ruling, entry)),
+    ruling && notice(reopening ? "slate" : "teal", doneBy("Resolved", ruling), rulingInWords(ruling, entry), reopen),
+    reopening && notice("amber", doneBy("Reopened", reopening), rulingInWords(reopening, entry), goOn),
     proposal &&
       notice("violet", ["Proposed by ", id(proposal.actor)], rulingInWords(proposal, entry), proposalControls(entry)),
     entry.status === "cleared" &&
@@ -80,7 +98,7 @@ export async function disputePage(params) {
   const context = { policy, done };
   const isOpen = entry.status === "open";
   const mayRule = isOpen && may("analyst") && !entry.proposal && !candidates.some((side) => side.redacted);
-  const decisions = mayRule ? decisionsFor(entry) : [];
+  const decisions = mayRule ? decisionsFor(entry, policy) : [];
   /** @param {Side} chosen */
   const pick = (chosen) => openRuling("pick_winner", [entry], { ...context, chosen });
   /**
@@ -98,7 +116,7 @@ export async function disputePage(params) {
   ];
   return [
     heading(
-      [`Entry ${dlq_id} `, statusBadge(entry.status)],
+      [`Entry ${dlq_id} `, statusBadge(entry.reopening ? "reopened" : entry.status)],
       [
         reasonLabel(entry.failure_reason),
         " · ",
@@ -112,7 +130,7 @@ export async function disputePage(params) {
       step("Previous", previous, "k"),
       step("Next", next, "j"),
     ),
-    standing(entry),
+    standing(entry, policy),
     isOpen && (await largerCause(entry)),
     card(
       {

@@ -8,7 +8,7 @@ import { badge, card, day, heading, link, muted, reasonLabel, statusBadge, subje
 import { causeList } from "../parts/causes.js";
 import { csvButton } from "../parts/download.js";
 import { LINE, REASON, STREAM, dayFilters, filterBar } from "../parts/forms.js";
-import { decisionsFor, openRuling, rulingButtons } from "../parts/ruling.js";
+import { ALL_DECISIONS, decisionsFor, hasClosedPeriods, openRuling, rulingButtons } from "../parts/ruling.js";
 import { selection } from "../parts/selection.js";
 import { badFilter, empty, toast } from "../parts/states.js";
 import { OPENS, pagedTable } from "../parts/table.js";
@@ -74,13 +74,16 @@ function rulingSelection(params, policy) {
    * @param {Entry[]} entries
    */
   const open = (action, entries) => {
-    const unfit = entries.find((entry) => !decisionsFor(entry).includes(action));
+    const unfit = entries.find((entry) => !decisionsFor(entry, policy).includes(action));
     if (unfit) toast(`That ruling does not fit entry ${unfit.dlq_id}. Open the entry to see those that do.`);
     else openRuling(action, entries, { policy, done });
   };
   /** @type {ReturnType<typeof selection>} */
   const ticks = selection(href("queue", params), (chosen) =>
-    rulingButtons((action) => open(action, chosen()), ["pick_winner", "book_separately", "correct", "discard"]),
+    rulingButtons(
+      (action) => open(action, chosen()),
+      ALL_DECISIONS.filter((action) => action !== "book_in_open_period" || hasClosedPeriods(policy)),
+    ),
   );
   return ticks;
 }

@@ -11,7 +11,7 @@ import { id, muted } from "./basics.js";
  * @param {Side[]} candidates
  */
 const accountsOf = (candidates) => [
-  ...Map.groupBy(candidates, (side) => JSON.stringify([side.source_node, side.event_type])).values(),
+  ...Map.groupBy(candidates, (side) => JSON.stringify([side.source_node, side.event_type, side.held])).values(),
 ];
 
 /**
@@ -44,13 +44,7 @@ export function totalOf(sides) {
  */
 export function accountTotals(candidates) {
   const visible = candidates.filter((side) => !side.redacted);
-  const accounts = accountsOf(visible).flatMap((sides) =>
-    [...Map.groupBy(sides, (side) => side.held).values()].map((own) => ({
-      node: own[0].source_node,
-      own,
-      total: totalOf(own),
-    })),
-  );
+  const accounts = accountsOf(visible).map((own) => ({ node: own[0].source_node, own, total: totalOf(own) }));
   const differ = accounts.some(({ total }) => total !== accounts[0].total);
   return accounts.map(({ node, own, total }) =>
     h(

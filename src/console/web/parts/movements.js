@@ -18,16 +18,30 @@ export function amount({ amount, currency, fx }) {
   ];
 }
 
+/** @param {Api<"Movement">} movement */
+const asReported = ({ reported_quantity, reported_uom }) =>
+  reported_quantity && h("small", {}, "sent as ", quantity({ quantity: reported_quantity, uom: reported_uom }));
+
+/** @param {Api<"Movement">} movement */
+const details = ({ event_id, lot, location, reported_sku_id }) =>
+  h(
+    "small",
+    {},
+    Object.entries({ id: event_id, lot, at: location, SKU: reported_sku_id })
+      .filter(([, value]) => value)
+      .map(([name, value], at) => [at > 0 && ", ", `${name} `, id(value)]),
+  );
+
 /** @type {import("./table.js").Column<Api<"Movement">>[]} */
 export const MOVEMENT_COLUMNS = [
   ["Movement", (it) => it.movement_id, "tight"],
   ["Event", (it) => id(it.event_type)],
-  ["Quantity", quantity, "number"],
+  ["Quantity", (it) => [...quantity(it), asReported(it)], "number"],
   ["Amount", amount, "number"],
   ["Instant, UTC", (it) => (it.precision === "day" ? muted("a date alone") : time(it.event_ts))],
-  ["Fiscal day", (it) => day(it.fiscal_day)],
+  ["Fiscal day", (it) => [day(it.fiscal_day), it.occurred_on && h("small", {}, "occurred on ", day(it.occurred_on))]],
   ["Entity", (it) => id(it.receiving_entity)],
-  ["Winner", (it) => id(it.winner_node)],
+  ["Winner", (it) => [id(it.winner_node), details(it)]],
 ];
 
 /** @param {Api<"Movement">[]} movements */

@@ -35,7 +35,14 @@ function bookingInShort(booking, other) {
   if (!booking) return muted("not booked");
   return [
     h(differInQuantity(booking, other) ? "mark" : "span", {}, quantity(booking)),
-    h("small", {}, day(booking.fiscal_day), " · ", id(booking.winner_node)),
+    h(
+      "small",
+      {},
+      day(booking.fiscal_day),
+      booking.occurred_on && ` for ${booking.occurred_on}`,
+      " · ",
+      id(booking.winner_node),
+    ),
   ];
 }
 
@@ -172,12 +179,12 @@ const linked = (entries, text) =>
 
 /**
  * Says what the service did, which can differ from the preview if reports came in between.
- * @param {Api<"RulingCounts">} counts
+ * @param {Pick<Api<"RulingCounts">, "proposed" | "effects">} counts
  * @returns {boolean} Whether nothing is left to follow up.
  */
 export function tellOutcome({ proposed, effects }) {
   if (proposed) {
-    toast(`${counted(proposed, "ruling")} proposed, for a second person to approve. Nothing is booked yet.`);
+    toast(`${counted(proposed, "ruling")} proposed, for a second person to approve. No booking has changed yet.`);
     return true;
   }
   const [staying, opened] = [entriesThat(effects, "still_open"), entriesThat(effects, "opened")];

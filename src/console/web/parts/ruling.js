@@ -28,6 +28,11 @@ export const DECISIONS = {
     key: "s",
     effect: "What is held is booked as a movement of its own, beside what is booked now.",
   },
+  book_in_open_period: {
+    name: "Book in the open period",
+    key: "o",
+    effect: "Only the difference to what is booked goes onto the first open day. The closed days stay as they are.",
+  },
   correct: {
     name: "Correct fields",
     key: "c",
@@ -35,6 +40,8 @@ export const DECISIONS = {
   },
   discard: { name: "Discard", key: "d", effect: "What is held will never be counted. It stays in the audit." },
 };
+
+export const ALL_DECISIONS = /** @type {Decision[]} */ (Object.keys(DECISIONS));
 
 const FIELDS = {
   inventory: [
@@ -47,6 +54,12 @@ const FIELDS = {
     "event_type",
     "source_node",
     "receiving_entity",
+    "amount",
+    "currency",
+    "event_id",
+    "lot",
+    "serial",
+    "location",
   ],
   telemetry: ["local_ts", "plant_local_tz", "plant_id", "device_id", "sequence_id", "arrival_ts"],
 };
@@ -203,8 +216,7 @@ export function openRuling(action, entries, { policy, done, chosen }) {
     h("p", {}, effect, entries.length > 1 && " The whole selection takes effect, or none of it."),
     choices(action, entries, chosen),
     corrected?.parts,
-    hasClosedPeriods(policy) &&
-      checkbox("override_closed", "Allow changes in closed periods. The audit records the override."),
+    action !== "book_in_open_period" && overrideChoice(policy),
     preview.element,
     noteField("What did you check?", { text, autofocus: Boolean(chosen) }),
   );
@@ -227,6 +239,11 @@ export function openRuling(action, entries, { policy, done, chosen }) {
 /** @param {Required<Api<"Policy">>} policy */
 export const hasClosedPeriods = (policy) => Object.values(policy.entities).some((entity) => entity.closed_through);
 
+/** @param {Required<Api<"Policy">>} policy */
+export const overrideChoice = (policy) =>
+  hasClosedPeriods(policy) &&
+  checkbox("override_closed", "Allow changes in closed periods. The audit records the override.");
+
 /**
  * @param {(action: Decision) => void} open
  * @param {Decision[]} offered
@@ -237,13 +254,24 @@ export const rulingButtons = (open, offered) =>
 /**
  * The rulings that make sense for an entry.
  * @param {Entry} entry
- * @returns {Decision[]}
+ * @param {Required<Api<"Policy">>} policy
  */
-export function decisionsFor({ candidates, failure_reason }) {
-  if (!candidates.some((side) => side.event_ts)) return ["correct", "discard"];
-  // A dispatch and its receipt are two movements, so neither can win over the other.
-  const canWin = candidates.length > 1 && failure_reason !== "DAY_SKEW_EXCEEDED";
-  return [...(canWin ? /** @type {const} */ (["pick_winner"]) : []), "book_separately", "correct", "discard"];
+export function decisionsFor({ candidates, failure_reason }, { entities }) {
+  const canBook = candidates.some((side) => side.event_ts);
+  const isClosed = candidates.some(
+    ({ fiscal_day, receiving_entity }) =>
+      fiscal_day && fiscal_day <= (entities[receiving_entity ?? ""]?.closed_through ?? ""),
+  );
+  /** @type {Record<Decision, boolean>} */
+  const fits = {
+    // A dispatch and its receipt are two movements, so neither can win over the other.
+    pick_winner: canBook && candidates.length > 1 && failure_reason !== "DAY_SKEW_EXCEEDED",
+    book_separately: canBook,
+    book_in_open_period: isClosed,
+    correct: true,
+    discard: true,
+  };
+  return ALL_DECISIONS.filter((action) => fits[action]);
 }
 
 /**
@@ -253,7 +281,7 @@ export function decisionsFor({ candidates, failure_reason }) {
 export function rulingInWords({ action, report_id, fields, note, override_closed }, { candidates }) {
   const side = candidates.find((side) => side.report_id === report_id);
   return [
-    DECISIONS[action].name,
+    action === "reopen" ? "Take the ruling back" : DECISIONS[action].name,
     side && `: ${side.source_node}`,
     ...Object.entries(fields).map(([name, value]) => `; ${name} = ${value}`),
     override_closed && ", overriding closed periods",

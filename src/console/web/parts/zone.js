@@ -29,14 +29,13 @@ function likelyZones(policy, { offset, at, entity }) {
 /**
  * @param {string} node
  * @param {VersionedPolicy} stored
- * @param {Evidence} [evidence]
+ * @param {Evidence} evidence
  */
 export function openZoneChange(node, { policy, etag }, evidence) {
   const known = distinct(["UTC", ...Intl.supportedValuesOf("timeZone")]);
-  const likely = evidence ? likelyZones(policy, evidence) : [];
-  const fitting = evidence ? zonesThatFit([...likely, ...known], evidence.offset, evidence.at) : [];
-  const value = evidence ? likely[0] : policy.nodes[node].timezone;
-  const control = input({ name: "timezone", required: true, value }, evidence ? fitting : known);
+  const likely = likelyZones(policy, evidence);
+  const fitting = zonesThatFit([...likely, ...known], evidence.offset, evidence.at);
+  const control = input({ name: "timezone", required: true, value: likely[0] }, fitting);
   /** @param {string} zone */
   const offer = (zone) => button(zone, () => (control[0].value = zone), { class: "chip" });
   /** @param {import("../lib/route.js").Params} values */
@@ -61,8 +60,7 @@ export function openZoneChange(node, { policy, etag }, evidence) {
       "A new zone applies to new reports at once. Stored reports keep their times until a repair.",
     ),
     field("Time zone", control),
-    evidence &&
-      actions(muted(`Zones at ${utcOffset(evidence.offset)} then:`), fitting.slice(0, MOST_SUGGESTED).map(offer)),
+    actions(muted(`Zones at ${utcOffset(evidence.offset)} then:`), fitting.slice(0, MOST_SUGGESTED).map(offer)),
   );
   openDialog("Change the zone", content);
 }
