@@ -191,7 +191,7 @@ test("on a closed day a ruling is refused in plain words, and the difference goe
 }) => {
   const june = { event_ts: "2025-06-10T15:00:00Z" };
   await send("CLOSED", ["erp", 100, june]);
-  await service.api("POST", "/v1/inventory/closings", { entity: "us", closed_through: "2025-06-30" });
+  await service.api("POST", "/v1/inventory/closings", { entity: "us", closed_through: "2025-06-30", note: "June" });
   const id = await send("CLOSED", ["memphis", 104, june]);
   await signIn(page, service, "analyst");
   await visit(page, "dispute", { id });

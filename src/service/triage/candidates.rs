@@ -36,6 +36,8 @@ pub struct CandidateView {
     pub source_node: Option<String>,
     pub receiving_entity: Option<String>,
     pub event_type: Option<String>,
+    /// `correct` or `cancel`, if it was sent to replace or withdraw an earlier report.
+    pub action: Option<String>,
     pub trust: Option<i32>,
     pub quantity: Option<Quantity>,
     pub uom: Option<String>,
@@ -117,14 +119,17 @@ impl View {
         let (history, mut budget) = (&self.rulebook.history, RawBudget::default());
         let sent = read_each(&mut *self.conn, records, |stored, record| {
             let (read, raw, batch) = stored.read(record, &Corrections::new(), history)?;
-            let stamp = batch.stream.shape().fields.iter().position(|field| matches!(*field, "event_ts" | "local_ts"));
-            let stamp = stamp.and_then(|at| read.named[at].text()).map(|stamp| budget.spend(stamp));
+            let fields = batch.stream.shape().fields;
+            let sent_as = |name: &str| read.named[fields.iter().position(|field| *field == name)?].text();
+            let stamp = sent_as("event_ts").or(sent_as("local_ts")).map(|stamp| budget.spend(stamp));
+            let is_sent = |action: &&str| sent_as("action").is_some_and(|it| it.trim().eq_ignore_ascii_case(action));
+            let action = ["correct", "cancel"].into_iter().find(is_sent);
             let columns = batch.layout.csv.as_ref().and_then(|csv| budget.spend_on_columns(&csv.columns));
-            Ok((budget.spend(raw.text), raw.line, stamp, columns, record.id_in(batch.stream)))
+            Ok((budget.spend(raw.text), raw.line, stamp, action, columns, record.id_in(batch.stream)))
         });
         let sent = sent.await?;
         let shown = sides.iter().map(|side| {
-            let Some((raw, line, raw_ts, raw_columns, id)) =
+            let Some((raw, line, raw_ts, action, raw_columns, id)) =
                 sent.get(&side.record).filter(|_| caller.sees(&side.entity)).cloned()
             else {
                 return CandidateView { redacted: true, ..CandidateView::default() };
@@ -142,6 +147,7 @@ impl View {
                 source_node: text(&side.source),
                 receiving_entity: text(&side.entity),
                 event_type: text(&side.event_type),
+                action: action.map(String::from),
                 trust: side.trust,
                 quantity: side.quantity,
                 uom: text(&side.uom),

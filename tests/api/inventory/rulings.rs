@@ -158,6 +158,14 @@ fn a_closed_entry_and_a_sample_show_where_each_report_stands_now() {
 }
 
 #[test]
+fn a_candidate_says_that_it_is_a_correction() {
+    let app = App::with_usual_policy();
+    app.ingest(json!([at("erp", "10:00:00", "S1", json!({"event_id": "a"}))]));
+    app.ingest(json!([at("erp", "10:00:00", "S1", json!({"event_id": "typo", "action": "Correct"}))]));
+    assert_eq!(open_entries(&app)[0]["candidates"][0]["action"], "correct");
+}
+
+#[test]
 fn a_closed_entry_of_readings_shows_which_one_was_kept() {
     let app = App::with_usual_policy();
     let reading = |rpm| json!({"plant_id": "berlin", "device_id": "press", "local_ts": "2025-05-05 10:00", "sequence_id": 1, "rpm": rpm});

@@ -42,7 +42,7 @@ function outcomePlot(days) {
  * @param {import("../lib/route.js").Query} days
  */
 function pairPlot({ by_pair }, days) {
-  if (!by_pair.length) return empty("No open dead letters", "All partners agree.");
+  if (!by_pair.length) return empty("No open dead letters", "No record waits for a person.");
   const pairs = [...Map.groupBy(by_pair, (row) => JSON.stringify([row.node, row.partner])).values()];
   /** @param {typeof by_pair} rows */
   const size = (rows) => sum(rows.map((row) => row.count));

@@ -18,8 +18,8 @@ import { table } from "./table.js";
 const inUtc = (rfc3339) => rfc3339 && h("span", {}, time(rfc3339), " UTC");
 
 /** @param {Side} side */
-const standing = ({ resolve_status, waits_in }) => [
-  resolve_status && standingBadge(resolve_status),
+const standing = ({ resolve_status, action, waits_in }) => [
+  resolve_status && standingBadge(resolve_status, action === "cancel"),
   waits_in && muted(" in ", link(`entry ${waits_in}`, "dispute", { id: waits_in })),
 ];
 
@@ -40,6 +40,7 @@ function oneReport(side, candidates) {
     (candidates.some((other) => !other.redacted && other[name] !== side[name]) ? h("mark", {}, shown) : shown);
   return [
     facts([
+      ["Sent to", side.action && h("mark", {}, `${side.action} an earlier report`)],
       ["Stamp as sent", side.raw_ts && id(side.raw_ts)],
       ["Read as", typeof side.utc_offset_s === "number" && utcOffset(side.utc_offset_s)],
       ["Instant", compared("event_ts", inUtc(side.event_ts))],
@@ -65,7 +66,7 @@ const severalReports = (sides) => [
     [
       ["Instant", (side) => [inUtc(side.event_ts), h("small", {}, "sent as ", id(side.raw_ts))]],
       ["Fiscal day", (side) => [day(side.fiscal_day), h("small", {}, id(side.receiving_entity))], "tight"],
-      ["Quantity", quantity, "number"],
+      ["Quantity", (side) => [...quantity(side), side.action && h("small", {}, `to ${side.action}`)], "number"],
       ["Now", standing, "tight"],
     ],
     "scrolls",

@@ -28,8 +28,9 @@ export function sidesToPick({ candidates }) {
  * @param {Side[]} sides
  */
 export function totalOf(sides) {
+  if (sides.every((side) => side.action === "cancel")) return "a cancellation";
   const byUnit = Map.groupBy(
-    sides.filter((side) => side.quantity),
+    sides.filter((side) => side.quantity && side.action !== "cancel"),
     (side) => side.uom ?? "",
   );
   const totals = [...byUnit].map(

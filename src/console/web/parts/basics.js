@@ -158,7 +158,11 @@ export const rawRecord = ({ raw: text, raw_columns }) =>
  * What a report's status means for the ledger. A report that is `RESOLVED` is the one that is booked.
  * @param {Api<"ResolveStatus">} status
  */
-export const standingBadge = (status) => badge(STANDINGS[status] ?? words(status), statusTone(status));
+export const standingBadge = (status, isCancellation = false) =>
+  badge(
+    isCancellation && status === "RESOLVED" ? "In effect" : (STANDINGS[status] ?? words(status)),
+    statusTone(status),
+  );
 
 /**
  * A line's ids, which lead to its history for a token that may read that.

@@ -13,7 +13,7 @@ import { table } from "./table.js";
 
 const MOST_LINKED = 5;
 const MOST_UNFOLDED = 3;
-const MOST_REPORTS = 8;
+const MOST_GROUPS = 8;
 
 /**
  * @param {Effects} effects
@@ -73,6 +73,25 @@ const openNotice = (entries, title) =>
   notice("amber", title, [reasonLabel(entries[0].failure_reason), entries[0].detail && `: ${entries[0].detail}`]);
 
 /** @param {Effects} effects */
+function reportOutcomes({ reports }) {
+  const groups = [
+    ...Map.groupBy(reports, (it) =>
+      JSON.stringify([it.source_node, it.event_type, it.resolve_status, it.rule === "cancels"]),
+    ).values(),
+  ];
+  const told = groups.map(([first, ...others]) =>
+    h(
+      "span",
+      {},
+      id(first.source_node),
+      muted(" ", first.event_type && id(first.event_type), others.length > 0 && ` × ${number(others.length + 1)}`, " "),
+      standingBadge(first.resolve_status, first.rule === "cancels"),
+    ),
+  );
+  return groups.length <= MOST_GROUPS && h("p", { class: "reports" }, told);
+}
+
+/** @param {Effects} effects */
 function effectsView(effects) {
   const { quantity_by_day, bookings, bookings_changed, reports } = effects;
   const [staying, opening] = [entriesThat(effects, "still_open"), entriesThat(effects, "opened")];
@@ -101,22 +120,7 @@ function effectsView(effects) {
       ? h("details", {}, h("summary", {}, "Each booking"), bookingTable(effects))
       : bookings.length > 0 && bookingTable(effects),
     bookings.length < bookings_changed && muted(`The first ${number(bookings.length)} bookings`),
-    reports.length > 0 &&
-      reports.length <= MOST_REPORTS &&
-      h(
-        "p",
-        { class: "reports" },
-        reports.map((it) =>
-          h(
-            "span",
-            {},
-            id(it.source_node),
-            " ",
-            it.event_type && muted(id(it.event_type), " "),
-            standingBadge(it.resolve_status),
-          ),
-        ),
-      ),
+    reports.length > 0 && reportOutcomes(effects),
   ];
 }
 

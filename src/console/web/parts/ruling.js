@@ -97,9 +97,10 @@ const radios = (name, legend, options, chosen) =>
  * @returns {[string, Child]}
  */
 function sideOption(sides) {
-  const [{ report_id, source_node, event_type, raw_ts, held }] = sides;
+  const [{ report_id, source_node, event_type, action, raw_ts, held }] = sides;
   const when = sides.length > 1 ? [` in ${sides.length} reports`] : [" at ", id(raw_ts)];
-  const what = [event_type, totalOf(sides)].filter(Boolean).join(" of ");
+  const kind = action === "correct" ? `corrected ${event_type}` : event_type;
+  const what = [kind, totalOf(sides)].filter(Boolean).join(action === "cancel" ? ", " : " of ");
   return [report_id ?? "", h("span", {}, id(source_node), " ", muted(h("bdi", {}, what), when, held && ", held"))];
 }
 

@@ -107,10 +107,11 @@ function drawLane(lane, top, [from, to], x) {
 /**
  * The distance from the first candidate to the last, above the lanes.
  * @param {number[]} ends
+ * @param {number} count Of the instants.
  * @param {Area} area
  * @param {(ms: number) => number} x
  */
-const drawGap = ([first, last], { top }, x) =>
+const drawGap = ([first, last], count, { top }, x) =>
   svg(
     "g",
     {},
@@ -118,7 +119,7 @@ const drawGap = ([first, last], { top }, x) =>
     text(
       (x(first) + x(last)) / 2,
       top - 16,
-      last > first ? `${span(last - first)} apart` : "the same instant",
+      last > first ? `${span(last - first)} ${count > 2 ? "from first to last" : "apart"}` : "the same instant",
       "strong middle",
     ),
   );
@@ -174,7 +175,7 @@ export function disputePlot(entry, policy) {
           text(x(ms) + 6, area.bottom - 7, "watermark", "watermark-name"),
         ]),
         lanes.map((lane, at) => drawLane(lane, area.top + at * LANE, range, x)),
-        [instants.length > 1 && drawGap(extent(instants), area, x), timeAxis(area, range, x)],
+        [instants.length > 1 && drawGap(extent(instants), instants.length, area, x), timeAxis(area, range, x)],
       ],
     };
   });

@@ -50,6 +50,8 @@ pub struct ReportEffect {
     pub source_node: Option<String>,
     pub event_type: Option<String>,
     pub resolve_status: Status,
+    /// The rule that gives the status, as the audit names it.
+    pub rule: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -102,7 +104,8 @@ impl Tracker {
         for entry in &draft.entries {
             let (Some(record), Some(resolve_status)) = (entry.record, entry.resolve_status) else { continue };
             let (report_id, source_node) = (record.id_in(stream), text(&entry.source));
-            let report = ReportEffect { report_id, source_node, event_type: text(&entry.event_type), resolve_status };
+            let (event_type, rule) = (text(&entry.event_type), entry.verdict().and_then(|it| text(it.into())));
+            let report = ReportEffect { report_id, source_node, event_type, resolve_status, rule };
             self.reports.insert(report_id, report);
         }
         for dispute in &draft.disputes {
