@@ -92,7 +92,7 @@ export async function send(method, path, { query = {}, body, headers } = {}) {
   const request = new Request(path.replace("{id}", encodeURIComponent(String(id))) + queryString(rest), {
     method,
     headers: { authorization: `Bearer ${token()}`, "content-type": "application/json", ...headers },
-    body: JSON.stringify(body),
+    body: body instanceof Blob ? body : JSON.stringify(body),
   });
   const response = await fetchWhole(request);
   if (response.ok) return response;

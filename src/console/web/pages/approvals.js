@@ -5,6 +5,7 @@ import { may } from "../lib/session.js";
 import { accountTotals } from "../parts/accounts.js";
 import { button, card, heading, id, link, muted, reasonLabel, subject } from "../parts/basics.js";
 import { openApproval, openRejection } from "../parts/proposals.js";
+import { waitingOverrides } from "../parts/reopenings.js";
 import { rulingInWords } from "../parts/ruling.js";
 import { selection } from "../parts/selection.js";
 import { empty } from "../parts/states.js";
@@ -38,6 +39,7 @@ export async function approvalsPage() {
   );
   return [
     heading("Approvals", "Rulings that wait for a second person. One lapses if its entry changes."),
+    await waitingOverrides(),
     card({ title: "Proposals", controls: muted("Oldest entry first") }, list),
     ticks?.bar,
   ];

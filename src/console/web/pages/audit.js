@@ -39,6 +39,7 @@ const KINDS = {
   rates: "Rates",
   proposal: "Proposal",
   ruling: "Ruling",
+  acceptance: "Accepted break",
   repair: "Repair",
   export: "Export",
   read: "Read",

@@ -2,8 +2,11 @@
 
 import { approvalsPage } from "./approvals.js";
 import { auditPage } from "./audit.js";
+import { breaksPage } from "./breaks.js";
 import { checkpointPage } from "./checkpoint.js";
+import { closePage } from "./close.js";
 import { completenessPage } from "./completeness.js";
+import { cutOffPage } from "./cut-off.js";
 import { devicePage } from "./device.js";
 import { devicesPage } from "./devices.js";
 import { disputePage } from "./dispute.js";
@@ -20,6 +23,7 @@ import { repairPage, repairsPage } from "./repairs.js";
 import { samplePage } from "./sample.js";
 import { shiftsPage } from "./shifts.js";
 import { signalsPage } from "./signals.js";
+import { tieOutPage } from "./tie-out.js";
 
 /**
  * @typedef {object} Page
@@ -55,6 +59,12 @@ export const PAGES = {
     render: approvalsPage,
     menu: { group: "Triage", key: "v", icon: "M2.5 11l3 3 7-8M9.5 13l1 1 7-8" },
   },
+  breaks: {
+    title: "Breaks",
+    roles: READERS,
+    render: breaksPage,
+    menu: { group: "Triage", key: "b", icon: "M3 8h14M3 12h14M13 4l-6 12" },
+  },
   signals: {
     title: "Signals",
     roles: READERS,
@@ -77,6 +87,14 @@ export const PAGES = {
     menu: { group: "Records", key: "l", icon: "M4.5 3h11v14h-11zM7.5 7h5M7.5 10h5M7.5 13h3" },
   },
   line: { title: "Line", roles: TRIAGE, render: linePage, under: "ledger" },
+  close: {
+    title: "Close",
+    roles: [...TRIAGE, "admin"],
+    render: closePage,
+    menu: { group: "Records", key: "x", icon: "M3.5 5h13v11.5h-13zM7 3v4M13 3v4M7 11.5l2 2 4-4" },
+  },
+  "cut-off": { title: "Cut-off", roles: TRIAGE, render: cutOffPage, under: "close" },
+  "tie-out": { title: "Tie-out", roles: TRIAGE, render: tieOutPage, under: "close" },
   devices: {
     title: "Devices",
     roles: READERS,

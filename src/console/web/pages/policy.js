@@ -3,6 +3,7 @@ import { SECOND, distinct, span } from "../lib/format.js";
 import { inShort, labelOf, policySections } from "../lib/schema.js";
 import { may, session } from "../lib/session.js";
 import { actions, button, card, columns, facts, heading, id, link, muted, none } from "../parts/basics.js";
+import { catalogPanel } from "../parts/catalog.js";
 import { saveJson } from "../parts/download.js";
 import { openRemoval, openSettings } from "../parts/policy-dialogs.js";
 import { table } from "../parts/table.js";
@@ -122,6 +123,7 @@ export async function policyPage() {
     sections.map(
       ({ name, setting }) => setting.kind === "named" && membersCard(stored, name, setting.of, values[name] ?? {}),
     ),
+    await catalogPanel(),
     columns(
       sections.map(
         ({ name, setting }) => setting.kind === "group" && settingsCard(stored, name, setting, values[name] ?? {}),

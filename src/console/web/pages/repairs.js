@@ -1,8 +1,9 @@
 import { get, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { counted, number, percent, span, words } from "../lib/format.js";
-import { may } from "../lib/session.js";
-import { button, card, facts, heading, id, link, muted, statusBadge, time } from "../parts/basics.js";
+import { refresh } from "../lib/route.js";
+import { may, session } from "../lib/session.js";
+import { actions, button, card, facts, heading, id, link, muted, statusBadge, time } from "../parts/basics.js";
 import { effectsView } from "../parts/effects.js";
 import { empty, failure, later, notice, task } from "../parts/states.js";
 import { OPENS, pagedTable } from "../parts/table.js";
@@ -48,8 +49,31 @@ async function queueNow() {
   );
 }
 
+/**
+ * What a repair into closed periods would do now, for the person who has to approve it.
+ * @param {Repair} repair
+ */
+async function proposal({ repair_id, actor, filter, override_closed }) {
+  const title = "It overrides closed periods, and waits for a second person";
+  if (!may("analyst")) return notice("amber", title, "Nothing has changed yet.");
+  const preview = await post("/v1/repairs", { filter, override_closed }, { dry_run: true });
+  /** @param {"/v1/repairs/{id}/approval" | "/v1/repairs/{id}/cancel"} path */
+  const answer = (path) => () => post(path, undefined, { id: repair_id }).then(refresh);
+  const isOwn = actor === session.caller?.sub;
+  const controls = actions(
+    !isOwn && task("Approve and run", answer("/v1/repairs/{id}/approval"), { class: "primary" }),
+    task(isOwn ? "Withdraw" : "Decline", answer("/v1/repairs/{id}/cancel")),
+  );
+  return [
+    notice("amber", title, "Nothing has changed yet. This is what it would do.", controls),
+    ...effectsView(preview),
+  ];
+}
+
 /** @param {Repair} repair */
-function ending({ status, error }) {
+function ending(repair) {
+  const { status, error } = repair;
+  if (status === "proposed") return later(() => proposal(repair));
   const kept = "What it had done stays. Every line is either repaired or untouched.";
   if (status === "done") return later(queueNow);
   return status === "failed"
@@ -90,10 +114,15 @@ export async function repairPage(params, left) {
       ["Records", scope(repair)],
       ["Closed periods", repair.override_closed && "Overridden"],
       ["Note", repair.note],
-      ["Started", [id(repair.actor), " at ", time(repair.started_at), " UTC", took]],
+      ["Approved by", repair.approved_by && id(repair.approved_by)],
+      [
+        repair.status === "proposed" ? "Proposed" : "Started",
+        [id(repair.actor), " at ", time(repair.started_at), " UTC", took],
+      ],
     ]);
     const [figures, ...rest] = effectsView(repair);
-    fill(effects, figures, card({ title: "About" }, about), repair.status !== "running" && rest);
+    const [hasStarted, hasEnded] = [repair.status !== "proposed", Boolean(repair.ended_at)];
+    fill(effects, hasStarted && figures, card({ title: "About" }, about), hasEnded && rest);
     if (repair.status === "running") setTimeout(poll, POLL_MS);
   };
   const poll = () => left.aborted || read().then(show, (error) => fill(top, failure(error, button("Try again", poll))));
