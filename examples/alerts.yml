@@ -26,6 +26,21 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "More than 100 new {{ $labels.reason }} dead letters in six hours."
+      - alert: DatelineBreaksGrow
+        expr: max by (kind) (delta(dateline_open_breaks[6h])) > 100
+        for: 1h
+        labels: { severity: ticket }
+        annotations:
+          summary: "More than 100 new {{ $labels.kind }} breaks in six hours. A node may have stopped sending."
+      - alert: DatelineBreakAges
+        # A short receipt is max_transit_days old when it becomes a break, so it gets 30 days more than their default.
+        expr: |
+          max by (kind) (dateline_oldest_break_age_seconds{kind!="short_received"}) > 30 * 86400
+            or max by (kind) (dateline_oldest_break_age_seconds{kind="short_received"}) > 90 * 86400
+        for: 2h
+        labels: { severity: ticket }
+        annotations:
+          summary: "A {{ $labels.kind }} break has been open for weeks. GET /v1/inventory/breaks lists the oldest first."
       - alert: DatelineFailing
         expr: |
           sum(rate(dateline_http_request_duration_seconds_count{status=~"5.."}[5m]))

@@ -106,6 +106,9 @@ pub async fn execute(
             draft.add_entry(Entry::note(EntryKind::Withdrawal, note.clone()));
             inventory::Posting::new(&mut draft, policy, history).withdraw(reports, &scope, state).await?;
         }
+        (Action::AcceptBreaks { breaks, note }, Input::None) if !breaks.is_empty() => {
+            inventory::Posting::new(&mut draft, policy, history).accept_breaks(breaks, note, &scope, state).await?;
+        }
         (Action::Repair { repair_id, override_closed, reports }, Input::None) => {
             draft.add_entry(Entry::repair_step(*repair_id));
             let posting = inventory::Posting::new(&mut draft, policy, history);

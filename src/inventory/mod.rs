@@ -4,7 +4,9 @@
 //! itself again. The engine writes down the difference that made.
 
 mod arrival;
+mod balance;
 mod batch;
+mod breaks;
 mod claim;
 mod confinement;
 mod decide;
@@ -16,9 +18,12 @@ mod repair;
 mod report;
 mod report_index;
 mod ruling;
+mod tie_out;
 mod verdict;
 
+pub use balance::{Excess, Total};
 pub use batch::Arrivals;
+pub use breaks::{Break, BreakKind};
 pub use claim::{Action, Claim, Extras, Moment, Reported};
 pub use decide::Rules;
 pub use line::{CarriedSlots, Line, Slot};
@@ -27,4 +32,5 @@ pub use repair::Reread;
 pub use report::{Booking, Circumstances, Difference, Report, Ruled, Standing, Value};
 pub use report_index::{Concern, ReportIndex};
 pub use ruling::Sides;
+pub use tie_out::{Tie, TieOutKind, TieOutScope};
 pub use verdict::Verdict;

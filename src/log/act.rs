@@ -67,6 +67,11 @@ pub enum Action {
         reports: Vec<(LineId, Vec<RecordRef>)>,
         note: String,
     },
+    /// Each break is named by its line and its digest.
+    AcceptBreaks {
+        breaks: Vec<(LineId, u64)>,
+        note: String,
+    },
     /// One step of a telemetry repair.
     ReadingRepair {
         repair_id: Id,

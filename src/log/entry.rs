@@ -41,6 +41,8 @@ pub enum EntryKind {
     Revocation,
     /// The derived tables were written again from the log.
     Rebuild,
+    /// A person accepted a break.
+    Acceptance,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

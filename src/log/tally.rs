@@ -4,8 +4,9 @@ use bigdecimal::{BigDecimal, Zero};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Heading, Side};
+use super::{BreakPlace, Heading, Side};
 use crate::{
+    inventory::BreakKind,
     model::{Name, Quantity, Status, Stream},
     time::Day,
 };
@@ -86,6 +87,12 @@ pub enum Counter {
         http_status: u16,
         entities: Vec<Name>,
     },
+    /// Breaks that nobody has accepted, due or not, by the fiscal day that they date from.
+    Unconfirmed(BreakPlace),
+    OverReceived(BreakPlace),
+    InTransit(BreakPlace),
+    OverInvoiced(BreakPlace),
+    AcceptedBreaks(BreakKind, BreakPlace),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,10 +1,11 @@
 //! What the rules need from earlier versions of the policy.
 
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::{Closings, Document, Feed, TieBreak};
 use crate::{
-    model::Name,
+    model::{Name, canonical_id},
     time::{Day, SECOND},
 };
 
@@ -17,17 +18,36 @@ pub struct LineSettings {
     pub tolerance: i64,
     pub tie_break: TieBreak,
     pub duplicate_window: i64,
+    pub confirmers: Vec<Confirmer>,
     level_event_types: Vec<Name>,
     event_types: Vec<Name>,
     max_transit_days: u32,
     max_transit_days_by_entity: HashMap<Name, u32>,
 }
 
+/// A node that is expected to confirm every movement of a type, or those of its own entity and place if it has them.
+#[derive(Clone, Debug)]
+pub struct Confirmer {
+    pub node: Name,
+    pub event_type: Name,
+    pub entity: Option<Name>,
+    pub location: Option<Name>,
+}
+
 impl LineSettings {
     fn of(document: &Document) -> Self {
         let inventory = &document.inventory;
         let own = document.entities.iter().filter_map(|(name, entity)| Some((name.into(), entity.max_transit_days?)));
+        let confirmers = document.nodes.iter().flat_map(|(name, node)| {
+            node.confirms.iter().map(|kind| kind.to_lowercase()).unique().map(move |event_type| Confirmer {
+                node: name.into(),
+                event_type: event_type.into(),
+                entity: node.receiving_entity.as_deref().map(Name::from),
+                location: node.location.as_deref().map(canonical_id),
+            })
+        });
         Self {
+            confirmers: confirmers.collect(),
             tolerance: i64::from(inventory.dedup_tolerance_s) * SECOND,
             tie_break: inventory.tie_break,
             duplicate_window: i64::from(inventory.duplicate_window_s) * SECOND,

@@ -12,7 +12,7 @@ pub use catalog::{Catalog, Product, ProductRef};
 pub use checked::{Entity, Node, Policy};
 pub use closings::{ClosingMove, Closings};
 pub use document::*;
-pub use history::{History, LineSettings};
+pub use history::{Confirmer, History, LineSettings};
 pub use plant::*;
 pub use rulebook::{Revision, Rulebook};
 

@@ -25,7 +25,7 @@ pub async fn keep_folding(app: Arc<App>) {
 
 impl View {
     /// One fold brings the counts up to this view's head.
-    async fn fold(&mut self) -> Result<()> {
+    pub(super) async fn fold(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.has_folded, true) {
             store::tallies::fold(&mut self.conn).await?;
         }

@@ -49,7 +49,7 @@ fn digest(counter: &str, entity: &str) -> [u8; 16] {
     xxh3_128(format!("{counter}{entity}").as_bytes()).to_be_bytes()
 }
 
-pub(super) async fn add(conn: &mut Conn, tallies: &Tallies) -> Result<()> {
+pub async fn add(conn: &mut Conn, tallies: &Tallies) -> Result<()> {
     let rows: Vec<_> = tallies.iter().map(|(key, sum)| (key, to_json(&key.counter), sum)).collect();
     let upsert = "
         INSERT INTO tallies
@@ -64,6 +64,20 @@ pub(super) async fn add(conn: &mut Conn, tallies: &Tallies) -> Result<()> {
         .bind(column(&rows, |(_, counter, _)| counter.as_str()))
         .bind(column(&rows, |(.., sum)| sum.count))
         .bind(column(&rows, |(.., sum)| &sum.quantity))
+        .execute(&mut *conn)
+        .await?;
+    // Nearly every count of breaks ends at zero, and a list must not have to pass over those.
+    let fallen: Vec<_> = rows.iter().filter(|(key, _, sum)| sum.count < 0 && key.counter.breaks().is_some()).collect();
+    if fallen.is_empty() {
+        return Ok(());
+    }
+    let delete = "DELETE FROM tallies USING unnest($1::text[], $2::date[], $3::bytea[]) AS fallen (metric, day, digest)
+                  WHERE (tallies.metric, tallies.day, tallies.digest) = (fallen.metric, fallen.day, fallen.digest)
+                    AND count = 0";
+    sqlx::query(delete)
+        .bind(column(&fallen, |(key, ..)| <&str>::from(Metric::from(&key.counter))))
+        .bind(column(&fallen, |(key, ..)| key.day))
+        .bind(column(&fallen, |(key, counter, _)| digest(counter, &key.entity)))
         .execute(conn)
         .await
         .map(drop)
@@ -137,6 +151,26 @@ pub async fn read(
         Ok((key, Sum { count: row.try_get(3)?, quantity: row.try_get(4)? }))
     });
     tallies.collect()
+}
+
+/// All the counts of the first days from `first` on, in order of day: `wanted` or a few more, if there are that many.
+/// Each metric comes with the last day that is wanted of it.
+pub async fn first_days(
+    conn: &mut Conn,
+    metrics: &[(Metric, Day)],
+    first: Day,
+    scope: &Scope,
+    wanted: usize,
+) -> Result<Vec<(TallyKey, Sum)>> {
+    let query = "
+        SELECT found.* FROM unnest($1::text[], $2::date[]) AS sought (metric, last),
+        LATERAL (SELECT * FROM tallies
+                 WHERE tallies.metric = sought.metric AND day BETWEEN $3 AND last AND count > 0
+                   AND ($4::text[] IS NULL OR entity = ANY($4))
+                 ORDER BY day FETCH FIRST $5 ROWS WITH TIES) AS found
+        ORDER BY day FETCH FIRST $5 ROWS WITH TIES";
+    let query = sqlx::query(query).bind(column(metrics, |it| <&str>::from(it.0))).bind(column(metrics, |it| it.1));
+    query.bind(first).bind(entities(scope)).bind(wanted as i64).fetch_all(conn).await?.iter().map(tally_from).collect()
 }
 
 /// The last day on which anything is booked or in dispute.

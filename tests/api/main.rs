@@ -15,6 +15,7 @@ mod harness;
 mod inventory;
 mod layers;
 mod matching;
+mod month_end;
 mod mqtt;
 mod oidc;
 mod openapi;

@@ -1,5 +1,6 @@
 //! The inventory's acts. Each loads its lines, has the rules decide them, and writes down the difference.
 
+mod acceptance;
 mod batch;
 mod changes;
 mod disputes;

@@ -17,11 +17,13 @@ pub struct Posting<'a> {
     pub history: &'a History,
     /// The dead letter that a person is ruling on.
     pub ruled_on: Option<Id>,
+    /// The places of entries that are already made, and belong to the story of the line that is recorded next.
+    pub(super) line_entries: Vec<u32>,
 }
 
 impl<'a> Posting<'a> {
     pub fn new(draft: &'a mut Draft, policy: &'a Policy, history: &'a History) -> Self {
-        Self { draft, policy, history, ruled_on: None }
+        Self { draft, policy, history, ruled_on: None, line_entries: Vec::new() }
     }
 
     pub fn settings(&self, line: &Line) -> &'a LineSettings {
@@ -68,11 +70,15 @@ impl<'a> Posting<'a> {
         self.post_changes(before, line);
         self.post_disputes(before, line);
         self.observe(before, line);
+        for (state, sign) in [(before, -1), (&*line, 1)] {
+            self.draft.tallies.count_breaks(state, self.history.settings(state.policy_version), sign);
+        }
         let (mut entries, mut reports) = (SmallVec::new(), SmallVec::<[Slot; 8]>::new());
         if self.ruled_on.is_some() {
             // The ruling's own entry opens the act, and belongs to the line's story.
             entries.push(0);
         }
+        entries.extend(self.line_entries.drain(..));
         let is_first_decided = before.is_carried_over() && !line.is_carried_over();
         for (slot, report) in line.slots() {
             let old = before.reports.get(slot as usize);

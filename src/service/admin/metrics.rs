@@ -33,7 +33,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(2);
 /// What the database held when it was last asked.
 #[derive(Clone)]
 struct Gauges {
-    all: [GaugeVec; 3],
+    all: [GaugeVec; 5],
     asked_at: Stopwatch,
     took: Duration,
 }
@@ -133,7 +133,7 @@ async fn recent_gauges(app: &Arc<App>) -> Option<Gauges> {
 }
 
 /// The signals and the open dead letters, with one series for each signal and reason whatever the number of nodes.
-async fn gauges(app: &App) -> Result<[GaugeVec; 3]> {
+async fn gauges(app: &App) -> Result<[GaugeVec; 5]> {
     let caller = &Caller::local("metrics");
     let gauge = |name, help, label| GaugeVec::new(described(name, help), &[label]).expect(WELL_FORMED);
     let firing = gauge("signal_firing", "Pairs, keys or SKUs for which the signal fires", "signal");
@@ -152,5 +152,12 @@ async fn gauges(app: &App) -> Result<[GaugeVec; 3]> {
     for (reason, count) in Reason::iter().map(|reason| (reason, 0)).chain(counts) {
         open.with_label_values(&[<&str>::from(reason)]).add(count as f64);
     }
-    Ok([firing, highest, open])
+    let breaks = gauge("open_breaks", "Breaks that have neither cleared nor been accepted", "kind");
+    let oldest = gauge("oldest_break_age_seconds", "The age of the oldest open break, in whole days", "kind");
+    for ages in view.break_ages(caller, &Default::default()).await? {
+        let label = [<&str>::from(ages.kind)];
+        breaks.with_label_values(&label).set(ages.count as f64);
+        oldest.with_label_values(&label).set(f64::from(ages.oldest_age_days.unwrap_or(0)) * 86_400.0);
+    }
+    Ok([firing, highest, open, breaks, oldest])
 }

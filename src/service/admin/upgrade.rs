@@ -6,7 +6,7 @@ use crate::{
     engine::Command,
     log::{Action, Checkpoint, Entry, EntryKind, RULES_VERSION, Upgrade},
     model::Id,
-    service::{App, Error, Result, now},
+    service::{App, Error, Result, ledger::breaks::older::count_breaks_of_older_lines, now},
     store::{self, older::OlderState},
     writer::CommitMode,
 };
@@ -28,6 +28,7 @@ pub async fn run(app: &Arc<App>) -> Result<()> {
             }
             store::older::lift_time_limits(&mut tx.conn).await?;
             store::tallies::fold_within(&mut tx.conn).await?;
+            count_breaks_of_older_lines(tx).await?;
             tx.move_tail_into_segments().await?;
             let pinned = store::derived::pins(&mut tx.conn, Id(boundary.seq + 1), &BTreeMap::new()).await?;
             let mut action = Action::Upgrade(Upgrade { checkpoint, pinned }.into());

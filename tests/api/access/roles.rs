@@ -31,6 +31,12 @@ const RULES: &[(&str, &str)] = &[
     ("GET /v1/inventory/changes", READERS),
     ("GET /v1/inventory/totals", READERS),
     ("GET /v1/inventory/in-transit", READERS),
+    ("GET /v1/inventory/breaks", READERS),
+    ("GET /v1/inventory/breaks/summary", READERS),
+    ("POST /v1/inventory/breaks/acceptances", "analyst"),
+    ("GET /v1/inventory/cut-off", TRIAGE),
+    ("GET /v1/inventory/tie-out", TRIAGE),
+    ("GET /v1/inventory/tie-out/items", TRIAGE),
     ("GET /v1/inventory/outcomes", READERS),
     ("GET /v1/signals", READERS),
     ("GET /v1/signals/evidence", READERS),
@@ -69,6 +75,13 @@ const RULES: &[(&str, &str)] = &[
     ("GET /v1/fx-rates", "auditor admin"),
     ("POST /v1/fx-rates", "admin"),
     ("POST /v1/inventory/closings", "admin"),
+    ("GET /v1/inventory/closings", "analyst auditor admin"),
+    ("GET /v1/inventory/closings/preview", "analyst auditor admin"),
+    ("POST /v1/inventory/reopenings", "admin"),
+    ("POST /v1/inventory/reopenings/{id}/approval", "admin"),
+    ("POST /v1/repairs/{id}/approval", "analyst"),
+    ("GET /v1/products", "analyst auditor admin"),
+    ("POST /v1/products", "admin"),
 ];
 
 /// By method and path.

@@ -1,11 +1,14 @@
 //! What a controller works with: the catalog, closing, breaks, the cut-off report and the tie-out.
 
+mod breaks;
 mod catalog;
 mod closing;
+mod frozen;
+mod reports;
 
 use crate::{
     harness::App,
-    inventory::{at, ended, miscount, open_entries, start_repair, text},
+    inventory::{at, ended, miscount, open_entries, rule, start_repair, text},
 };
 
 /// Verifies both the export and every table that the service answers from.

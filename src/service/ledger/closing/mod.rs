@@ -4,8 +4,9 @@ pub mod history;
 mod open_entries;
 pub mod reopening;
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
+use chrono::Datelike;
 use open_entries::OpenEntries;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -67,6 +68,14 @@ pub struct Closing {
 pub fn entity_named<'p>(policy: &'p Policy, caller: &Caller, name: &str) -> Result<&'p Entity> {
     let entity = policy.entities.get(name).filter(|_| caller.sees(name));
     entity.ok_or_else(|| Error::Invalid(format!("entity: {} is not in the policy", quoted(name))))
+}
+
+/// A period starts with its month unless it is told otherwise.
+pub fn days_of_period(start: Option<Day>, end: Day) -> Result<RangeInclusive<Day>> {
+    match start.unwrap_or(end - end.to_chrono().day0() as i32) {
+        start if start <= end => Ok(start..=end),
+        _ => Err(Error::Invalid("period_start: must not be after period_end".into())),
+    }
 }
 
 pub async fn preview(app: &App, caller: &Caller, request: &ClosingRequest) -> Result<Closing> {

@@ -1,5 +1,7 @@
 //! The month end: closing and reopening.
 
+mod reports;
+
 use axum::{Json, extract::State, http::StatusCode, response::Response};
 use utoipa_axum::routes;
 
@@ -25,6 +27,7 @@ pub fn routes() -> Routes {
         .routes(routes!(preview_closing))
         .routes(routes!(reopen_period))
         .routes(routes!(approve_reopening))
+        .merge(reports::routes())
 }
 
 /// Preview or close a period
