@@ -232,6 +232,9 @@ impl Setting<'_> {
         }
         runs::doubt_loose(self, &mut passes, &by_fit);
         runs::doubt_few(self, &mut passes, may_hide_laps);
+        if may_hide_laps {
+            runs::doubt_small_counter(self, &mut passes);
+        }
         passes
     }
 

@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::{Pass, Setting, Tick, advance};
+use super::{Cycle, Pass, Setting, Tick, advance};
 use crate::{
     telemetry::pace::{is_about, is_tied, median},
     time::Instant,
@@ -43,6 +43,28 @@ pub(super) fn doubt_few(setting: &Setting, passes: &mut [(Pass, bool)], may_hide
     let skips = |(from, to): (u64, u64)| advance(from, to, setting.plant.sequence_modulus).is_none_or(|it| it > 1);
     if may_hide_laps || ticks.filter_map(|(_, counter)| counter).tuple_windows().any(skips) {
         for cycle in setting.cycles.iter().filter(|cycle| cycle.counter.is_some()) {
+            passes[cycle.members.clone()].iter_mut().for_each(|(pass, is_sure)| *is_sure &= cycle.hint.proves(*pass));
+        }
+    }
+}
+
+/// After an outage or a reboot, a small counter can fit the wrong pass best by chance. It is not believed against rows
+/// that tell a whole story of their own, nor where one value under one stamp came with two sets of signals.
+pub(super) fn doubt_small_counter(setting: &Setting, passes: &mut [(Pass, bool)]) {
+    let readings = |cycle: &Cycle| &setting.readings[cycle.members.clone()];
+    let first_sent = |cycle: &&Cycle| readings(cycle).iter().map(|it| it.record).min();
+    let as_sent = setting.cycles.iter().sorted_by_cached_key(first_sent).collect_vec();
+    let found = as_sent.iter().map(|cycle| passes[cycle.members.start].0).collect_vec();
+    let steps_back = as_sent.iter().tuple_windows().positions(|(one, next)| next.stamp < one.stamp).collect_vec();
+    let turns_back = found.iter().tuple_windows().positions(|(one, next)| next < one).collect_vec();
+    let against_rows = |place: usize| match (&steps_back[..], &turns_back[..]) {
+        ([step], _) => (found[place] == Pass::First) != (place <= *step),
+        ([], [turn]) => (found[place] == Pass::First) != (place <= *turn),
+        _ => false,
+    };
+    for (place, cycle) in as_sent.into_iter().enumerate() {
+        let has_versions = readings(cycle).iter().tuple_windows().any(|(a, b)| a.signals != b.signals && a.overlaps(b));
+        if has_versions || against_rows(place) {
             passes[cycle.members.clone()].iter_mut().for_each(|(pass, is_sure)| *is_sure &= cycle.hint.proves(*pass));
         }
     }

@@ -214,6 +214,29 @@ fn with_many_readings_missing_a_wrapping_counter_is_right_or_marked() {
 }
 
 #[test]
+fn with_a_small_modulus_a_pass_is_right_or_marked_after_an_outage_or_a_reboot() {
+    for seed in (0..120).chain([423, 948]) {
+        let mut rng = Rng::with_seed(seed);
+        let machine = Machine::new(("p", "Europe/Berlin"), "d", FALL_BACK - 2 * HOUR..FALL_BACK + 2 * HOUR);
+        let (period, modulus) = ([2, 5, 10][rng.usize(..3)] * MINUTE, [8, 10, 16, 32, 100][rng.usize(..5)]);
+        let mut machine = Machine { period, modulus: Some(modulus), counter: Some(rng.u64(..modulus)), ..machine };
+        let moment = FALL_BACK + rng.i64(-70..60) * MINUTE;
+        let stretch = Vec::from_iter(Some(moment..moment + rng.i64(5..90) * MINUTE));
+        match seed % 4 {
+            0 => machine.reboots = vec![moment],
+            1 => machine.outages = stretch,
+            2 => machine.losses = stretch,
+            _ => (machine.reboots, machine.outages) = (vec![stretch[0].end], stretch),
+        }
+        let readings = machine.run(seed);
+        for batch in [1, usize::MAX] {
+            let (bench, _) = answer(&machine, &readings, batch, 1 << 30);
+            assert_eq!(misplaced(&bench, &readings).1, 0, "seed {seed}, {batch} at a time: {machine:?}");
+        }
+    }
+}
+
+#[test]
 fn with_nine_readings_in_ten_missing_a_pass_is_right_or_marked() {
     for seed in 100..300 {
         let mut rng = Rng::with_seed(seed);
