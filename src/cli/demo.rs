@@ -88,6 +88,8 @@ async fn load(app: &Arc<App>, reports: usize, file: &Path) -> anyhow::Result<()>
     let mut policy = SupplyChain::policy();
     policy["nodes"][MISPLACED_NODE]["timezone"] = WRONG_ZONE.into();
     policy["plants"] = plants::policy();
+    let cells = plants::workcells();
+    cells.iter().for_each(|cell| policy["plants"][cell.plant.0]["devices"][&cell.device] = cell.settings());
     policies::load_file(app, serde_json::from_value::<Document>(policy)?).await?;
 
     let instant = |text: &str| text.parse::<Instant>().map_err(anyhow::Error::msg);
@@ -100,7 +102,8 @@ async fn load(app: &Arc<App>, reports: usize, file: &Path) -> anyhow::Result<()>
     send::<InventoryBatch>(app, "inventory reports", world.batches(5000)).await?;
 
     let readings = plants::deliver(&plants::showcase(), 1);
-    let batches = readings.chunks(5000).map(serde_json::to_vec).collect::<Result<Vec<_>, _>>()?;
+    let of_cells = cells.iter().map(|cell| serde_json::to_vec(&cell.records()));
+    let batches = readings.chunks(5000).map(serde_json::to_vec).chain(of_cells).collect::<Result<Vec<_>, _>>()?;
     send::<TelemetryBatch>(app, "plant readings", batches.into_iter()).await
 }
 

@@ -187,3 +187,16 @@ pub fn showcase() -> Vec<Machine> {
         Machine { clock_steps: vec![(Instant::MIN, -HOUR)], ..brokered(nagoya, "lathe-3", back) },
     ]
 }
+
+/// Berlin's machines that count their parts, over the same days in spring, one for each way of reporting.
+pub fn workcells() -> Vec<Workcell> {
+    let cells = [
+        ("assembly-1", Reporting::Polled),
+        ("assembly-2", Reporting::OnChange),
+        ("packer", Reporting::IntervalEnd),
+        ("robot", Reporting::Telegraf),
+    ];
+    let span = SPRING_FORWARD - 6 * HOUR..SPRING_FORWARD + DAY + 4 * HOUR;
+    let cell = |((device, reporting), seed)| Workcell::new(PLANTS[0], device, reporting, span.clone(), seed);
+    cells.into_iter().zip(1..).map(cell).collect()
+}

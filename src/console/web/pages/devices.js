@@ -34,7 +34,7 @@ const COLUMNS = [
     head: "Plant",
     name: "plant",
     cell: (it) => [id(it.plant_id), muted(` ${it.timezone ?? "UTC"}`)],
-    key: (it) => it.plant_id,
+    key: (it) => `${it.plant_id} ${it.device_id}`,
   },
   { head: "Reports", name: "reports", cell: reporting, key: (it) => (it.silent ? "" : it.sampling) },
   { head: "Last state", name: "state", cell: (it) => id(it.state), key: (it) => it.state },

@@ -86,7 +86,7 @@ export const timeAxis = ({ left, right, bottom }, range, x, zone) =>
     "g",
     {},
     svg("line", { class: "axis", x1: left, x2: right, y1: bottom, y2: bottom }),
-    text(0, bottom + 19, zone ? "Plant" : "UTC"),
+    text(0, bottom + 19, zone ? "Local" : "UTC"),
     timeTicks(range, (right - left) / PIXELS_A_TIME_TICK, zone).map(({ ms, label }) => [
       svg("line", { class: "axis", x1: x(ms), x2: x(ms), y1: bottom, y2: bottom + 5 }),
       text(x(ms), bottom + 19, label, "middle"),

@@ -94,7 +94,7 @@ export function inPixels(stretches, x) {
 
 /** @type {[RegExp, string][]} */
 const USUAL_TONES = [
-  [/fault|error|alarm|fail/i, "brown"],
+  [/fault|error|alarm|fail/i, "ink"],
   [/stop|down|off|false/i, "orange"],
   [/idle|wait|standby|starv|block/i, "indigo"],
 ];
