@@ -111,6 +111,19 @@ pub async fn each_segment(
     Ok(())
 }
 
+/// The same for one device and span, appended to `text`. Reports ask so often that the simpler statement matters.
+pub async fn read_segments(conn: &mut Conn, key: i64, span: &Span, head: u64, text: &mut String) -> Result<()> {
+    let query = "SELECT lines FROM telemetry_segments
+                 WHERE device_key = $1 AND last_at >= $2 AND last_at < $3 + interval '24 hours' AND first_at < $3
+                   AND act <= $4
+                 ORDER BY act, part";
+    let mut rows = sqlx::query(query).bind(key).bind(span.start).bind(span.end).bind(head as i64).fetch(conn);
+    while let Some(row) = rows.try_next().await? {
+        text.push_str(row.try_get(0)?);
+    }
+    Ok(())
+}
+
 /// The last instants and weights of the nearest segments that end at or after `at`, or else before it.
 pub async fn segments_beside(
     conn: &mut Conn,

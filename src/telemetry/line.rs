@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use serde_json::value::RawValue;
 
-use super::{Device, Extras, Fold, Reading, Standing, signals::respelled};
+use super::{Device, Extras, Fold, Reading, Standing, row::instant_of, signals::respelled};
 use crate::{
     model::{Id, Name, RecordRef},
     time::{Day, Instant, SECOND},
@@ -139,8 +139,7 @@ pub fn lines_of<'t>(prefix: &'t str, text: &'t str) -> impl Iterator<Item = (Ins
     let mut start = 0;
     memchr::memchr_iter(b'\n', text.as_bytes()).filter_map(move |end| {
         let line = &text[std::mem::replace(&mut start, end + 1)..=end];
-        let rest = line.strip_prefix(prefix)?;
-        Some((Instant(rest[..rest.bytes().position(|byte| byte == b',')?].parse().ok()?), line))
+        line.starts_with(prefix).then(|| Some((instant_of(line, prefix.len())?, line)))?
     })
 }
 

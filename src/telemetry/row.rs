@@ -3,10 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Extras, Reading, Span};
-use crate::{
-    model::{Id, RecordRef},
-    time::Instant,
-};
+use crate::time::Instant;
 
 #[derive(Debug, thiserror::Error)]
 #[error("a stored reading cannot be read")]
@@ -17,7 +14,6 @@ pub struct DamagedLine;
 pub struct Row<'t> {
     pub line: &'t str,
     pub at: Instant,
-    pub record: RecordRef,
     pub counter: Option<u64>,
     pub arrival: Option<Instant>,
     pub assumed: bool,
@@ -38,18 +34,26 @@ impl<'t> Fields<'t> {
         self.line.get(std::mem::replace(&mut self.next, end + 1)..end)
     }
 
+    /// Passes over this text if it comes next.
+    fn skip(&mut self, text: &str) -> bool {
+        let is_next = self.line.as_bytes().get(self.next..self.next + text.len()) == Some(text.as_bytes());
+        self.next += if is_next { text.len() } else { 0 };
+        is_next
+    }
+
     /// The outer `None` is a damaged line, the inner one `null`.
     fn unsigned(&mut self) -> Option<Option<u64>> {
-        let (bytes, mut number) = (self.line.as_bytes(), 0u64);
-        if *bytes.get(self.next)? == b'n' {
-            self.next += "null,".len();
+        if self.skip("null,") {
             return Some(None);
+        }
+        let (bytes, mut number) = (self.line.as_bytes(), 0u64);
+        while let Some(digits) = word_at(bytes, self.next).and_then(eight_digits) {
+            (number, self.next) = (number.wrapping_mul(100_000_000).wrapping_add(digits), self.next + 8);
         }
         while let digit @ 0..=9 = bytes.get(self.next)?.wrapping_sub(b'0') {
             (number, self.next) = (number.wrapping_mul(10).wrapping_add(digit.into()), self.next + 1);
         }
-        self.next += 1;
-        (bytes[self.next - 1] == b',').then_some(Some(number))
+        self.skip(",").then_some(Some(number))
     }
 
     fn signed(&mut self) -> Option<Option<i64>> {
@@ -59,16 +63,31 @@ impl<'t> Fields<'t> {
     }
 }
 
+/// The instant of a line whose prefix is this long.
+pub(super) fn instant_of(line: &str, prefix: usize) -> Option<Instant> {
+    Fields { line, next: prefix }.signed()?.map(Instant)
+}
+
 impl<'t> Row<'t> {
     /// `fields` stands after the instant.
     fn read(at: Instant, mut fields: Fields<'t>) -> Option<Self> {
-        let record = RecordRef { batch: Id(fields.unsigned()??), index: fields.unsigned()?? as u32 };
-        let (_received, standing) = (fields.signed()?, fields.json()?);
+        let line = fields.line;
+        // Only numbers lie before the standing.
+        fields.next = closing_quote(line.as_bytes(), fields.next);
+        let is_kept = fields.skip("\"kept\",") || fields.json().map(|_| false)?;
         let (counter, arrival) = (fields.unsigned()?, fields.signed()?.map(Instant));
-        let (_local_ts, pass, extras) = (fields.json()?, fields.json()?, fields.json()?);
-        let (line, is_kept, assumed) = (fields.line, standing == "\"kept\"", pass.ends_with("true]"));
-        let signals = line.get(fields.next..)?.strip_suffix("]\n")?;
-        Some(Self { line, at, record, counter, arrival, assumed, signals, is_kept, extras })
+        fields.next = closing_quote(line.as_bytes(), fields.next + 1) + 2;
+        let (pass, extras) = if fields.skip("null,null,") { ("", "null") } else { (fields.json()?, fields.json()?) };
+        let signals = line.get(fields.next..line.len() - "]\n".len())?;
+        Some(Self { line, at, counter, arrival, assumed: pass.ends_with("true]"), signals, is_kept, extras })
+    }
+
+    /// Its instant, its batch and its place there, and whether a person corrected it. Its versions share these.
+    fn identity(&self, prefix: usize) -> Option<([u64; 3], bool)> {
+        let mut fields = Fields { line: self.line, next: prefix };
+        let numbers = [fields.signed()?? as u64, fields.unsigned()??, fields.unsigned()??];
+        let may_be_corrected = self.extras != "null" && self.extras.contains("\"corrections\"");
+        Some((numbers, may_be_corrected && !self.extras()?.corrections.is_empty()))
     }
 
     /// All of it, for the few that are shown.
@@ -79,47 +98,76 @@ impl<'t> Row<'t> {
     pub fn extras(&self) -> Option<Extras> {
         (self.extras != "null").then(|| serde_json::from_str(self.extras).ok()).flatten()
     }
-
-    fn is_corrected(&self) -> bool {
-        self.extras().is_some_and(|extras| !extras.corrections.is_empty())
-    }
 }
 
 /// A device's kept readings in a span, by instant, counter and the order in which they were sent. `text` has its lines
 /// among others, in the order in which they were written.
 pub fn kept_rows<'t>(prefix: &str, text: &'t str, span: &Span) -> Result<Vec<Row<'t>>, DamagedLine> {
-    let (mut rows, mut start) = (Vec::with_capacity(text.len() / 100), 0);
+    let mut rows = Vec::new();
+    add_kept_rows(prefix, text, span, &mut rows).map(|()| rows)
+}
+
+pub fn add_kept_rows<'t>(prefix: &str, text: &'t str, span: &Span, rows: &mut Vec<Row<'t>>) -> Result<(), DamagedLine> {
+    let (first, mut start, mut is_plain) = (rows.len(), 0, true);
+    rows.reserve(text.len() / 100);
     for end in memchr::memchr_iter(b'\n', text.as_bytes()) {
-        let line = &text[std::mem::replace(&mut start, end + 1)..=end];
-        if line.starts_with(prefix) {
-            let mut fields = Fields { line, next: prefix.len() };
+        let mut fields = Fields { line: &text[std::mem::replace(&mut start, end + 1)..=end], next: 0 };
+        if fields.skip(prefix) {
             let at = Instant(fields.signed().flatten().ok_or(DamagedLine)?);
             if span.contains(&at) {
-                rows.push(Row::read(at, fields).ok_or(DamagedLine)?);
+                let row = Row::read(at, fields).ok_or(DamagedLine)?;
+                is_plain &= row.is_kept && rows.last().is_none_or(|last| last.at < at);
+                rows.push(row);
             }
         }
     }
-    if !rows.is_sorted_by(|one, next| one.at < next.at) {
-        rows.sort_by(|one, other| {
-            let by_correction = || one.is_corrected().cmp(&other.is_corrected());
-            (one.at, one.record).cmp(&(other.at, other.record)).then_with(by_correction)
-        });
-        rows.dedup_by(|later, earlier| {
-            let is_same = (later.at, later.record) == (earlier.at, earlier.record)
-                && later.is_corrected() == earlier.is_corrected();
-            if is_same {
-                *earlier = *later;
+    if !is_plain {
+        // The sort is stable, so the last version of each comes last.
+        rows[first..].sort_by_key(|row| row.at);
+        let mut versions = Vec::new();
+        for same_instant in rows.split_off(first).chunk_by(|one, other| one.at == other.at) {
+            for row in same_instant {
+                versions.push((row.identity(prefix.len()).ok_or(DamagedLine)?, *row));
             }
-            is_same
-        });
-        rows.chunk_by_mut(|one, other| one.at == other.at).for_each(|rows| rows.sort_by_key(|row| row.counter));
+            versions.sort_by_key(|(identity, _)| *identity);
+            let (start, current) = (rows.len(), versions.chunk_by(|one, other| one.0 == other.0));
+            rows.extend(current.map(|versions| versions[versions.len() - 1].1).filter(|row| row.is_kept));
+            rows[start..].sort_by_key(|row| row.counter);
+            versions.clear();
+        }
     }
-    rows.retain(|row| row.is_kept);
-    Ok(rows)
+    Ok(())
+}
+
+/// A byte of 1 in each place of a word, for looking at eight bytes at once.
+const EACH_BYTE: u64 = u64::from_le_bytes([1; 8]);
+
+fn word_at(bytes: &[u8], at: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+/// Their number, if all eight are digits. Neighbours are joined into pairs, then fours, then the whole.
+fn eight_digits(word: u64) -> Option<u64> {
+    let digits = word ^ (EACH_BYTE * u64::from(b'0'));
+    if (digits | digits.wrapping_add(EACH_BYTE * 6)) & (EACH_BYTE * 0xf0) != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours & 0xffff) * 10_000 + (fours >> 32))
+}
+
+/// Has its lowest set bit in the first byte of `word` that is `byte`.
+fn bytes_equal(word: u64, byte: u8) -> u64 {
+    let zero_if_equal = word ^ (EACH_BYTE * u64::from(byte));
+    zero_if_equal.wrapping_sub(EACH_BYTE) & !zero_if_equal & (EACH_BYTE * 0x80)
 }
 
 /// Where the JSON value that starts at `at` ends. It has no white space outside its strings.
 fn end_of_value(json: &[u8], mut at: usize) -> usize {
+    if json.get(at) == Some(&b'"') {
+        return closing_quote(json, at + 1) + 1;
+    }
     let mut depth = 0;
     while let Some(byte) = json.get(at) {
         match byte {
@@ -135,6 +183,13 @@ fn end_of_value(json: &[u8], mut at: usize) -> usize {
 }
 
 fn closing_quote(json: &[u8], mut at: usize) -> usize {
+    while let Some(word) = word_at(json, at) {
+        let passed = (bytes_equal(word, b'"') | bytes_equal(word, b'\\')).trailing_zeros() as usize / 8;
+        at += passed;
+        if passed < 8 {
+            break;
+        }
+    }
     while let Some(byte) = json.get(at).filter(|byte| **byte != b'"') {
         at += if *byte == b'\\' { 2 } else { 1 };
     }
@@ -162,13 +217,16 @@ pub fn text_of(json: &str) -> Cow<'_, str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::telemetry::{Device, Fold};
+    use crate::{
+        model::{Id, RecordRef},
+        telemetry::{Device, Fold},
+    };
 
     #[test]
     fn a_row_is_what_its_reading_wrote() {
         let signals = r#"{"a\"b":"x,\\\"}","list":[1,{"k":"]"}],"n":-1.5e-7,"ü":true}"#;
         let reading = Reading {
-            at: Instant(5),
+            at: Instant(1_746_504_987_654_321),
             record: RecordRef { batch: Id(7), index: 3 },
             counter: Some(u64::MAX),
             arrival: Some(Instant(9)),
@@ -181,13 +239,13 @@ mod tests {
         };
         let (prefix, mut text) = (Device { plant: "p\"".into(), id: "d".into() }.prefix(), String::new());
         reading.write(&prefix, &mut text);
-        let rows = kept_rows(&prefix, &text, &(Instant(0)..Instant(6))).unwrap();
-        let Row { at, record, counter, arrival, assumed, .. } = rows[0];
-        assert_eq!((at, record, counter, arrival), (reading.at, reading.record, reading.counter, reading.arrival));
+        let rows = kept_rows(&prefix, &text, &(Instant(0)..Instant::MAX)).unwrap();
+        let Row { at, counter, arrival, assumed, .. } = rows[0];
+        assert_eq!((at, counter, arrival), (reading.at, reading.counter, reading.arrival));
         assert_eq!((assumed, rows[0].signals, rows[0].reading()), (true, signals, reading));
         let names: Vec<_> = members(signals).map(|(name, _)| text_of(name)).collect();
         assert_eq!(names, ["a\"b", "list", "n", "ü"]);
         assert_eq!((members(signals).nth(2), members("{}").count()), (Some(("\"n\"", "-1.5e-7")), 0));
-        assert!(kept_rows(&prefix, &text.replace(",7,", ",x,"), &(Instant(0)..Instant(6))).is_err());
+        assert!(kept_rows(&prefix, &text.replace("654", "6:4"), &(Instant(0)..Instant::MAX)).is_err());
     }
 }

@@ -1,5 +1,6 @@
 //! One device's lines, sorted and cut so that a span of time can be loaded alone.
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::{device_of, lines_of};
@@ -34,10 +35,17 @@ fn hash_of_key(text: &[u8]) -> i32 {
 }
 
 fn names_in(lines: &str) -> Vec<i32> {
-    let keys = memchr::memmem::find_iter(lines.as_bytes(), b"\":").map(|end| hash_of_key(&lines.as_bytes()[..end]));
-    let mut names = foldhash::HashSet::default();
-    keys.for_each(|key| _ = names.insert(key));
-    if names.len() <= MOST_NAMES { names.into_iter().sorted().collect() } else { vec![ANY_NAME] }
+    // Most lines have the keys of the line before, in the same order, so the one that should come next is tried first.
+    let (mut keys, mut next) = (IndexSet::<_, foldhash::fast::RandomState>::default(), 0);
+    for end in memchr::memmem::find_iter(lines.as_bytes(), b"\":") {
+        let before = &lines.as_bytes()[..end];
+        if !keys.get_index(next).is_some_and(|key: &&[u8]| before.ends_with(key)) {
+            (next, _) = keys.insert_full(&before[memchr::memrchr(b'"', before).unwrap_or(0)..]);
+        }
+        next = if next + 1 == keys.len() { 0 } else { next + 1 };
+    }
+    let names = keys.into_iter().map(hash_of_key).sorted().dedup().collect_vec();
+    if names.len() <= MOST_NAMES { names } else { vec![ANY_NAME] }
 }
 
 /// A long line counts as several.

@@ -20,6 +20,8 @@ use crate::{
 /// Segments looked at to size one window.
 const SEGMENTS_AHEAD: usize = 256;
 const LARGEST_WINDOW: usize = 16_384;
+/// Reserved at once, since growing would copy it several times.
+const USUAL_WINDOW_BYTES: usize = 128 * LARGEST_WINDOW;
 const LEAD_IN_BYTES: usize = 32 << 20;
 /// How many segments are opened in vain in search of a signal's last value. Only those that do not list their signals
 /// can be.
@@ -196,13 +198,9 @@ impl DeviceScan {
 
     /// All lines in the span, and others, in the order in which they were written.
     async fn load(&self, conn: &mut Conn, span: &Span) -> Result<String> {
-        let mut text = String::new();
+        let mut text = String::with_capacity(USUAL_WINDOW_BYTES);
         if !span.is_empty() {
-            let add = |_, _, lines: &str| {
-                text.push_str(lines);
-                Ok(())
-            };
-            store::telemetry::each_segment(conn, &[(self.key, span)], self.head, add).await?;
+            store::telemetry::read_segments(conn, self.key, span, self.head, &mut text).await?;
             text.push_str(&self.tail);
         }
         Ok(text)

@@ -12,7 +12,7 @@ use crate::{
     policy::{Plant, Sampling},
     telemetry::{
         DamagedLine, MEASURED_FROM, Span,
-        row::{Row, kept_rows, members, text_of},
+        row::{Row, add_kept_rows, kept_rows, members, text_of},
         signals::number_in,
     },
     time::{Instant, ZoneRules},
@@ -124,8 +124,8 @@ impl Trace {
         mut take: impl FnMut(&Marked) -> bool,
     ) -> Result<bool, DamagedLine> {
         let (carried, modulus) = (std::mem::take(&mut self.carried), self.plant.sequence_modulus);
-        let mut rows = kept_rows(&self.prefix, text, span)?;
-        rows.splice(..0, kept_rows(&self.prefix, &carried, &(MEASURED_FROM..Instant::MAX))?);
+        let mut rows = kept_rows(&self.prefix, &carried, &(MEASURED_FROM..Instant::MAX))?;
+        add_kept_rows(&self.prefix, text, span, &mut rows)?;
         let (stamps, is_bad) = self.stamps_of(&mut rows);
         let end = stamps.len().saturating_sub(if span.end == Instant::MAX { 0 } else { SURROUNDINGS }).max(self.marked);
         let (mut slider, mut counts) = (Slider::new(&stamps), Vec::new());
@@ -195,7 +195,8 @@ impl Trace {
     fn stamps_of<'t>(&mut self, rows: &mut [Row<'t>]) -> (Vec<Stamp<'t>>, Vec<bool>) {
         let (mut stamps, mut is_bad) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
         let (mut last_state, mut state_changes, mut state_repeats) = (None, 0, 0);
-        let mut is_stopped = false;
+        // A row mostly has the signals of the row before, in the same order.
+        let (mut is_stopped, mut last_roles) = (false, Vec::<(&str, Role)>::new());
         for rows in rows.chunk_by_mut(|one, other| one.at == other.at) {
             follow_wrap(rows, self.plant.sequence_modulus);
             let Row { at, arrival, signals, .. } = rows[0];
@@ -203,8 +204,12 @@ impl Trace {
                 Stamp { at, arrival, signals, rows: is_bad.len()..is_bad.len() + rows.len(), ..Stamp::default() };
             for row in &*rows {
                 let (mut state, mut totals, mut has_bad_flag) = (stamp.state, stamp.totals, false);
-                for (name, value) in members(row.signals) {
-                    match self.roles.of(name) {
+                for (place, (name, value)) in members(row.signals).enumerate() {
+                    if last_roles.get(place).is_none_or(|(last, _)| *last != name) {
+                        last_roles.truncate(place);
+                        last_roles.push((name, self.roles.of(name)));
+                    }
+                    match last_roles[place].1 {
                         Role::State => state = Some(value),
                         Role::Total(total) => totals[total] = number_in(value).or(totals[total]),
                         Role::Quality => has_bad_flag |= is_bad_quality(value),
