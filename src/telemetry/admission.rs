@@ -55,7 +55,8 @@ impl Judge<'_> {
     }
 
     fn fate_in_fold(&self, new: &Reading, fold: Fold) -> Result<Admission, Unknown> {
-        let is_settled = !self.unsettled.contains(&fold);
+        // A meter's next reading can change how all of its repeated hour is read.
+        let is_settled = !self.unsettled.contains(&fold) && !self.plant.clock.ends_interval;
         match if is_settled { passes::shortcut(self.timeline, self.plant, fold, new)? } else { None } {
             Some(Shortcut::Place { at, assumed }) => {
                 return Ok(Admission::Store { at, standing: Standing::Kept, assumed, unsettles: None });

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     model::{Id, RecordRef, Status},
     policy::Plant,
-    time::{Instant, MINUTE},
+    time::{Instant, MINUTE, SECOND},
 };
 
 #[derive(Clone, Debug)]
@@ -230,9 +230,15 @@ impl Job {
     }
 
     fn settle(&mut self, fold: Fold, timeline: &mut Timeline, plant: &Plant) -> Result<(), Unknown> {
-        let readings: Vec<_> = timeline.within(fold.span())?.collect();
-        let neighbours = (timeline.before(fold.span().start)?, timeline.after(fold.span().end)?);
-        let placements = passes::settle(fold, plant, (&neighbours.0, &neighbours.1), &readings);
+        let plain = Fold { change: fold.change.floor(SECOND), ..fold };
+        let has_interval_end = |reading: &Reading| reading.fold == Some(plain.of_interval_ends());
+        let is_meter =
+            plant.clock.ends_interval || fold != plain || timeline.within(plain.span())?.any(has_interval_end);
+        let span = plain.span().start..plain.span().end + i64::from(is_meter);
+        let readings: Vec<_> = timeline.within(span.clone())?.collect();
+        let neighbours = (timeline.before(span.start)?, timeline.after(span.end)?);
+        let settle = if is_meter { passes::settle_interval_ends } else { passes::settle };
+        let placements = settle(plain, plant, (&neighbours.0, &neighbours.1), &readings);
         let differences = differences(&readings, &placements);
         drop(neighbours);
         if differences.iter().all(|(old, new)| self.is_mere_resend(old) && self.is_mere_resend(new)) {

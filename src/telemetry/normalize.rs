@@ -80,18 +80,17 @@ impl<'p> Normalizer<'p> {
         let (clock, rules) = (&self.policy.device(&device.plant, &device.id).clock, &self.policy.zones);
         let zone = own_zone.as_ref().or(clock.zone.as_ref());
 
-        let (ends_interval, lead) = (clock.ends_interval, i64::from(clock.ends_interval));
-        let shifted = |fold: Fold| if ends_interval { fold.of_interval_ends() } else { fold };
         let (at, fold) = match place(local_ts, own_zone.as_ref(), clock, rules)? {
             Placed::At { instant, .. } => (instant, None),
             Placed::Date(day) => (zone.map_or(day.utc_start(), |zone| zone.start_of(day)), None),
-            Placed::Repeated { first, .. } => (first, self.fold_of(local_ts, first - lead, zone).map(shifted)),
+            Placed::Repeated { first, .. } => (first, self.fold_of(local_ts, first, zone)),
         };
         at.plausible(self.arrived_at)?;
         let arrival = arrival.given().map(|field| self.read_arrival(field, own_zone.as_ref(), clock)).transpose()?;
-        let near = fold.or_else(|| self.fold_near(zone?, at - lead).map(shifted));
+        let near = fold.or_else(|| self.fold_near(zone?, at));
         let (zone, metric) = (own_zone.map(|zone| zone.name().into()), record.metric.clone());
-        let ends_interval = ends_interval && fold.is_some();
+        let ends_interval = fold.is_some_and(|fold| at == fold.change);
+        let fold = fold.map(|fold| if ends_interval { fold.of_interval_ends() } else { fold });
         let has_extras = zone.is_some() || metric.is_some() || ends_interval;
         let reading = Reading {
             at,

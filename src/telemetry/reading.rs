@@ -46,7 +46,7 @@ impl Fold {
         (transition.shift < 0).then(|| Self { change: transition.at, length: -i64::from(transition.shift) * SECOND })
     }
 
-    /// A stamp that ends its interval is read on the clock of that interval, so the change itself is still in the first
+    /// For a stamp that ends its interval and is on the clock of that interval. The change itself is still in the first
     /// pass: with clocks going back at 03:00, it is 03:00 that is shown twice, and not 02:00.
     pub fn of_interval_ends(self) -> Self {
         Self { change: self.change + 1, ..self }
@@ -139,7 +139,7 @@ pub struct Extras {
     /// How many identical readings came before it in its batch, where those are no redeliveries.
     #[serde(skip_serializing_if = "is_zero")]
     pub repeat: u32,
-    /// Its fold is one of stamps that end their interval.
+    /// Its stamp ends an interval at the change, or one fold's length after it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub ends_interval: bool,
 }

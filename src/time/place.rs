@@ -15,7 +15,7 @@ pub struct Clock {
     pub zone: Option<Zone>,
     pub date_order: Option<DateOrder>,
     pub format: Option<String>,
-    /// A stamp ends an interval, and is on the clock that the interval had.
+    /// A stamp ends an interval, and may be on the clock that the interval had.
     pub ends_interval: bool,
 }
 
@@ -81,11 +81,13 @@ fn place_in_zone(
     zone: &Zone,
     ends_interval: bool,
 ) -> Result<Placed, Failure> {
-    // Some meters stamp the last interval before a spring change on the new clock, which is just as clear.
-    let just_before = ends_interval.then(|| zone.resolve(WallClock(wall.0 - 1)));
-    let just_before =
-        just_before.filter(|found| !matches!(found, Resolution::Never { .. }) && suffix.abbreviation.is_none());
-    let (first, second) = match just_before.unwrap_or_else(|| zone.resolve(wall)) {
+    // An interval that ends at a change may be stamped on the clock that it had, or on the new one.
+    let just_before = (ends_interval && suffix.abbreviation.is_none()).then(|| zone.resolve(WallClock(wall.0 - 1)));
+    let resolution = match (just_before, zone.resolve(wall)) {
+        (Some(old_clock @ Resolution::Twice { .. }), _) | (Some(old_clock), Resolution::Never { .. }) => old_clock,
+        (_, new_clock) => new_clock,
+    };
+    let (first, second) = match resolution {
         Resolution::Once(offset) => (offset, offset),
         Resolution::Twice { first, second } => (first, second),
         Resolution::Never { .. } => {

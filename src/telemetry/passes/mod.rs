@@ -5,6 +5,7 @@
 //! still open then is put in the first pass and marked as assumed.
 
 mod counter;
+mod interval_ends;
 mod neighbours;
 mod rows;
 mod runs;
@@ -12,8 +13,11 @@ mod unwrap;
 
 use itertools::Itertools;
 
-pub(super) use self::neighbours::{Shortcut, shortcut, unsettles};
 use self::unwrap::Dealt;
+pub(super) use self::{
+    interval_ends::settle_interval_ends,
+    neighbours::{Shortcut, shortcut, unsettles},
+};
 use super::{
     Fold, Reading,
     once::{Placement, keep_each_cycle_once},

@@ -112,10 +112,14 @@ fn on_change_a_value_holds_through_periods_with_no_reading() {
 }
 
 #[test]
-fn a_stamp_that_ends_its_interval_is_on_the_clock_of_that_interval() {
+fn a_stamp_that_ends_its_interval_may_be_on_either_clock_of_a_change() {
     let table = [
         ("2025-10-26", "02:00 02:30 03:00 02:30 03:00 03:30", "00:00 00:30 01:00 01:30 02:00 02:30"),
         ("2025-10-26", "01:00 02:00 03:00 03:00 04:00", "23:00 00:00 01:00 02:00 03:00"),
+        ("2025-10-26", "01:30 02:00 02:30 02:00 02:30 03:00 03:30", "23:30 00:00 00:30 01:00 01:30 02:00 02:30"),
+        ("2025-10-26", "01:30 02:00 02:30 02:30 02:00 03:00 03:30", "23:30 00:00 00:30 01:00 01:30 02:00 02:30"),
+        ("2025-10-26", "01:00 02:00 02:00 03:00 04:00", "23:00 00:00 01:00 02:00 03:00"),
+        ("2025-10-26", "01:00 02:00 03:00 04:00", "23:00 00:00 01:00? 03:00"),
         ("2026-03-29", "01:00 02:00 04:00", "00:00 01:00 02:00"),
         ("2026-03-29", "01:00 03:00 04:00", "00:00 01:00 02:00"),
     ];
@@ -128,6 +132,17 @@ fn a_stamp_that_ends_its_interval_is_on_the_clock_of_that_interval() {
         .csv("kwh", "12:00,1 | 18:00,1 | 24:00,7")
         .resampled("day");
     assert_eq!(days.iter().map(|day| day.readings).collect_vec(), [Some(3)]);
+}
+
+#[test]
+fn a_meter_that_sends_each_interval_as_it_ends_is_read_on_either_clock() {
+    for times in ["01:30 02:00 02:30 03:00 02:30 03:00 03:30", "01:30 02:00 02:30 02:00 02:30 03:00 03:30"] {
+        let rows = times.split(' ').enumerate().map(|(kwh, time)| format!("2025-10-26 {time},{kwh}"));
+        let bench = Bench::with_settings(json!({"stamps": "interval_end"}));
+        let bench = rows.fold(bench, |bench, row| bench.csv("kwh", &row).csv("kwh", &row));
+        assert_eq!(bench.instants(), "23:30 00:00 00:30 01:00 01:30 02:00 02:30", "{times}");
+        assert!(bench.readings().is_sorted_by_key(|reading| reading.signals.to_string()), "{times}");
+    }
 }
 
 #[test]
