@@ -116,8 +116,10 @@ export async function shiftsPage(params) {
     /^(199|20\d)\d-\d\d-\d\d$/.test(params.day) && Date.parse(params.day) ? params.day : await lastDay(devices);
   const ofDay = await shiftsOn(plant_id, day, zone);
   const names = distinct(ofDay.map((it) => it.shift));
+  // The last shift that the readings cover to its end, or else the one that they stop in.
+  const lastHeard = devices.reduce((last, it) => Math.max(last, Date.parse(it.last_ts ?? "") || 0), 0);
   const usual =
-    ofDay.findLast((it) => it.readings && !it.remaining_s) ?? ofDay.findLast((it) => it.readings) ?? ofDay[0];
+    ofDay.findLast((it) => Date.parse(it.end) <= lastHeard) ?? ofDay.findLast((it) => it.readings) ?? ofDay[0];
   const name = names.includes(params.shift) ? params.shift : usual?.shift;
   const all = ofDay.filter((it) => it.shift === name);
   const shifts = all.filter((it) => matches(it.device_id, params.q));
