@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, StoredDispute, StoredProposal, TallyKey};
+use super::{Facts, RepairStart, StoredDispute, StoredProposal, TallyKey};
 use crate::{inventory::Line, model::Id, telemetry::Device, time::Instant};
 
 /// A page ends with the first line that takes it past this.
@@ -25,6 +25,7 @@ pub enum Carried {
     // An upgrade carries all of the following at once, since their tables are small and change in place.
     DeadLetter(Box<StoredDispute>),
     Proposal(StoredProposal),
+    Repair(AskedRepair),
     Tally {
         key: TallyKey,
         count: i64,
@@ -32,6 +33,14 @@ pub enum Carried {
     },
     Device(Device),
     SegmentHash(SegmentHash),
+}
+
+/// The part of a repair's row that the log implies. The rest is how far it has come.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AskedRepair {
+    pub actor: String,
+    #[serde(flatten)]
+    pub start: RepairStart,
 }
 
 /// The act that stored a segment, and its number there.

@@ -24,7 +24,7 @@ mod version;
 
 pub use act::{Act, Action, BatchInfo, Counts, FileInfo, Filed, FxRate, ReadingStep, RepairStart, Ruling, Undoing};
 pub use amendment::{Closing, ProductsInfo, Reopening};
-pub use carried::{Carried, SegmentHash, SegmentPlace};
+pub use carried::{AskedRepair, Carried, SegmentHash, SegmentPlace};
 pub use change::{Change, ChangeKind, Movement, Precision};
 pub use checkpoint::{Checkpoint, SigningKey};
 pub use current::{CURRENT_DAY, STRETCH_CHANGES, changes_of_stretch};

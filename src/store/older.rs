@@ -2,7 +2,7 @@
 
 use sqlx::{AssertSqlSafe, Executor, Row, postgres::PgRow};
 
-use super::{Conn, Result, from_json, tallies};
+use super::{Conn, Result, from_json, repairs, tallies};
 use crate::{
     log::{Carried, SegmentHash, StoredDispute, StoredProposal},
     telemetry::Device,
@@ -13,7 +13,7 @@ const ROWS_AT_ONCE: usize = 10_000;
 type Source = (&'static str, fn(&PgRow) -> Result<Carried>);
 
 /// In the order in which a verifier needs them.
-const SOURCES: [Source; 5] = [
+const SOURCES: [Source; 6] = [
     ("SELECT * FROM dead_letters ORDER BY dlq_id", |row| {
         Ok(Carried::DeadLetter(Box::new(StoredDispute {
             revision: row.try_get("revision")?,
@@ -27,6 +27,7 @@ const SOURCES: [Source; 5] = [
         let (id, revision) = (row.try_get(0)?, row.try_get(1)?);
         Ok(Carried::Proposal(StoredProposal { id, revision, ruling: from_json(row.try_get(2)?)? }))
     }),
+    ("SELECT job FROM repairs ORDER BY repair_id", |row| repairs::asked(row.try_get(0)?).map(Carried::Repair)),
     (tallies::THOSE_OF_ACTS, |row| {
         let (key, sum) = tallies::tally_from(row)?;
         Ok(Carried::Tally { key, count: sum.count, quantity: crate::model::plain(&sum.quantity) })

@@ -3,12 +3,20 @@
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Conn, Result, from_json, to_json};
-use crate::model::Id;
+use crate::{log::AskedRepair, model::Id};
 
 pub async fn put(conn: &mut Conn, id: Id, status: &str, job: &impl Serialize) -> Result<()> {
     let query = "INSERT INTO repairs VALUES ($1, $2, $3)
                  ON CONFLICT (repair_id) DO UPDATE SET status = excluded.status, job = excluded.job";
     sqlx::query(query).bind(id).bind(status).bind(to_json(job)).execute(conn).await.map(drop)
+}
+
+pub(super) fn asked(job: &str) -> Result<AskedRepair> {
+    #[derive(serde::Deserialize)]
+    struct Job {
+        repair: AskedRepair,
+    }
+    from_json(job).map(|job: Job| job.repair)
 }
 
 pub async fn get<J: DeserializeOwned>(conn: &mut Conn, id: Id) -> Result<Option<J>> {

@@ -131,12 +131,13 @@ impl Checksums {
 
     /// Takes away all that this act should have stored.
     pub fn expect(&mut self, implied: Implied, tables: &mut Tables) -> anyhow::Result<()> {
-        let Implied { sealed, dead_letters, proposals, devices, readings } = implied;
+        let Implied { sealed, dead_letters, proposals, repairs, devices, readings } = implied;
         let act = &sealed.act;
         if act.act == Id(1) {
             self.versions = Versions::default();
         }
         tables.implied_by(&sealed, |row| _ = self.take_away(row));
+        repairs.iter().for_each(|repair| _ = self.take_away(Comparable::repair(repair)));
         devices.iter().for_each(|device| _ = self.take_away(Comparable::device(device)));
         let stored_under = self.reading_acts.first().copied().unwrap_or(act.act);
         self.reading_acts.remove(&act.act);

@@ -44,7 +44,7 @@ impl Older {
         );
         for entry in &entries {
             approvals::note_older_proposal(&act, entry, spill)?;
-            older_lines::note_entry(act.act, entry, spill)?;
+            older_lines::note_entry(&act, entry, spill)?;
             // A report that moves has a second entry, on its new line.
             let record = entry.record_in(act.act).filter(|_| entry.verdict() != Some(Verdict::Moved));
             match record.zip(entry.resolve_status) {

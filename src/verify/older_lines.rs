@@ -4,37 +4,38 @@
 use std::collections::BTreeMap;
 
 use anyhow::ensure;
+use foldhash::HashMap;
 
 use super::spill::{Key, Spill};
 use crate::{
-    inventory::{Line, Report},
-    log::{Change, ChangeKind, Entry, Movement},
-    model::{Id, LineId, RecordRef, Status, canonical_id},
+    inventory::{Line, Report, Ruled},
+    log::{Act, Change, ChangeKind, Entry, Movement, StoredRecords},
+    model::{Corrections, INVENTORY, LineId, RecordRef, Status},
+    policy::History,
 };
 
-/// Today's rules join the spellings that older ones kept apart.
-fn joined(id: &LineId) -> LineId {
-    LineId { sku: canonical_id(&id.sku), asn: canonical_id(&id.asn), stray: id.stray }
-}
-
-pub fn note_entry(act: Id, entry: &Entry, spill: &mut Spill) -> anyhow::Result<()> {
-    let Some(record) = entry.record_in(act).filter(|_| entry.verdict().is_some()) else { return Ok(()) };
+pub fn note_entry(act: &Act, entry: &Entry, spill: &mut Spill) -> anyhow::Result<()> {
+    let record = entry.record_in(act.act).filter(|_| entry.verdict().is_some());
+    if let Some(ruling) = act.action.ruling() {
+        spill.put(Key::OlderRuling(act.act, record), &serde_json::to_vec(&ruling.fields)?)?;
+    }
+    let Some(record) = record else { return Ok(()) };
     let json = serde_json::to_vec(&Entry { record: Some(record), detail: None, ..entry.clone() })?;
-    spill.put(Key::OlderEntry(&joined(&entry.line_id())), &json)
+    spill.put(Key::OlderEntry(&entry.line_id().canonical()), &json)
 }
 
 pub fn note_change(change: &Change, json: &str, spill: &mut Spill) -> anyhow::Result<()> {
     let line = LineId::new(&change.movement.sku_id, &change.movement.asn_id);
-    spill.put(Key::OlderChange(&joined(&line)), json.as_bytes())
+    spill.put(Key::OlderChange(&line.canonical()), json.as_bytes())
 }
 
 pub fn has_entries(id: &LineId, spill: &mut Spill) -> anyhow::Result<bool> {
-    Ok(spill.get(Key::OlderEntry(&joined(id)))?.is_some())
+    Ok(spill.get(Key::OlderEntry(&id.canonical()))?.is_some())
 }
 
 /// The error says how the line departs from the log.
 pub fn check(line: &Line, spill: &mut Spill) -> anyhow::Result<()> {
-    let id = joined(&line.id);
+    let id = line.id.canonical();
     let mut last_entries: BTreeMap<RecordRef, Vec<Entry>> = BTreeMap::new();
     for json in spill.all(Key::OlderEntry(&id))? {
         let entry: Entry = serde_json::from_slice(&json)?;
@@ -49,6 +50,7 @@ pub fn check(line: &Line, spill: &mut Spill) -> anyhow::Result<()> {
             anyhow::bail!("report {} is not as its last entry left it", report.id());
         };
         of_record.remove(place);
+        check_history(line, report, spill)?;
     }
     // An exact redelivery has an entry but no place on its line.
     let has_a_place = |entry: &Entry| entry.resolve_status != Some(Status::Duplicate);
@@ -67,6 +69,48 @@ pub fn check(line: &Line, spill: &mut Spill) -> anyhow::Result<()> {
         ensure!(booked.is_some_and(|it| books(&it, report)), "movement {} is not as it was booked", booking.movement);
     }
     standing.values().next().map_or(Ok(()), |left| anyhow::bail!("movement {} is missing", left.movement_id))
+}
+
+/// What today's rules would take over from a report unseen: the rulings on it, and the reports that it names.
+fn check_history(line: &Line, report: &Report, spill: &mut Spill) -> anyhow::Result<()> {
+    let (id, standing, circumstances) = (report.id(), report.standing, report.circumstances());
+    let joined =
+        circumstances.rulings.iter().filter_map(|it| if let Ruled::Joins(slot) = it.1 { Some(slot) } else { None });
+    let mut named = joined.chain([standing.lead]).chain(standing.against).chain(standing.listed_by);
+    ensure!(
+        named.all(|slot| (slot as usize) < line.reports.len()),
+        "report {id} names a report that the line does not have"
+    );
+    for (act, _) in &circumstances.rulings {
+        ensure!(
+            spill.get(Key::OlderRuling(*act, Some(report.record)))?.is_some(),
+            "no ruling {act} was on report {id}"
+        );
+    }
+    let last = circumstances.corrected_in.map(|act| spill.get(Key::OlderRuling(act, None))).transpose()?.flatten();
+    let last: Corrections = last.map(|json| serde_json::from_slice(&json)).transpose()?.unwrap_or_default();
+    ensure!(
+        last.is_empty() == circumstances.corrections.is_empty()
+            && last.iter().all(|(field, text)| circumstances.corrections.get(field) == Some(text)),
+        "no ruling corrected report {id} in that way"
+    );
+    Ok(())
+}
+
+/// A record's quantity if every release reads it alike: a plain whole number, read through no feed.
+pub fn sent_quantity(stored: &mut StoredRecords, record: RecordRef, history: &History) -> anyhow::Result<Option<i64>> {
+    let (read, _, batch) = stored.read(record, &Corrections::new(), history)?;
+    let quantity = INVENTORY.fields.iter().zip(&read.named).find(|(name, _)| **name == "quantity");
+    Ok(quantity.filter(|_| batch.feed.is_none()).and_then(|(_, value)| value.text()?.parse().ok()))
+}
+
+/// Entries give no quantity, so that of a report which was not booked is only in its raw record.
+pub fn check_quantities(line: &Line, sent: &HashMap<RecordRef, Option<i64>>) -> anyhow::Result<()> {
+    for report in line.reports.iter().filter(|report| !report.circumstances().corrections.contains_key("quantity")) {
+        let is_alike = sent[&report.record].zip(report.claim.quantity).is_none_or(|(sent, kept)| kept == sent.into());
+        ensure!(is_alike, "report {} has another quantity than its raw record", report.id());
+    }
+    Ok(())
 }
 
 fn tells_of(entry: &Entry, report: &Report) -> bool {

@@ -1,8 +1,10 @@
-//! Follows the rows of the dead-letter queue, which later acts change in place.
+//! Follows the rows of triage, which later acts change in place: dead letters, proposals and repairs.
 
 use super::spill::{Key, Spill};
 use crate::{
-    log::{Action, Entry, EntryKind, RULES_VERSION, Sealed, StoredDispute, StoredProposal},
+    log::{
+        Act, Action, AskedRepair, Entry, EntryKind, RULES_VERSION, RepairStart, Sealed, StoredDispute, StoredProposal,
+    },
     model::Id,
     store::derived::Implied,
     time::Instant,
@@ -25,7 +27,10 @@ impl Queue {
     }
 
     /// Adds the rows that the act leaves to those that it carried over.
-    pub fn follow(&mut self, Implied { sealed, dead_letters, proposals, .. }: &mut Implied) -> anyhow::Result<()> {
+    pub fn follow(
+        &mut self,
+        Implied { sealed, dead_letters, proposals, repairs, .. }: &mut Implied,
+    ) -> anyhow::Result<()> {
         dead_letters.iter().try_for_each(|letter| self.keep(letter))?;
         for dispute in std::mem::take(&mut sealed.disputes) {
             let earlier = self.dead_letter(dispute.id)?.map(|(_, opened_at, watermark)| (opened_at, watermark));
@@ -35,6 +40,7 @@ impl Queue {
         }
         if sealed.act.rules_version == RULES_VERSION {
             proposals.extend(self.proposal_after(sealed)?);
+            repairs.extend(asked_repair(&sealed.act));
         }
         Ok(())
     }
@@ -55,4 +61,12 @@ impl Queue {
         };
         Ok(ended.map(|dlq_id| (dlq_id, None)))
     }
+}
+
+/// A repair gets its row when it is proposed, or started without a proposal.
+fn asked_repair(act: &Act) -> Option<AskedRepair> {
+    let action = if let Action::Proposal(proposed) = &act.action { proposed } else { &act.action };
+    let Action::StartRepair(start) = action else { return None };
+    let asked = || AskedRepair { actor: act.actor.clone(), start: RepairStart { proposed_by: None, ..start.clone() } };
+    (start.repair_id == act.act).then(asked)
 }

@@ -16,7 +16,7 @@ use super::{
     telemetry::{Readings, SpilledReadings},
 };
 use crate::{
-    engine::{self, Cache, Command, Executed, Input, RecordSource, State},
+    engine::{self, Cache, Command, Executed, Input, RecordSource, State, read_each},
     inventory::Line,
     log::{Act, Action, Carried, Facts, Head, RULES_VERSION, RawPage, Sealed, StoredRecords, Transcript},
     model::{LineId, RecordRef, Scope},
@@ -84,7 +84,7 @@ impl Replay {
             let sealed = self.older.get_or_insert_default().take(act, &transcript, &self.head, &mut self.spill);
             (sealed.map_err(|cause| differs(seq, format!("{cause:#}")))?, Vec::new())
         } else {
-            let carried = self.take_carried(&transcript).map_err(not_left)?;
+            let carried = self.take_carried(&transcript, &rulebook).map_err(not_left)?;
             self.verified.records += records;
             (self.decide(&act, input, &rulebook, &transcript)?, carried)
         };
@@ -103,11 +103,13 @@ impl Replay {
         self.verified.movements += made as i64 - sealed.superseded.len() as i64;
         let Readings { written, new_devices, .. } = &mut self.readings;
         let (devices, readings) = (std::mem::take(new_devices), std::mem::take(written));
-        let mut implied = Implied { sealed, dead_letters: Vec::new(), proposals: Vec::new(), devices, readings };
+        let (dead_letters, proposals, repairs) = Default::default();
+        let mut implied = Implied { sealed, dead_letters, proposals, repairs, devices, readings };
         for carried in carried {
             match carried {
                 Carried::DeadLetter(letter) => implied.dead_letters.push(*letter),
                 Carried::Proposal(proposal) => implied.proposals.push((proposal.ruling.dlq_id(), Some(proposal))),
+                Carried::Repair(repair) => implied.repairs.push(repair),
                 _ => {}
             }
         }
@@ -148,7 +150,7 @@ impl Replay {
     }
 
     /// Takes in the lines and readings that an act carries over, and returns the rest.
-    fn take_carried(&mut self, transcript: &Transcript) -> anyhow::Result<Vec<Carried>> {
+    fn take_carried(&mut self, transcript: &Transcript, rulebook: &Rulebook) -> anyhow::Result<Vec<Carried>> {
         self.carried_lines.clear();
         let mut rest = Vec::new();
         for json in transcript.carried.lines() {
@@ -156,7 +158,15 @@ impl Replay {
                 Carried::Line { facts } => {
                     let line = Carried::read_line(&facts)?;
                     let LineId { sku, asn, .. } = &line.id;
-                    older_lines::check(&line, &mut self.spill).with_context(|| format!("the line {sku:?}, {asn:?}"))?;
+                    let checked = older_lines::check(&line, &mut self.spill).and_then(|()| {
+                        let records = line.reports.iter().map(|report| report.record).collect();
+                        let read = read_each(self, records, |stored, record| {
+                            older_lines::sent_quantity(stored, record, &rulebook.history)
+                        });
+                        let sent = read.now_or_never().expect("a file is read without waiting")?;
+                        older_lines::check_quantities(&line, &sent)
+                    });
+                    checked.with_context(|| format!("the line {sku:?}, {asn:?}"))?;
                     self.carried_lines.insert(line.id.clone(), line);
                 }
                 Carried::Segment { place, lines } => {

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Context;
 
-use crate::model::{Id, LineId};
+use crate::model::{Id, LineId, RecordRef};
 
 /// 32 MiB. Past that many keys look-ups get slower, and the memory stays.
 const BUCKETS: usize = 1 << 22;
@@ -27,6 +27,8 @@ pub enum Key<'k> {
     ProposalOn(Id),
     OverridingRepair(Id),
     Proposal(&'k str),
+    /// With a record that it had an entry for, or with none.
+    OlderRuling(Id, Option<RecordRef>),
     OlderEntry(&'k LineId),
     OlderChange(&'k LineId),
 }

@@ -8,7 +8,7 @@ use sqlx::postgres::types::PgRange;
 
 use super::{Conn, Result, amendments, lines, pages::PageTable, policies, rates, rows::Rows, uploads};
 use crate::{
-    log::{Action, Page, Sealed, StoredDispute, StoredProposal},
+    log::{Action, AskedRepair, Page, Sealed, StoredDispute, StoredProposal},
     model::Id,
     telemetry::Device,
 };
@@ -23,6 +23,7 @@ pub struct Implied {
     pub dead_letters: Vec<StoredDispute>,
     /// The proposal that it leaves on each of these dead letters.
     pub proposals: Vec<(Id, Option<StoredProposal>)>,
+    pub repairs: Vec<AskedRepair>,
     /// Those that it is the first to name.
     pub devices: Vec<Device>,
     pub readings: Vec<(Device, String)>,

@@ -9,10 +9,10 @@ use sqlx::{AssertSqlSafe, Connection, Row, ValueRef, postgres::PgRow};
 
 use super::{LOG_TABLES, PINNED_TABLES, columns, listed, rows};
 use crate::{
-    log::{Decided, Dispute, Facts, Head, Pin, Sealed, StoredDispute, StoredProposal, Tallies},
+    log::{AskedRepair, Decided, Dispute, Facts, Head, Pin, Sealed, StoredDispute, StoredProposal, Tallies},
     model::Id,
     store::{
-        Conn, Result, bundle, damaged, dead_letter_rows, from_json, log,
+        Conn, Result, bundle, damaged, dead_letter_rows, from_json, log, repairs,
         rows::{encoded, split_fields},
         tallies, telemetry, to_json,
     },
@@ -66,6 +66,10 @@ impl Comparable<'_> {
     pub fn proposal(proposal: &StoredProposal) -> Self {
         let bytes = encoded(|row| dead_letter_rows::put_proposal(proposal, row));
         Self { table: "proposals", number: proposal.ruling.dlq_id().0, bytes: bytes.into() }
+    }
+
+    pub fn repair(repair: &AskedRepair) -> Self {
+        Self { table: "repairs", number: repair.start.repair_id.0, bytes: to_json(repair).into_bytes().into() }
     }
 
     pub fn device(device: &Device) -> Self {
@@ -253,6 +257,13 @@ async fn read_changing(snapshot: &mut Conn, show: &mut (impl FnMut(Stored) + Sen
         Ok(())
     };
     each_row(snapshot, "SELECT * FROM proposals", proposal).await?;
+    let repair = |row: &PgRow| {
+        let id: Id = row.try_get(0)?;
+        let asked = repairs::asked(row.try_get(1)?).ok().filter(|asked| asked.start.repair_id == id);
+        show(asked.map_or(Stored::Impossible("repairs"), |asked| Stored::Row(Comparable::repair(&asked))));
+        Ok(())
+    };
+    each_row(snapshot, "SELECT repair_id, job FROM repairs", repair).await?;
     let device = |row: &PgRow| {
         show(Stored::Row(Comparable { table: "telemetry_devices", number: 0, bytes: fields(row, |_| None)?.into() }));
         Ok(())

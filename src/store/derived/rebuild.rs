@@ -59,7 +59,7 @@ impl Rebuild {
 
     /// Takes the log's acts in order.
     pub async fn add(&mut self, implied: Implied) -> Result<()> {
-        let Implied { mut sealed, dead_letters, proposals, devices, readings } = implied;
+        let Implied { mut sealed, dead_letters, proposals, devices, readings, .. } = implied;
         self.dead_letters.extend(dead_letters.into_iter().map(|letter| (letter.dispute.id, letter)));
         for (dlq_id, proposal) in proposals {
             sqlx::query("DELETE FROM proposals WHERE dlq_id = $1").bind(dlq_id).execute(&mut self.conn).await?;

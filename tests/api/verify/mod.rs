@@ -1,6 +1,7 @@
 //! `dateline audit verify` passes an honest log and names what was changed in any other.
 
 mod clock;
+mod formats;
 mod tables;
 mod versions;
 

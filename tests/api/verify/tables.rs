@@ -10,14 +10,15 @@ use crate::{
 };
 
 /// The log does not imply these. `docs/audit.md` says so too.
-const OUTSIDE_THE_LOG: [&str; 7] = [
+const OUTSIDE_THE_LOG: &[&str] = &[
     "_sqlx_migrations",
     "edi_versions",
     "epcis_captures",
     "epcis_entries",
     "epcis_keys",
     "idempotency_keys",
-    "repairs",
+    "repairs.status",
+    "shard_heads",
 ];
 /// Their rows are checked one by one, but nothing says how many there are.
 const NOT_COUNTED: [&str; 1] = ["epcis_events"];
@@ -106,7 +107,7 @@ fn no_column_of_any_table_can_be_changed_unseen() {
         "SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind = 'r' ORDER BY 1";
     let tables = logs[0].app.db.sql(tables).concat();
     let mut unseen = Vec::new();
-    for table in tables.iter().filter(|table| !OUTSIDE_THE_LOG.contains(&table.as_str()) && *table != "shard_heads") {
+    for table in tables.iter().filter(|table| !OUTSIDE_THE_LOG.contains(&table.as_str())) {
         let rows = if table == "tallies" { "tallies WHERE metric = 'booked' AND count > 0" } else { table };
         let log = logs.iter().find(|log| log.app.db.value(&format!("SELECT count(*) FROM {rows}")) != "0");
         let log = log.unwrap_or_else(|| panic!("{table} is empty: fill it in `filled`, or name it as outside the log"));
@@ -116,6 +117,9 @@ fn no_column_of_any_table_can_be_changed_unseen() {
              WHERE attrelid = '{table}'::regclass AND attnum > 0 AND NOT attisdropped"
         );
         for [column, kind] in log.app.db.sql(&columns).iter().map(|it| [&it[0], &it[1]]) {
+            if OUTSIDE_THE_LOG.contains(&format!("{table}.{column}").as_str()) {
+                continue;
+            }
             let update = |value| format!("UPDATE {table} SET \"{column}\" = {value} WHERE {row}");
             let updates: Vec<_> = other_values(column, kind).iter().map(update).collect();
             unseen.extend(goes_unseen(log, table, &updates).then(|| format!("{table}.{column}")));
@@ -143,6 +147,7 @@ fn what_older_rules_left_cannot_be_changed_unseen() {
         ("telemetry_devices", "SET device_id = 'ghost'"),
         ("dead_letters", "SET opened_at = now()"),
         ("proposals", "SET ruling = replace(ruling, '\"note\":\"', '\"note\":\"not ')"),
+        ("repairs", "SET job = replace(job, '\"actor\":\"', '\"actor\":\"not ')"),
         ("policies", "SET actor = 'someone else'"),
         ("change_pages", "SET tags = '{7}'"),
         ("superseded", "SET by_change = by_change - 1"),

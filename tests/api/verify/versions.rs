@@ -2,7 +2,11 @@
 
 use std::process::Stdio;
 
-use dateline::log::{Head, RULES_VERSION, SigningKey, Transcript};
+use dateline::{
+    inventory::{Report, Ruled},
+    log::{Carried, Head, RULES_VERSION, SigningKey, Transcript},
+    model::Id,
+};
 use serde_json::json;
 
 use super::{Audited, assert_says, rechained};
@@ -145,6 +149,38 @@ fn what_an_upgrade_carries_over_must_agree_with_the_entries_before_it() {
         (edited(&export, "\"upgrade\":{", "\"seq\":", "\"seq\":1"), "the checkpoint that this upgrade kept"),
         (without(&export, tally), "the count"),
     ] {
+        assert_differs(verify_forged(&log, &forged), expected);
+    }
+}
+
+#[test]
+fn a_carried_line_must_agree_with_the_entries_and_changes_before_it() {
+    let app = Release::named("0.1.0").open();
+    app.ingest(json!([report("carrier", "2025-05-05T15:00:00Z", json!({"sku_id": "MISCOUNT"}))]));
+    let log = Audited::of(app);
+    let (export, marker) = (log.export(), "\"carried\":\"line\"");
+    verify_forged(&log, &export).ok();
+    assert_differs(verify_forged(&log, &without(&export, marker)), "leaves out the line \"MISCOUNT\"");
+
+    let logged = export.lines().find(|line| line.contains(marker)).unwrap();
+    let Carried::Line { facts } = serde_json::from_str(logged).unwrap() else { panic!("{logged}") };
+    let line = Carried::read_line(&facts).unwrap();
+    let booked = line.reports.iter().position(|report| report.standing.booking.is_some()).unwrap();
+    type Forgery<'f> = &'f dyn Fn(&mut Vec<Report>);
+    let forgeries: [(Forgery, &str); 8] = [
+        (&|reports| reports.clear(), "is missing"),
+        (&|reports| reports.truncate(1), "is missing"),
+        (&|reports| reports[booked].standing.booking = None, "is missing"),
+        (&|reports| reports[booked].claim.quantity = Some(77.into()), "as it was booked"),
+        (&|reports| reports[1 - booked].claim.quantity = Some(77.into()), "another quantity than its raw record"),
+        (&|reports| reports[1 - booked].claim.node = "hamburg".into(), "is not as its last entry left it"),
+        (&|reports| reports[1 - booked].circumstances_mut().rulings.push((Id(2), Ruled::Books)), "no ruling 2"),
+        (&|reports| reports[1 - booked].standing.lead = 9, "names a report that the line does not have"),
+    ];
+    for (forge, expected) in forgeries {
+        let mut forged = line.clone();
+        forge(&mut forged.reports);
+        let forged = export.replace(logged, &serde_json::to_string(&Carried::line(&forged)).unwrap());
         assert_differs(verify_forged(&log, &forged), expected);
     }
 }
