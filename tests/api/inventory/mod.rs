@@ -13,6 +13,7 @@ mod periods;
 mod policy;
 mod proposals;
 mod reopenings;
+mod repair_steps;
 mod repairs;
 mod rulings;
 mod signals;
