@@ -27,7 +27,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Serve a simulated fortnight from a throwaway database
+    /// Serve five simulated weeks from a throwaway database
     Demo(demo::Args),
     /// Spread the big tables over the workers of a Citus cluster
     Distribute,

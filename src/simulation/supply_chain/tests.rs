@@ -40,7 +40,8 @@ fn every_stamp_lies_inside_the_period() {
 
 #[test]
 fn each_habit_shows_in_the_reports_and_none_without_them() {
-    let signs: [(&str, fn(&Report) -> bool); 10] = [
+    type Shows = fn(&Report) -> bool;
+    let signs: [(&str, Shows); 10] = [
         ("lots", |it| it.lot.is_some()),
         ("dates alone", |it| it.event_ts.len() == 10),
         ("padding", |it| it.sku_id.starts_with("000")),

@@ -17,16 +17,14 @@ const LONGEST: i64 = 30 * DAY;
 
 /// The lag that the held reports need. Negative if they start before the booked ones, which no lag allows.
 fn needed(Sampled { held, other, .. }: &Sampled, tolerance: i64) -> Option<i64> {
-    let ([first, last], [booked, last_booked]) = (held.times?, other.times?);
-    // It follows pallet for pallet, and waits for another reason, such as its unit.
-    if first.0.distance(booked.0) <= tolerance && last.0.distance(last_booked.0) <= tolerance {
-        return None;
-    }
-    let [least, most] = [first, last].map(|(instant, day)| match held.has_date_alone || other.has_date_alone {
-        true => i64::from(day - booked.1) * DAY,
-        false => instant - booked.0,
+    // First against first and last against last, since an entry may hold two trucks that came days apart.
+    let (held_times, booked_times) = (held.times?, other.times?);
+    let [first, last] = [0, 1].map(|end| match held.has_date_alone || other.has_date_alone {
+        true => i64::from(held_times[end].1 - booked_times[end].1) * DAY,
+        false => held_times[end].0 - booked_times[end].0,
     });
-    if least < -tolerance { Some(least) } else { Some(most).filter(|most| (tolerance + 1..=LONGEST).contains(most)) }
+    Some(if first < -tolerance { first } else { first.max(last) })
+        .filter(|gap| gap.abs() > tolerance && *gap <= LONGEST)
 }
 
 /// Whether time keeps the two sides apart. In different units they would wait anyway, so the reason has to say it.
