@@ -46,10 +46,12 @@ struct Twins<'s> {
     meetings: usize,
 }
 
+/// For an id and another node: on how many shipments it could have met an id of that node, and which ones it met.
+type Tally<'s> = (usize, BTreeMap<&'s Name, usize>);
+
 /// Each pair once. `users` has the nodes that use each canonical id.
 fn twins<'s>(shipments: &'s [Shipment], users: &BTreeMap<Name, BTreeSet<&Name>>) -> Vec<Twins<'s>> {
-    // For an id and another node: on how many shipments it could have met an id of that node, and which ones it met.
-    let mut tallies: BTreeMap<(Usage, &Name), (usize, BTreeMap<&Name, usize>)> = BTreeMap::new();
+    let mut tallies: BTreeMap<(Usage, &Name), Tally> = BTreeMap::new();
     for shipment in shipments {
         for chance in unmatched(shipment).map(|(one, other)| (usage(one), &other.winner)).unique() {
             tallies.entry(chance).or_default().0 += 1;
