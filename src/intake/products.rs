@@ -207,6 +207,9 @@ fn read_row(
     let cell = |wanted: Column| cells.iter().find(|(column, _)| **column == wanted).map(|(_, cell)| *cell);
     edit.sku_id = cell(Column::SkuId).map_or(Ok(Name::default()), id_cell)?;
     edit.uom = cell(Column::Uom).map(Name::from);
+    if row.len() == 1 && columns.len() > 1 {
+        return Err("the row has one cell where the header has several; if it is no product, remove it".into());
+    }
     if row.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
         return Err("the row has more cells than the header; a cell that holds the separator needs quotes".into());
     }
@@ -321,6 +324,7 @@ mod tests {
             ("sku_id,uom,units.BAG\nNUT,KG,2,5", "line 2", "more cells"),
             ("sku_id,name,uom\nNUT,\"small,EA\nPIN,long,EA", "line 2", "not closed"),
             ("sku_id,uom\n4.00638E+12,EA", "line 2", "lost digits"),
+            ("sku_id,uom\nNUT,EA\n1 row exported", "line 3", "one cell"),
             ("sku_id,uom\n,EA", "line 2", "sku_id is empty"),
             ("sku_id,uom\nBOLT,KG", "line 2", "given anew"),
             ("item,uom\nBOLT,KG", "no header", "sku_id"),

@@ -64,13 +64,14 @@ test("the catalog is uploaded, searched and edited, each change after a preview"
   };
   await page.getByRole("button", { name: "Upload products" }).click();
   await upload("sku_id;uom;units.CS\nBOLT;EA;0");
-  await expect(dialog.getByRole("alert")).toContainText("line 2");
+  await expect(dialog.getByRole("alert")).toContainText("Line 2");
   await upload(`sku_id;uom;units.CS;aliases.memphis\nBOLT;EA;12;M-77\nM\u00fcller;EA;;${MARKUP}`);
   await expect(dialog).toContainText("2 added");
   await expect(dialog).toContainText("M\u00fcller");
   expect((await service.api("GET", "/v1/products")).items).toEqual([]);
   await dialog.getByRole("button", { name: "Save to the catalog" }).click();
 
+  await expect(page.getByText("The catalog holds 2 products")).toBeVisible();
   await page.getByLabel("SKU or alias").fill("m-7");
   await page.keyboard.press("Enter");
   await expect(page.getByRole("button", { name: "M\u00fcller" })).toHaveCount(0);
@@ -78,6 +79,7 @@ test("the catalog is uploaded, searched and edited, each change after a preview"
   await dialog.getByLabel("Other units").fill("CS = 24");
   await dialog.getByRole("button", { name: "Preview" }).click();
   await dialog.getByRole("button", { name: "Save to the catalog" }).click();
+  await expect(dialog).toHaveCount(0);
   await expect(page.getByRole("row", { name: /BOLT/ })).toContainText("1 CS = 24 EA");
 });
 

@@ -108,6 +108,7 @@ pub async fn load(
     // The work is done without the lock, and again if the rulebook has changed meanwhile.
     loop {
         let rulebook = app.read_for_write().await?.rulebook;
+        spell_nodes_as_in(&rulebook.policy, &mut edits);
         let Plan { mut answer, raw, unit_changes } = compute(edits.len(), || plan(&rulebook.policy, &edits))?;
         answer.ignored_columns.clone_from(&ignored_columns);
         let (version, records) = (rulebook.policy.version, answer.added + answer.changed + answer.removed);
@@ -133,6 +134,16 @@ pub async fn load(
         });
         if let Some(answer) = stored.await? {
             return Ok(answer);
+        }
+    }
+}
+
+/// A header may be in capitals, and an alias under another spelling of its node would never be found.
+fn spell_nodes_as_in(policy: &Policy, edits: &mut [Edit]) {
+    let by_lower_case = policy.nodes.keys().into_group_map_by(|node| node.to_lowercase());
+    for (node, _) in edits.iter_mut().flat_map(|edit| &mut edit.aliases) {
+        if let Some([only]) = by_lower_case.get(&node.to_lowercase()).map(Vec::as_slice) {
+            node.clone_from(only);
         }
     }
 }

@@ -48,6 +48,7 @@ fn the_catalog_is_versioned_audited_verified_and_outlives_the_process() {
     }
     let exported = app.by("admin").request("GET", "/v1/products").header("accept", "text/csv").send().text;
     assert_eq!(load_csv(&app, exported).ok()["unchanged"], 600);
+    assert_eq!(load_csv(&app, "SKU_ID,ALIASES.MEMPHIS\nBOLT,M-77").ok()["unchanged"], 1);
     assert_eq!(column(&app.by("auditor").items("/v1/audit?kind=policy"), "policy_version"), json!([1, 2, 3, 4, 5]));
     // The document has not changed, so whoever was editing it can still save.
     app.by("admin")

@@ -92,7 +92,9 @@ async function otherFigures({ entity, closed_through }) {
 /** @param {Preview} preview */
 function openEntries({ open_disputes, by_reason, dlq_ids }) {
   const listed =
-    dlq_ids.length < open_disputes ? `The first ${number(dlq_ids.length)} that you may read: ` : "Entries: ";
+    dlq_ids.length < open_disputes
+      ? `Go to one of the first ${number(dlq_ids.length)} that you may read: `
+      : "Go to entry ";
   return card(
     { title: "Open entries", hint: "They may belong to the period. A close needs them ruled on, or accepted as open." },
     table(by_reason, [

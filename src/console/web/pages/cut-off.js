@@ -33,7 +33,7 @@ const SECTIONS = [
     title: "Near the end",
     hint: "One row for each node's report of a movement.",
     columns: [
-      ["Node", (it) => [id(it.node), h("small", {}, it.is_booked ? "booked" : "confirms")]],
+      ["Node", (it) => [id(it.node), h("small", {}, it.is_booked ? "booked" : "not booked itself")]],
       ["It reports", (it) => (it.reported_quantity ? number(it.reported_quantity) : none()), "number"],
       ["Its own stamp", stamp],
       ["Its local day", (it) => [day(it.local_day), " ", it.crosses_end && badge("Other period", "amber")]],
