@@ -13,7 +13,7 @@ pub fn hold<'i>(
     left: &[&'i Item<'i>],
     unconfirmed: &[&'i Item<'i>],
     bookings: &[&'i Item<'i>],
-    only_confirms: bool,
+    
     plan: &mut Plan<'i>,
 ) {
     if left.is_empty() {
@@ -41,7 +41,7 @@ pub fn hold<'i>(
         }
         let verdict = match rivals.is_empty() {
             false => Verdict::Disagrees,
-            true if only_confirms && unconfirmed.is_empty() => Verdict::NothingToConfirm,
+            true if reports[0].claim().only_confirms && unconfirmed.is_empty() => Verdict::NothingToConfirm,
             true => Verdict::NoCommonNode,
         };
         if verdict == Verdict::NoCommonNode {
