@@ -1,6 +1,6 @@
 //! What one report says, once its stamp is an instant and its node has a rank.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use crate::{
     model::{Failure, LineId, Name, Quantity, canonical_unit},
@@ -65,7 +65,7 @@ pub struct Claim {
     pub moment: Option<Moment>,
     /// Of the named fields as they were sent, so that a redelivery is known under any later policy.
     pub fingerprint: u64,
-    pub extras: Option<Box<Extras>>,
+    pub extras: Option<Arc<Extras>>,
 }
 
 /// What most reports lack, kept apart so that they stay small.
@@ -90,6 +90,9 @@ pub struct Extras {
     pub is_skipped: bool,
 }
 
+// With this, two copies of a report compare their extras by address.
+impl Eq for Extras {}
+
 /// What the node sent, where the catalog gave it another id, quantity or unit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reported {
@@ -106,7 +109,7 @@ impl Claim {
     }
 
     pub fn extras_mut(&mut self) -> &mut Extras {
-        self.extras.get_or_insert_default()
+        Arc::make_mut(self.extras.get_or_insert_default())
     }
 
     pub fn fault(&self) -> Option<&Failure> {
@@ -183,7 +186,9 @@ impl Claim {
 
     /// Takes back what the catalog changed.
     pub fn into_reported(mut self) -> Self {
-        if let Some(Reported { sku, quantity, uom }) = self.extras.as_mut().and_then(|extras| extras.reported.take()) {
+        if let Some(Reported { sku, quantity, uom }) =
+            self.extras.as_mut().and_then(|extras| Arc::make_mut(extras).reported.take())
+        {
             (self.sku, self.quantity, self.extras_mut().uom) = (sku, quantity, uom);
         }
         Self { is_in_catalog: false, ..self }

@@ -9,7 +9,7 @@ use super::{Line, Report, Ruled, Slot, Verdict};
 use crate::{
     model::{canonical_unit, plain, quoted},
     policy::{LineSettings, TieBreak},
-    time::{MINUTE, SECOND, span_in_words},
+    time::{DAY, MINUTE, SECOND, span_in_words},
 };
 
 impl Report {
@@ -24,7 +24,11 @@ impl Report {
     }
 
     fn apart_from(&self, rival: &Self, tolerance: i64) -> String {
-        let gap = self.moment().unwrap_or_default().instant - rival.moment().unwrap_or_default().instant;
+        let (own, other) = (self.moment().unwrap_or_default(), rival.moment().unwrap_or_default());
+        // A date alone says nothing of hours.
+        let days = i64::from(own.fiscal_day - other.fiscal_day);
+        let gap =
+            if days != 0 && (own.is_date() || other.is_date()) { days * DAY } else { own.instant - other.instant };
         let span = match self.clock_gap(rival, tolerance).map(|seconds| i64::from(seconds) * SECOND) {
             Some(rounded) if rounded == gap => format!("exactly {}", span_in_words(gap)),
             Some(rounded) => format!("about {}", span_in_words(rounded)),

@@ -167,6 +167,12 @@ impl Report {
         }
     }
 
+    /// Whether deciding its line again has left it as it was.
+    pub fn stands_like(&self, other: &Self) -> bool {
+        (self.standing, self.set_aside, &self.counterparts, &self.shared_value)
+            == (other.standing, other.set_aside, &other.counterparts, &other.shared_value)
+    }
+
     /// Whether it takes part in matching.
     pub fn is_matched(&self) -> bool {
         !self.set_aside && !matches!(self.verdict(), Verdict::NotAdmitted | Verdict::RepeatedHour)

@@ -25,10 +25,7 @@ impl Posting<'_> {
                 continue;
             }
             report.standing.booking = Some(booking);
-            let is_same = old_tolerance == tolerance
-                && (report.moment(), &report.claim, &report.shared_value)
-                    == (old.moment(), &old.claim, &old.shared_value)
-                && report.circumstances == old.circumstances;
+            let is_same = old_tolerance == tolerance && self.is_unchanged(old, report);
             if !is_same {
                 kept.push((slot, slot, booking));
             }

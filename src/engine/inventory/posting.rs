@@ -66,6 +66,11 @@ impl<'a> Posting<'a> {
         Ok(lines)
     }
 
+    /// A batch changes no stored claim, which spares comparing those.
+    pub(super) fn is_unchanged(&self, old: &Report, new: &Report) -> bool {
+        if self.draft.is_batch() { old.stands_like(new) } else { old == new }
+    }
+
     pub(super) fn record(&mut self, before: &Line, line: &mut Line, repeats: &[Report]) {
         self.post_changes(before, line);
         self.post_disputes(before, line);
@@ -82,7 +87,7 @@ impl<'a> Posting<'a> {
         let is_first_decided = before.is_carried_over() && !line.is_carried_over();
         for (slot, report) in line.slots() {
             let old = before.reports.get(slot as usize);
-            let has_changed = old != Some(report);
+            let has_changed = old.is_none_or(|old| !self.is_unchanged(old, report));
             if has_changed {
                 let confirms_the_same = old.is_some() && before.confirmed_by(slot).eq(line.confirmed_by(slot));
                 entries.extend(self.post_entry(line, old, report, confirms_the_same));

@@ -101,12 +101,11 @@ pub fn decide<'i>(part: &[&'i Item<'i>], settings: &LineSettings, plan: &mut Pla
         }
         return plan.absorb(decide_place(&anywhere, &[]));
     }
-    let fixed =
-        anywhere.iter().flat_map(|account| &account.items).copied().filter(|item| item.is_fixed());
-let fixed = fixed.sorted_by(|one, other| one.in_time(other)).collect_vec();
+    let fixed = anywhere.iter().flat_map(|account| &account.items).copied().filter(|item| item.is_fixed());
+    let fixed = fixed.sorted_by(|one, other| one.in_time(other)).collect_vec();
     let mut all = Plan::default();
     let untold = confirm_together(&fixed, &mut located, &mut all);
-located.iter().for_each(|accounts| all.absorb(decide_place(accounts, &untold)));
+    located.iter().for_each(|accounts| all.absorb(decide_place(accounts, &untold)));
     all.bookings.extend(fixed);
     all.bookings =
         all.bookings.iter().copied().unique_by(|item| item.slot).sorted_by(|one, other| one.in_time(other)).collect();
@@ -124,16 +123,17 @@ located.iter().for_each(|accounts| all.absorb(decide_place(accounts, &untold)));
 /// The places' first accounts confirm together what is fixed with no place, so that no two of them confirm one
 /// booking. Takes those reports out of their accounts, and returns the bookings that are not confirmed.
 fn confirm_together<'i>(fixed: &[&'i Item<'i>], located: &mut [Accounts<'i>], plan: &mut Plan<'i>) -> Items<'i> {
-let Some(first_fixed) = fixed.iter().map(|item| since(item)).min() else { return Items::new() };
-let newcomers = located.iter().flat_map(|accounts| accounts[0].free()).filter(|item| item.first_arrival() > first_fixed);
-let newcomers: Items = newcomers.sorted_by(|one, other| one.in_time(other)).collect();
-let matched = runs::find(fixed, &newcomers);
-let confirming: HashSet<_> = matched.runs.iter().flat_map(|run| &run.reports).map(|item| item.slot).collect();
-for accounts in located {
-accounts[0].items.retain(|item| !confirming.contains(&item.slot));
-}
-plan.runs.extend(matched.runs);
-matched.unconfirmed
+    let Some(first_fixed) = fixed.iter().map(|item| since(item)).min() else { return Items::new() };
+    let newcomers =
+        located.iter().flat_map(|accounts| accounts[0].free()).filter(|item| item.first_arrival() > first_fixed);
+    let newcomers: Items = newcomers.sorted_by(|one, other| one.in_time(other)).collect();
+    let matched = runs::find(fixed, &newcomers);
+    let confirming: HashSet<_> = matched.runs.iter().flat_map(|run| &run.reports).map(|item| item.slot).collect();
+    for accounts in located {
+        accounts[0].items.retain(|item| !confirming.contains(&item.slot));
+    }
+    plan.runs.extend(matched.runs);
+    matched.unconfirmed
 }
 
 /// `fixed_elsewhere` are bookings of no place, which a report of any place may be telling again.
@@ -290,12 +290,7 @@ fn confirm<'i>(account: &Account<'i>, bookings: &[&'i Item<'i>], cancelled: &[&'
         return;
     }
     let (left, unconfirmed) = reversals::confirm(&others, reports, plan);
-    leftovers::hold(
-        &left,
-        &unconfirmed,
-        if others.is_empty() { bookings } else { &others },
-        plan,
-    );
+    leftovers::hold(&left, &unconfirmed, if others.is_empty() { bookings } else { &others }, plan);
 }
 
 /// Of the first account, only what its equals agree to stays booked. All else of the part is one dispute.

@@ -98,7 +98,8 @@ pub fn nearest<'i>(items: &[&'i Item<'i>], item: &Item) -> Option<&'i Item<'i>> 
 pub fn of_line<'l>(line: &'l Line, rules: &Rules, selection: Option<&Selection>) -> SmallVec<[Item<'l>; 6]> {
     let taken = || line.slots().filter(|(_, report)| selection.is_none_or(|it| (it.takes)(report)));
     let scale = taken().map(|(_, report)| report.quantity().scale()).max().unwrap_or(0);
-    let (originals, mut accounts) = (originals(taken().map(|(_, report)| report)), SmallVec::<[(&Name, &Name); 4]>::new());
+    let (originals, mut accounts) =
+        (originals(taken().map(|(_, report)| report)), SmallVec::<[(&Name, &Name); 4]>::new());
     let items = taken().filter_map(|(slot, report)| {
         let is_fixed = selection.is_some_and(|it| it.fixed.binary_search(&slot).is_ok());
         let (claim, moment) = (&report.claim, report.moment()?);
@@ -156,8 +157,7 @@ fn event_of(claim: &Claim) -> [&Name; 3] {
 fn originals<'l>(reports: impl Iterator<Item = &'l Report> + Clone) -> HashMap<[&'l Name; 3], &'l Report> {
     let mut originals = HashMap::default();
     if reports.clone().any(|report| report.claim.action == Action::Correct) {
-        let plain =
-            reports.filter(|it| it.claim.action == Action::Report && it.verdict() != Verdict::Moved);
+        let plain = reports.filter(|it| it.claim.action == Action::Report && it.verdict() != Verdict::Moved);
         plain.for_each(|report| _ = originals.entry(event_of(&report.claim)).or_insert(report));
     }
     originals

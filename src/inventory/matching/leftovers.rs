@@ -9,13 +9,7 @@ use super::{
 use crate::inventory::Verdict;
 
 /// All three are in order of time. An unconfirmed booking goes to at most one dispute.
-pub fn hold<'i>(
-    left: &[&'i Item<'i>],
-    unconfirmed: &[&'i Item<'i>],
-    bookings: &[&'i Item<'i>],
-    
-    plan: &mut Plan<'i>,
-) {
+pub fn hold<'i>(left: &[&'i Item<'i>], unconfirmed: &[&'i Item<'i>], bookings: &[&'i Item<'i>], plan: &mut Plan<'i>) {
     if left.is_empty() {
         return;
     }

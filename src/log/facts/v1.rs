@@ -53,7 +53,7 @@ impl ReportV1<'_> {
             let fault =
                 fault.map(|(reason, detail)| Ok(Failure { reason: named(&REASONS, reason)?, detail: detail.into() }));
             let (uom, currency, second_pass) = (uom.into(), currency.into(), second_pass.map(moment));
-            Ok(Box::new(Extras { uom, amount, currency, second_pass, fault: fault.transpose()?, ..Extras::default() }))
+            Ok(Arc::new(Extras { uom, amount, currency, second_pass, fault: fault.transpose()?, ..Extras::default() }))
         });
         let circumstances = self.circumstances.map(|(upload, floor, corrections, corrected_in, kept_out, rulings)| {
             let kept_out = kept_out.map(|verdict| named(&VERDICTS, verdict)).transpose()?;

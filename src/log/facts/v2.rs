@@ -133,7 +133,7 @@ impl<'a> ReportV2<'a> {
         let [names_entity, is_in_catalog, only_confirms, set_aside, follows, in_second_pass, has_details] =
             std::array::from_fn(|bit| self.flags >> bit & 1 == 1);
         let (action, moment) = (named(&ACTIONS, self.action)?, self.moment.map(moment));
-        let extras = self.extras.map(|extras| extras.read().map(Box::new)).transpose()?;
+        let extras = self.extras.map(|extras| extras.read().map(Arc::new)).transpose()?;
         let claim = Claim {
             sku,
             asn,
