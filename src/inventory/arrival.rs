@@ -133,7 +133,7 @@ impl Line {
             let is_resent = earlier.admission() < admission && earlier.claim.action == self.at(slot).claim.action;
             if is_resent && !earlier.set_aside {
                 self.set_aside(old, Verdict::Redelivered, Some(slot));
-            } else {
+            } else if earlier.reaches(self.at(slot)) {
                 firmest = firmest.max(earlier.precedence().map(|precedence| (precedence, old)));
             }
         }
@@ -156,11 +156,23 @@ impl Line {
             (Action::Report, None) => {}
             (Action::Report, Some(_)) => self.set_aside(slot, Verdict::ReusedId, standing),
             (_, Some(Precedence::Ruling)) => self.set_aside(slot, Verdict::ContradictsRuling, standing),
+            _ if self.would_reach_another_entity(slot, index) => self.set_aside(slot, Verdict::OutOfReach, standing),
             _ => match self.closed_booking_replaced_by(slot, index, rules) {
                 Some(booking) => self.set_aside(slot, Verdict::ClosedPeriod, Some(booking)),
                 None => self.replace_earlier(slot, index),
             },
         }
+    }
+
+    /// Whether a confined sender would replace a report that another entity's reports of this line are decided with.
+    fn would_reach_another_entity(&self, slot: Slot, index: &mut ReportIndex) -> bool {
+        let new = self.at(slot);
+        new.circumstances().confined_to.is_some()
+            && self.related_to(slot, index, Concern::Replaceable).into_iter().any(|old| {
+                let old = self.at(old);
+                old.is_matched()
+                    && self.reports.iter().any(|other| other.is_matched() && old.reaches(other) && !new.reaches(other))
+            })
     }
 
     /// The booking that a correction or a cancel would take off a closed day, or move to one.

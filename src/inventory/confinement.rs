@@ -52,7 +52,15 @@ impl Line {
             let fixed = shared.iter().filter(|it| !is_own(it) && matches!(it.verdict, Verdict::Won | Verdict::Joined));
             let fixed = fixed.map(|it| it.lead).sorted_unstable().dedup().collect_vec();
             let own = matching::decide(self, rules, Some(&Selection { takes: &takes, fixed: &fixed, is_strict: true }));
-            outcomes.extend(own.into_iter().filter(is_own));
+            // Its reports that wait with another entity's are a dispute of their own, so that the other's stays as it is.
+            let mut leads = foldhash::HashMap::default();
+            outcomes.extend(own.into_iter().filter(is_own).map(|outcome| {
+                if outcome.verdict.reason().is_none() || self.at(outcome.lead).claim.entity == entity {
+                    return outcome;
+                }
+                let lead = *leads.entry(outcome.lead).or_insert(outcome.slot);
+                Outcome { lead, against: Some(outcome.lead), ..Outcome::new(outcome.slot, outcome.verdict) }
+            }));
         }
         self.hold_second_claims(&mut outcomes, rules);
         Self::unlist_across_entities(&mut outcomes);

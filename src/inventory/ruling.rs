@@ -190,8 +190,10 @@ impl Sides {
     fn to_book(&self, line: &Line, slot: Slot) -> Result<Ruled, Objection> {
         check_bookable(line, slot)?;
         let report = line.at(slot);
-        let is_about_an_id =
-            matches!(report.verdict(), Verdict::ReusedId | Verdict::UnknownOriginal | Verdict::SentAgain);
+        let is_about_an_id = matches!(
+            report.verdict(),
+            Verdict::ReusedId | Verdict::OutOfReach | Verdict::UnknownOriginal | Verdict::SentAgain
+        );
         let rival_is_booked = report.standing.against.is_some_and(|rival| line.at(rival).verdict() == Verdict::Won);
         Ok(match report.ruled() {
             Some(Ruled::BooksInOpenPeriod) => Ruled::BooksInOpenPeriod,

@@ -25,6 +25,7 @@ pub enum Verdict {
     ReusedId,
     SentAgain,
     ContradictsRuling,
+    OutOfReach,
     UnknownOriginal,
     UnknownType,
     AmbiguousProduct,
@@ -57,7 +58,9 @@ impl Verdict {
         use Verdict::*;
         Some(match self {
             RepeatedHour => Reason::AmbiguousLocalTime,
-            ReusedId | ContradictsRuling | UnknownOriginal | Disagrees | StillReported => Reason::DupPayloadDivergent,
+            ReusedId | ContradictsRuling | OutOfReach | UnknownOriginal | Disagrees | StillReported => {
+                Reason::DupPayloadDivergent
+            }
             Tied => Reason::TrustTieUnresolved,
             Restamped | NoCommonNode | NothingToConfirm | UnknownType | AmbiguousProduct | SentAgain => {
                 Reason::SuspectedDuplicate
@@ -95,6 +98,7 @@ impl Verdict {
                 "it repeats a report that was withdrawn with its file, so this file may be the outdated one"
             }
             Self::ContradictsRuling => "it would correct or cancel a report that a person ruled on",
+            Self::OutOfReach => "it would correct or cancel a report that also bears on an entity outside its token's",
             Self::UnknownOriginal => {
                 "it corrects an event_id that never came, and its node has other reports of this key"
             }

@@ -62,7 +62,7 @@ enum Stored<'a> {
 
 // Each is stored as its place in its list.
 const ACTIONS: [Action; 3] = [Action::Report, Action::Correct, Action::Cancel];
-const VERDICTS: [Verdict; 29] = {
+const VERDICTS: [Verdict; 30] = {
     use Verdict::*;
     [
         Absent,
@@ -94,6 +94,7 @@ const VERDICTS: [Verdict; 29] = {
         AmbiguousProduct,
         StillReported,
         NothingToConfirm,
+        OutOfReach,
     ]
 };
 const REASONS: [Reason; 9] = {

@@ -86,7 +86,8 @@ impl Comparable<'_> {
 /// Why a report could not be admitted is kept in words, which any release may change.
 fn facts_without_sentences(bytes: &[u8]) -> Cow<'_, [u8]> {
     let Ok(mut facts) = Facts::decode(bytes) else { return bytes.into() };
-    let faults = facts.reports.iter_mut().filter_map(|(_, report)| report.claim.extras.as_mut()?.fault.as_mut());
+    let faults = facts.reports.iter_mut().map(|(_, report)| &mut report.claim).filter(|it| it.fault().is_some());
+    let faults = faults.filter_map(|claim| claim.extras_mut().fault.as_mut());
     match faults.map(|fault| fault.detail.clear()).count() {
         0 => bytes.into(),
         _ => format!("{facts:?}").into_bytes().into(),
