@@ -101,6 +101,9 @@ impl Books {
                 left.sum(day, &held.entity, counter, -1, quantity);
             }
         }
+        for line in self.lines.values() {
+            left.count_breaks(line, self.history.settings(line.policy_version), -1);
+        }
         let mut received = 0;
         for report in self.reports() {
             let (source, status) = (report.claim.node.clone(), report.verdict().status());
