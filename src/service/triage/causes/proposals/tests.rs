@@ -14,7 +14,7 @@ fn policy(erp: Value, products: Value) -> Policy {
     let document = json!({"nodes": {"wms": {"trust_rank": 30}, "erp": erp}, "feeds": {"sap": {"columns": {}}}});
     let mut policy =
         Policy::check(Document::from_json(&document.to_string()).unwrap(), 1, &ZoneRules::bundled()).unwrap();
-    policy.catalog = policy.catalog.with(&serde_json::from_value::<Vec<Product>>(products).unwrap()).unwrap();
+    policy.catalog = policy.catalog.with(serde_json::from_value::<Vec<Product>>(products).unwrap()).unwrap();
     policy
 }
 
