@@ -42,8 +42,11 @@ impl Report {
             return self.claim.node == new.claim.node || self.circumstances().corrected_in.is_some();
         }
         // A document's later version may well say again what an earlier one did.
-        let is_outdated = self.set_aside && !self.claim.extras().document.is_empty();
-        !is_outdated
+        let is_document = !self.claim.extras().document.is_empty();
+        // A replacement has all the document's lines, and those that it leaves as they were correct nothing.
+        let is_left = is_document && (self.claim.action, new.claim.action) == (Action::Report, Action::Correct);
+        !(is_document && self.set_aside)
+            && (self.claim.action == new.claim.action || is_left)
             && self.names_the_time_of(new)
             && self.verdict() != Verdict::Moved
             && (self.is_legible() && new.is_legible())

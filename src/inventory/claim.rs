@@ -146,11 +146,11 @@ impl Claim {
         [&extras.lot, &extras.serial, &extras.location]
     }
 
-    /// Whether every named field but the stamp means the same.
+    /// Whether every named field but the stamp and the action means the same.
     pub fn says_the_same(&self, other: &Self) -> bool {
         let (extras, others) = (self.extras(), other.extras());
         (self.account(), &self.event_type, &self.event_id) == (other.account(), &other.event_type, &other.event_id)
-            && (&self.entity, self.action, self.quantity) == (&other.entity, other.action, other.quantity)
+            && (&self.entity, self.quantity) == (&other.entity, other.quantity)
             && (extras.amount, &extras.currency) == (others.amount, &others.currency)
             && (&self.sku, self.pallet()) == (&other.sku, other.pallet())
             && canonical_unit(&extras.uom) == canonical_unit(&others.uom)

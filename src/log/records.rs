@@ -57,6 +57,10 @@ impl StoredRecords {
                 None => {}
             }
         }
+        // A person's choice of node comes before the policy's edi_ids.
+        if let Some(origin) = read.edi.as_mut().filter(|_| corrections.contains_key("source_node")) {
+            origin.sender.clear();
+        }
         // Whoever corrected it has seen what was wrong with it as a whole.
         read.flaw.take_if(|_| !corrections.is_empty());
         Ok((read, raw, batch))

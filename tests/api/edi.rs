@@ -126,7 +126,8 @@ fn submit_takes_both_syntaxes_and_cuts_a_large_file_between_documents() {
     let summary: Value = serde_json::from_str(&run.stdout).unwrap();
     let counts = ["resolved", "dead_lettered", "skipped"].map(|count| &summary["counts"][count]);
     assert_eq!((json!(counts), run.status.code()), (json!([17, 1, 0]), Some(3)));
-    assert!(summary["batches"].as_u64() > Some(2) && run.stdout.contains("line 97: "), "{summary}");
+    let position = &summary["failure_reasons"]["INVALID_RECORD"]["examples"][0]["position"];
+    assert_eq!(json!([summary["batches"], position]), json!([9, 97]));
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
+
 use crate::model::Name;
 
 const LINE_ENDS: [char; 2] = ['\r', '\n'];
@@ -52,9 +54,9 @@ impl Separators {
             "ISA" => Self::of_isa(head(), element),
             "GS" | "ST" => Some(Self { element, component: '>', release: None, terminator: or_line_end('~') }),
             "UNA" => {
-                let rest = head().skip_while(|c| *c != element).skip(1).collect::<Vec<_>>();
-                let [own_element, _decimal_mark, release, _repetition, terminator, ..] = rest[..] else { return None };
-                let terminator = if terminator == '\r' { '\n' } else { terminator };
+                let (own_element, _decimal_mark, release, _repetition, next) = unwrapped.next_tuple()?;
+                // If the next segment follows at once, a line end was the terminator.
+                let terminator = if next.is_ascii_alphanumeric() { '\n' } else { next };
                 let release = Some(release).filter(|release| *release != ' ');
                 Some(Self { element: own_element, component: element, release, terminator })
             }

@@ -33,11 +33,11 @@ pub struct Version {
 
 /// Equal for a stored report and the line that corrects it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct LineKey([Name; 5]);
+pub struct LineKey([Name; 3]);
 
 impl LineKey {
-    pub fn new(asn: &str, sku: &str, event_id: &str, lot: &str, serial: &str) -> Self {
-        Self([canonical_id(asn), sku.into(), event_id.into(), lot.into(), serial.into()])
+    pub fn new(asn: &str, sku: &str, event_id: &str) -> Self {
+        Self([canonical_id(asn), sku.into(), event_id.into()])
     }
 }
 
@@ -92,9 +92,8 @@ impl Version {
     pub(super) fn add_line(&mut self, line: &Facts, ordinal: u32, separators: Separators) {
         let shipment = id(separators, line.shipment.text());
         if self.purpose == Purpose::Replace {
-            let texts = [line.products.first().unwrap_or(&""), line.lot.text(), line.serial.text()];
-            let [sku, lot, serial] = texts.map(|text| id(separators, text));
-            self.lines.push(LineKey::new(&shipment, &sku, &event_id(self.kind, &self.number, ordinal), &lot, &serial));
+            let sku = id(separators, line.products.first().unwrap_or(&""));
+            self.lines.push(LineKey::new(&shipment, &sku, &event_id(self.kind, &self.number, ordinal)));
         }
         if self.shipments.last() != Some(&shipment) {
             self.shipments.push(shipment);
@@ -184,7 +183,7 @@ impl Plan {
 #[derive(Default)]
 struct Standing {
     seen: HashSet<u64>,
-    /// The digests from the last replacement or cancel on.
+    /// The digests from the last revision on.
     current: HashSet<u64>,
     /// The purpose and date of the revision that holds, and whether it had a version to revise.
     revision: Option<(Purpose, i64, bool)>,
@@ -203,7 +202,7 @@ impl Standing {
             (Purpose::Original | Purpose::Copy, revision) => revision,
             _ => Some((purpose, issued, !self.seen.is_empty())),
         };
-        if purpose.supersedes() {
+        if purpose.revises() {
             self.current.clear();
         }
         self.seen.insert(digest);

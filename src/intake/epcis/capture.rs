@@ -152,15 +152,21 @@ impl<'c> Capture<'c> {
         });
         let first_new = self.known.entries.len();
         order.for_each(|(event, is_booked)| self.take(event, is_booked));
+        let mut differences = Vec::new();
         // An event may come before the one that explains it, in this document or in an earlier one.
         for at in (first_new..self.known.entries.len()).chain(earlier) {
             let entry = &self.known.entries[at];
             if entry.may_change(at < first_new && self.has_withdrawals) && may_restate(entry) {
-                self.count_again(at, at < first_new)?;
+                differences.push((at, self.count_again(at, at < first_new)));
             }
         }
         for event in self.events {
             self.tell(event)?;
+        }
+        // After the document's own cancels, so that what they set free is not late.
+        for (at, difference) in differences {
+            let entry = &self.known.entries[at];
+            difference.iter().try_for_each(|(line, is_cancel)| self.outcome.report(None, entry, line, *is_cancel))?;
         }
         Ok(self.finish())
     }
@@ -214,8 +220,8 @@ impl<'c> Capture<'c> {
         self.known.add(at);
     }
 
-    /// If its reports `are_sent`, the difference is sent after them.
-    fn count_again(&mut self, at: usize, are_sent: bool) -> Result<(), Refusal> {
+    /// If its reports `are_sent`, returns those to send after them, each with whether it is a cancel.
+    fn count_again(&mut self, at: usize, are_sent: bool) -> Vec<(Line, bool)> {
         let mut difference = Vec::new();
         self.change(at, |known, entry| {
             let lines = known.lines_of(entry);
@@ -224,8 +230,7 @@ impl<'c> Capture<'c> {
                 false => entry.lines = lines,
             }
         });
-        let entry = &self.known.entries[at];
-        difference.iter().try_for_each(|(line, is_cancel)| self.outcome.report(None, entry, line, *is_cancel))
+        difference
     }
 
     /// An event that was sent before gives the same reports again, which are redeliveries.

@@ -65,8 +65,7 @@ async fn dropped(conn: &mut Conn, until: u64, withdrawals: &[Withdrawal]) -> Res
         let (claim, extras) = (&report.claim, report.claim.extras());
         let document =
             edi::number_in(&claim.event_id).map(|number| (claim.node.as_str(), extras.document.as_str(), number));
-        let sku = extras.reported.as_ref().map_or(&claim.sku, |reported| &reported.sku);
-        let line = || LineKey::new(&claim.asn, sku, &claim.event_id, &extras.lot, &extras.serial);
+        let line = || LineKey::new(&claim.asn, claim.reported_sku(), &claim.event_id);
         let stands = claim.action != inventory::Action::Cancel && (!report.set_aside || report.reason().is_some());
         stands && document.and_then(|it| by_document.get(&it)).is_some_and(|it| !it.kept.contains(&line()))
     };
@@ -104,9 +103,9 @@ pub(super) async fn withdraw(tx: &mut Transaction, caller: &Caller, withdrawals:
         if is_closed(tx.execute(command(caller, line)).await)? {
             cancels.extend(line[0].reports.iter().map(|Report { claim, .. }| {
                 json!({
-                    "sku_id": claim.sku, "asn_id": claim.asn, "event_type": claim.event_type, "source_node": claim.node,
+                    "sku_id": claim.reported_sku(), "asn_id": claim.asn, "event_type": claim.event_type, "source_node": claim.node,
                     "event_id": claim.event_id, "action": "cancel", "receiving_entity": claim.entity,
-                    "edi_document": claim.extras().document, "lot": claim.extras().lot, "serial": claim.extras().serial,
+                    "edi_document": claim.extras().document,
                 })
             }));
         }

@@ -201,7 +201,7 @@ fn stored_reports(line: &Line, node: &str) -> impl Iterator<Item = StoredReport>
     let own = line.reports.iter().filter(move |report| report.claim.node == node);
     own.map(|report| StoredReport {
         asn: report.claim.asn.to_string(),
-        sku: report.claim.extras().reported.as_ref().map_or(&report.claim.sku, |it| &it.sku).to_string(),
+        sku: report.claim.reported_sku().to_string(),
         event_type: report.claim.event_type.to_string(),
         event_id: report.claim.event_id.to_string(),
         quantity: report.claim.quantity.filter(|_| !report.set_aside).unwrap_or_default().wide(),

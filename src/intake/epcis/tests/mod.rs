@@ -148,7 +148,7 @@ fn an_event_without_an_id_is_named_by_its_content() {
         "errorDeclaration": {"declarationTime": "2026-01-16T00:00:00Z"}, "recordTime": "2026-01-16T00:00:00Z",
         "eventTime": "2026-01-15T07:00:00.000Z", "epcList": [format!("{BOLT}.2"), format!("{BOLT}.1")],
     });
-    assert_eq!(id(json!({})), id(declared));
+    assert_eq!(id(json!({})) + " cancel", id(declared));
     assert_ne!(id(json!({})), id(json!({"epcList": [format!("{BOLT}.3"), format!("{BOLT}.4")]})));
 }
 
