@@ -49,7 +49,10 @@ pub(super) fn events(document: &str) -> Result<Vec<&str>, Refusal> {
     loop {
         let start = reader.buffer_position();
         match reader.read_event().map_err(|error| refuse(&quoted(&error.to_string()), reader.error_position()))? {
-            Event::DocType(_) => return Err(refuse("a DOCTYPE is not allowed, since it can declare entities", start)),
+            // Some of GS1's own examples have one that is only a name.
+            Event::DocType(text) if text.contains(['[', '"', '\'']) => {
+                return Err(refuse("a DOCTYPE that declares entities or names a DTD is not allowed", start));
+            }
             Event::Start(tag) => {
                 let name = tag.local_name().into_inner();
                 let in_list = path.iter().rev().find(|name| *name != "extension").is_some_and(|it| it == "EventList");

@@ -35,6 +35,7 @@ fn every_version_of_the_xml_binding_is_read() {
     for text in [xml(SHIPPING), xml(&second), xml(&prefixed), xml(&format!("<extension>{second}</extension>")), query] {
         assert_eq!(read_xml(&text), expected, "{text}");
     }
+    assert_eq!(read_xml(&xml(SHIPPING).replace("\n<e:", "<!DOCTYPE project><e:")), expected);
     let quantity = "<QuantityEvent><eventTime>2026-01-15T08:00:00Z</eventTime><eventTimeZoneOffset>+01:00</eventTimeZoneOffset>\
                     <epcClass>x</epcClass><quantity>7</quantity><bizStep>receiving</bizStep></QuantityEvent>";
     assert!(read_xml(&xml(quantity))[0].contains(" 7 epcis:"));
