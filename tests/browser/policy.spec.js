@@ -98,14 +98,17 @@ test("every setting of the OpenAPI document has a field", async ({ page }) => {
     entities: "Add an entity",
     plants: "Add a plant",
     feeds: "Add a feed",
+    slow_clock: "Edit Slow clock",
   };
   expect(Object.keys(openers).sort()).toEqual(Object.keys(schemas.Policy.properties).sort());
   for (const [section, opener] of Object.entries(openers)) {
-    const { $ref } = schemas.Policy.properties[section].additionalProperties ?? schemas.Policy.properties[section];
+    const { additionalProperties, items, ...own } = schemas.Policy.properties[section];
+    const { $ref } = additionalProperties ?? items ?? own;
+    await visit(page, "policy", { section });
     await fillIn(page, opener, {});
-    const fields = page.locator("dialog form > .settings > *");
+    if (items) await page.getByRole("button", { name: "Add to" }).click();
+    const fields = page.locator("dialog .settings").first().locator("> *");
     await expect(fields).toHaveCount(Object.keys(schemas[$ref.split("/").at(-1)].properties).length);
-    await page.keyboard.press("Escape");
   }
 });
 

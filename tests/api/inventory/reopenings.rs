@@ -7,7 +7,7 @@ use super::{
     rulings::{pick_held, selection},
     text,
 };
-use crate::harness::{App, Client, Reply, column, merged, usual_policy};
+use crate::harness::{App, Client, Release, Reply, column, merged, usual_policy};
 
 fn reopen(analyst: &Client, entry: &Value, query: &str, more: Value) -> Reply {
     let request = merged(json!({"revision": entry["revision"], "note": "the wrong side"}), more);
@@ -102,4 +102,20 @@ fn a_winning_node_stands_for_its_whole_account_and_is_taken_back_whole() {
     assert_eq!(quantities(&app), json!(["6", "3"]));
     reopen(&app.by("analyst"), &app.by("analyst").get("/v1/dlq/1").ok(), "", json!({})).ok();
     assert_eq!(quantities(&app), json!(["10"]));
+}
+
+#[test]
+fn a_ruling_from_before_an_upgrade_is_explained_and_taken_back() {
+    let app = Release::named("0.1.0").open();
+    let [first, second] = ["first", "second"].map(|sub| app.by_claims("analyst auditor", json!({"sub": sub})));
+    let entry = first.items("/v1/dlq?sku_id=PICKED").remove(0);
+    let why = || {
+        let mut told = first.get(&format!("/v1/audit/explain?dlq_id={}", text(&entry["dlq_id"]))).ok();
+        told["reasons"][0]["deciding_fact"].take()
+    };
+    assert!(text(&why()).starts_with("picked by"), "{}", why());
+    let proposal_id = reopen(&first, &entry, "", json!({})).expect(202)["proposal"]["id"].take();
+    second.post(&format!("/v1/dlq/{}/approval", text(&entry["dlq_id"])), json!({"proposal_id": proposal_id})).ok();
+    assert!(text(&why()).starts_with("trust"), "{}", why());
+    assert_eq!(first.items("/v1/dlq?sku_id=PICKED&status=open").len(), 1);
 }

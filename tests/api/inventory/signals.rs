@@ -3,7 +3,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{at, miscount, movements::streamed, simulated, text};
-use crate::harness::{App, Client, column, report};
+use crate::harness::{App, Client, Release, column, report};
 
 const YEAR: &str = "/v1/signals?from=2025-01-01&to=2025-12-31";
 
@@ -148,6 +148,13 @@ fn every_signal_of_a_troubled_supply_chain_lists_what_it_counted() {
         let signals = with_evidence(&client, "/v1/signals?from=2020-01-01");
         assert!(signals.iter().any(|signal| signal["count"].as_i64() > Some(0)));
     }
+}
+
+#[test]
+fn the_signals_of_an_upgraded_database_list_what_they_counted() {
+    let app = Release::named("0.1.0").open();
+    let signals = with_evidence(&app.by("analyst"), "/v1/signals?from=2020-01-01");
+    assert!(signals.iter().any(|signal| signal["count"].as_i64() > Some(0)));
 }
 
 #[test]

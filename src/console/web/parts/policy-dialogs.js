@@ -63,7 +63,7 @@ export function openSettings(stored, { title, section, setting, member }) {
     label: title,
     entities: Object.keys(stored.policy.entities),
   });
-  const edits = () => differences(original ?? {}, fields.read());
+  const edits = () => differences(original ?? (setting.kind === "group" ? {} : undefined), fields.read());
   const act = async () => {
     const path = pathNow();
     if (member === null && valueAt(stored.policy, path) !== undefined)
@@ -71,11 +71,10 @@ export function openSettings(stored, { title, section, setting, member }) {
     if (member !== null && !edits().length) return closeDialogs();
     // Only the edited settings are laid over the policy, so that another admin's changes to the others stay.
     const edited = fields.read();
-    const names = edits().map((edit) => edit.path[0]);
-    const part = names.reduce(
-      (all, it) => withValue(all, [it], valueAt(edited, [it])),
-      valueAt(stored.policy, path) ?? {},
-    );
+    const part =
+      setting.kind === "group"
+        ? edits().reduce((all, { path: [it] }) => withValue(all, [it], valueAt(edited, [it])), valueAt(stored.policy, path) ?? {})
+        : edited;
     await writePolicy({ ...stored, policy: withValue(stored.policy, path, part) }).catch((error) => {
       throw byLabel(error, path);
     });
