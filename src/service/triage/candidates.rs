@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use super::dead_letters::text;
 use crate::{
     engine::read_each,
+    inventory::Report,
     log::{Candidate, DisputeStatus},
     model::{Corrections, Id, Quantity, RecordRef, Status, Stream},
     service::{Result, View, access::Caller, raw_budget::RawBudget},
@@ -15,7 +16,7 @@ use crate::{
     time::{Day, Instant},
 };
 
-/// One side of a dispute, as it stands now. Outside the token's entities, all but `redacted` is null.
+/// One side of a dispute, as it stood while that was open. Outside the token's entities, all but `redacted` is null.
 #[derive(Default, Serialize, ToSchema)]
 #[schema(as = Candidate)]
 pub struct CandidateView {
@@ -26,11 +27,10 @@ pub struct CandidateView {
     pub index: Option<u32>,
     /// Where it starts in a CSV or NDJSON file.
     pub line: Option<u64>,
-    /// Whether it waits in this entry. In an entry that is no longer open, none does.
+    /// Whether it is one of those that wait, or that waited until the entry closed.
     pub held: Option<bool>,
-    /// Another entry in which it waits, once this one is closed.
-    pub waits_in: Option<Id>,
-    /// A reading's is the one that it had when the entry closed.
+    /// Where it stands now, once the entry is closed. Null if that is outside the token's entities.
+    pub now: Option<PresentStanding>,
     pub resolve_status: Option<Status>,
     /// The node or the plant.
     pub source_node: Option<String>,
@@ -55,8 +55,32 @@ pub struct CandidateView {
     pub raw_columns: Option<Vec<String>>,
 }
 
+/// A reading's has only the status and the entry that it got when its own entry closed.
+#[derive(Clone, Serialize, ToSchema)]
+pub struct PresentStanding {
+    pub resolve_status: Status,
+    /// Another entry in which it waits.
+    pub waits_in: Option<Id>,
+    /// A correction or a repair may have changed these.
+    pub quantity: Option<Quantity>,
+    pub uom: Option<String>,
+    pub event_ts: Option<Instant>,
+    pub fiscal_day: Option<Day>,
+}
+
+impl PresentStanding {
+    fn new(resolve_status: Status, waits_in: Option<Id>) -> Self {
+        Self { resolve_status, waits_in, quantity: None, uom: None, event_ts: None, fiscal_day: None }
+    }
+
+    fn of(report: &Report) -> Self {
+        let Candidate { status, quantity, uom, instant: event_ts, fiscal_day, .. } = report.as_candidate(None);
+        Self { quantity, uom: text(&uom), event_ts, fiscal_day, ..Self::new(status, report.standing.dispute) }
+    }
+}
+
 impl View {
-    /// The candidates of all these entries, in order. A closed entry has stored them as they were before it closed.
+    /// The candidates of all these entries, in order.
     pub async fn present_candidates(&mut self, caller: &Caller, letters: &[DeadLetter]) -> Result<Vec<CandidateView>> {
         let closed = letters.iter().filter(|letter| letter.dispute.status != DisputeStatus::Open).collect_vec();
         let on_lines = closed.iter().filter_map(|letter| Some((letter.dispute.line.as_ref()?, &letter.dispute)));
@@ -67,39 +91,26 @@ impl View {
         let closing_acts = of_readings.map(|letter| letter.revision).unique().collect_vec();
         let statuses = self.statuses_set_by(&closing_acts).await?;
 
-        let (mut sides, mut elsewhere) = (Vec::new(), Vec::new());
-        for DeadLetter { dispute, revision, .. } in letters {
-            for stored in &dispute.candidates {
-                let report = reports.get(&stored.record).filter(|_| dispute.line.is_some());
-                let (side, now) = match report.map(|report| (report, report.as_candidate(None))) {
-                    _ if dispute.status == DisputeStatus::Open || !caller.sees(&stored.entity) => {
-                        (stored.clone(), None)
-                    }
-                    Some((report, side)) if caller.sees(&side.entity) => {
-                        let now = (Some(side.status), report.standing.dispute);
-                        (side, Some(now))
-                    }
-                    Some(_) => (stored.clone(), Some((None, None))),
-                    None => {
-                        let unchanged = (Some(stored.status).filter(|_| !stored.is_held), None);
-                        (stored.clone(), Some(statuses.get(&(*revision, stored.record)).copied().unwrap_or(unchanged)))
-                    }
-                };
-                sides.push(side);
-                elsewhere.push(now);
+        let sides = letters.iter().flat_map(|letter| letter.dispute.candidates.iter().map(move |side| (letter, side)));
+        let sides = sides.collect_vec();
+        let mut shown = self.show_candidates(caller, &sides.iter().map(|(_, side)| *side).collect_vec()).await?;
+        for (view, (DeadLetter { dispute, revision, .. }, side)) in shown.iter_mut().zip(sides) {
+            if dispute.status == DisputeStatus::Open || view.redacted {
+                continue;
             }
-        }
-        let mut shown = self.show_candidates(caller, &sides.iter().collect_vec()).await?;
-        for (view, now) in shown.iter_mut().zip(elsewhere) {
-            if let Some((status, waits_in)) = now {
-                (view.held, view.resolve_status, view.waits_in) = (Some(false), status, waits_in);
-            }
+            let unchanged = || (!side.is_held).then(|| PresentStanding::new(side.status, None));
+            view.now = match dispute.line {
+                Some(_) => {
+                    reports.get(&side.record).filter(|it| caller.sees(&it.claim.entity)).map(PresentStanding::of)
+                }
+                None => statuses.get(&(*revision, side.record)).cloned().or_else(unchanged),
+            };
         }
         Ok(shown)
     }
 
     /// The status that each of these acts gave to older records, and the entry in which such a record then waited.
-    async fn statuses_set_by(&mut self, acts: &[Id]) -> Result<HashMap<(Id, RecordRef), (Option<Status>, Option<Id>)>> {
+    async fn statuses_set_by(&mut self, acts: &[Id]) -> Result<HashMap<(Id, RecordRef), PresentStanding>> {
         if acts.is_empty() {
             return Ok(HashMap::default());
         }
@@ -109,7 +120,7 @@ impl View {
         let entries = self.entries_at(&places, |entry| entry.record.is_some()).await?;
         let statuses = entries.into_iter().filter_map(|(act, entry)| {
             let waits_in = entry.dlq_id.filter(|_| entry.resolve_status == Some(Status::DeadLettered));
-            Some(((act, entry.record?), (entry.resolve_status, waits_in)))
+            Some(((act, entry.record?), PresentStanding::new(entry.resolve_status?, waits_in)))
         });
         Ok(statuses.collect())
     }
@@ -142,7 +153,7 @@ impl View {
                 index: Some(index),
                 line: Some(line).filter(|line| *line > 0),
                 held: Some(side.is_held),
-                waits_in: None,
+                now: None,
                 resolve_status: Some(side.status),
                 source_node: text(&side.source),
                 receiving_entity: text(&side.entity),

@@ -51,7 +51,7 @@ pub struct DeadLetterView {
     pub candidates: Vec<CandidateView>,
     /// The ruling that resolved it.
     pub ruling: Option<RulingView>,
-    /// What took that ruling back. The dispute then goes on in the entry that the candidates' `waits_in` names.
+    /// What took that ruling back. The dispute then goes on in the entry that the candidates' `now.waits_in` names.
     pub reopening: Option<RulingView>,
     /// A ruling or a reopening that waits for a second person's approval.
     pub proposal: Option<RulingView>,

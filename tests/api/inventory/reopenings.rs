@@ -54,7 +54,7 @@ fn every_kind_of_ruling_is_taken_back_once_and_its_dispute_opens_again() {
         let open = open_entries(&app).remove(0);
         assert_eq!((quantities(&app), &reopened["effects"]), (json!(["10"]), &preview["effects"]), "{ruling}");
         assert_eq!(reopened["reopening"]["note"], "the wrong side");
-        let new_entry = [&reopened["effects"]["entries"][0]["dlq_id"], &reopened["candidates"][0]["waits_in"]];
+        let new_entry = [&reopened["effects"]["entries"][0]["dlq_id"], &reopened["candidates"][0]["now"]["waits_in"]];
         assert_eq!(new_entry, [&open["dlq_id"]; 2], "{ruling}");
         assert!(reopen(&analyst, &ruled, "", json!({})).problem(422).contains("taken back"));
     }

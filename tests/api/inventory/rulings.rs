@@ -7,6 +7,10 @@ pub fn pick_held(entry: &Value) -> Value {
     json!({"action": "pick_winner", "report_id": entry["candidates"][0]["report_id"]})
 }
 
+fn statuses_now(entry: &Value) -> Value {
+    column(entry["candidates"].as_array().unwrap().iter().map(|side| &side["now"]), "resolve_status")
+}
+
 pub fn selection(entries: &[Value], ruling: Value) -> Value {
     let entries: Vec<_> =
         entries.iter().map(|it| json!({"dlq_id": it["dlq_id"], "revision": it["revision"]})).collect();
@@ -139,7 +143,7 @@ fn a_correction_that_settles_nothing_says_so_and_names_the_entry_that_it_opens()
     app.ingest(json!([at("memphis", "10:00:00", "S2", json!({}))]));
     let (entries, corrected) = correct(json!({"sku_id": "S2"}));
     assert_eq!(column(&entries, "outcome"), json!(["resolved", "opened"]));
-    assert_eq!([&entries[1]["dlq_id"], &corrected["waits_in"]], [&open_entries(&app)[0]["dlq_id"]; 2]);
+    assert_eq!([&entries[1]["dlq_id"], &corrected["now"]["waits_in"]], [&open_entries(&app)[0]["dlq_id"]; 2]);
 }
 
 #[test]
@@ -148,9 +152,8 @@ fn a_closed_entry_and_a_sample_show_where_each_report_stands_now() {
     app.ingest(json!(miscount("S1")));
     let entry = open_entries(&app).remove(0);
     let ruled = rule(&app.by("analyst"), &entry, pick_held(&entry)).ok();
-    let sides = |field| column(ruled["candidates"].as_array().unwrap(), field);
-    assert_eq!([sides("source_node"), sides("held")], [json!(["erp", "memphis"]), json!([false, false])]);
-    assert_eq!(sides("resolve_status"), json!(["RESOLVED", "COLLAPSED"]));
+    assert_eq!(column(ruled["candidates"].as_array().unwrap(), "source_node"), json!(["erp", "memphis"]));
+    assert_eq!(statuses_now(&ruled), json!(["RESOLVED", "COLLAPSED"]));
 
     let sample = app.by("auditor").get("/v1/audit/sample?seed=1").ok();
     let erp = sample["items"].as_array().unwrap().iter().find(|it| it["source_node"] == "erp").unwrap();
@@ -173,5 +176,5 @@ fn a_closed_entry_of_readings_shows_which_one_was_kept() {
     app.ingest_readings(json!([reading(2)]));
     let entry = open_entries(&app).remove(0);
     let ruled = rule(&app.by("analyst"), &entry, pick_held(&entry)).ok();
-    assert_eq!(column(ruled["candidates"].as_array().unwrap(), "resolve_status"), json!(["RESOLVED", "DISCARDED"]));
+    assert_eq!(statuses_now(&ruled), json!(["RESOLVED", "DISCARDED"]));
 }

@@ -4,7 +4,7 @@ import { refresh } from "../lib/route.js";
 import { may } from "../lib/session.js";
 import { accountTotals } from "../parts/accounts.js";
 import { button, card, heading, id, link, muted, reasonLabel, subject } from "../parts/basics.js";
-import { openApproval, openRejection } from "../parts/proposals.js";
+import { openApproval, openRejection } from "../parts/ruling-approval.js";
 import { waitingOverrides } from "../parts/reopenings.js";
 import { rulingInWords } from "../parts/ruling.js";
 import { selection } from "../parts/selection.js";

@@ -18,7 +18,7 @@ import {
   time,
 } from "../parts/basics.js";
 import { nextStep } from "../parts/causes.js";
-import { isOwn, openApproval, openRejection } from "../parts/proposals.js";
+import { isOwn, openApproval, openRejection } from "../parts/ruling-approval.js";
 import { openReopening } from "../parts/ruling-undo.js";
 import { decisionsFor, openRuling, rulingButtons, rulingInWords } from "../parts/ruling.js";
 import { empty, notice } from "../parts/states.js";
@@ -71,7 +71,7 @@ function standing(entry, policy) {
   const { ruling, reopening, proposal } = entry;
   const mayReopen = may("analyst") && entry.stream === "inventory" && !reopening && !proposal;
   const reopen = mayReopen && button("Reopen", () => openReopening(entry, policy), { "data-key": "r" });
-  const successor = entry.candidates.find((side) => side.waits_in)?.waits_in;
+  const successor = entry.candidates.map((side) => side.now?.waits_in).find(Boolean);
   const goOn = successor && link(`Go to entry ${successor}`, "dispute", { id: successor }, { class: "button" });
   return [
     ruling && notice(reopening ? "slate" : "teal", doneBy("Resolved", ruling), rulingInWords(ruling, entry), reopen),

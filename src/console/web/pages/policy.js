@@ -1,4 +1,5 @@
 import { readPolicy } from "../lib/api.js";
+import { h } from "../lib/dom.js";
 import { SECOND, distinct, span } from "../lib/format.js";
 import { inShort, labelOf, policySections } from "../lib/schema.js";
 import { may, session } from "../lib/session.js";
@@ -31,6 +32,7 @@ const SECTIONS = {
   feeds: { title: "Feeds", one: "a feed", hint: "Partners' own file layouts" },
   triage: { title: "Approval", hint: "Whether a second person has to agree" },
   inventory: { title: "Matching", hint: "What all nodes' reports are matched by" },
+  slow_clock: { title: "Slow clock", hint: "Batches that arrived while the service's own clock was behind" },
 };
 
 /** @param {string} section A confined admin changes only its own entities and plants. */
@@ -87,8 +89,8 @@ function membersCard(stored, section, setting, members) {
 /**
  * @param {VersionedPolicy} stored
  * @param {string} section
- * @param {Setting & { kind: "group" }} setting
- * @param {Values} values
+ * @param {Setting} setting
+ * @param {Values | undefined} values
  */
 function settingsCard(stored, section, setting, values) {
   const { title = labelOf(section), hint } = SECTIONS[section] ?? {};
@@ -97,7 +99,9 @@ function settingsCard(stored, section, setting, values) {
   });
   return card(
     { title, hint, controls: mayEdit(section) && edit },
-    facts(Object.keys(setting.fields).map((name) => [labelOf(name), shown(name, values[name])])),
+    setting.kind === "group"
+      ? facts(Object.keys(setting.fields).map((name) => [labelOf(name), shown(name, values?.[name])]))
+      : h("p", {}, shown(section, values)),
   );
 }
 
@@ -126,7 +130,7 @@ export async function policyPage() {
     await catalogPanel(),
     columns(
       sections.map(
-        ({ name, setting }) => setting.kind === "group" && settingsCard(stored, name, setting, values[name] ?? {}),
+        ({ name, setting }) => setting.kind !== "named" && settingsCard(stored, name, setting, values[name]),
       ),
     ),
   ];

@@ -1,8 +1,8 @@
-// A dispute's accounts side by side, each with its total and its reports as they stand now.
+// A dispute's accounts side by side, each with its total and its reports, and where those stand now.
 
 import { h } from "../lib/dom.js";
 import { counted, number, utcOffset } from "../lib/format.js";
-import { sidesToPick, totalOf } from "./accounts.js";
+import { sidesToPick, statusNow, totalOf } from "./accounts.js";
 import { button, card, day, facts, id, link, muted, rawRecord, standingBadge, time } from "./basics.js";
 import { quantity } from "./movements.js";
 import { empty } from "./states.js";
@@ -10,6 +10,7 @@ import { table } from "./table.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @typedef {Api<"Candidate">} Side */
+/** @typedef {Api<"DeadLetter">} Entry */
 
 /**
  * The zone is part of the text, so that it is still the same instant when it is pasted into a correction.
@@ -17,11 +18,34 @@ import { table } from "./table.js";
  */
 const inUtc = (rfc3339) => rfc3339 && h("span", {}, time(rfc3339), " UTC");
 
-/** @param {Side} side */
-const standing = ({ resolve_status, action, waits_in }) => [
-  resolve_status && standingBadge(resolve_status, action === "cancel"),
-  waits_in && muted(" in ", link(`entry ${waits_in}`, "dispute", { id: waits_in })),
-];
+/**
+ * @param {Side} side
+ * @param {Entry} entry
+ */
+function standing(side, entry) {
+  const [status, waitsIn] = [statusNow(side, entry), side.now?.waits_in];
+  return [
+    status && standingBadge(status, side.action === "cancel"),
+    waitsIn && muted(" in ", link(`entry ${waitsIn}`, "dispute", { id: waitsIn })),
+  ];
+}
+
+/**
+ * What a correction or a repair has made of it since.
+ * @param {Side} side
+ */
+function readingNow({ now, ...then }) {
+  const names = /** @type {const} */ (["quantity", "uom", "event_ts", "fiscal_day"]);
+  return (
+    now?.event_ts &&
+    names.some((name) => now[name] !== then[name]) &&
+    h(
+      "div",
+      {},
+      h("mark", {}, "Now ", quantity(now), " at ", inUtc(now.event_ts), ", fiscal day ", day(now.fiscal_day)),
+    )
+  );
+}
 
 /** @param {Side} side */
 const origin = (side) => `batch ${side.batch_id}, ${side.line ? `line ${side.line}` : `index ${side.index}`}`;
@@ -39,6 +63,7 @@ function oneReport(side, candidates) {
     side[name] &&
     (candidates.some((other) => !other.redacted && other[name] !== side[name]) ? h("mark", {}, shown) : shown);
   return [
+    readingNow(side),
     facts([
       ["Sent to", side.action && h("mark", {}, `${side.action} an earlier report`)],
       ["Stamp as sent", side.raw_ts && id(side.raw_ts)],
@@ -55,8 +80,11 @@ function oneReport(side, candidates) {
   ];
 }
 
-/** @param {Side[]} sides */
-const severalReports = (sides) => [
+/**
+ * @param {Side[]} sides
+ * @param {Entry} entry
+ */
+const severalReports = (sides, entry) => [
   facts([
     ["Event", id(sides[0].event_type)],
     ["Trust", sides[0].trust?.toString()],
@@ -64,10 +92,10 @@ const severalReports = (sides) => [
   table(
     sides,
     [
-      ["Instant", (side) => [inUtc(side.event_ts), h("small", {}, "sent as ", id(side.raw_ts))]],
+      ["Instant", (side) => [inUtc(side.event_ts), h("small", {}, "sent as ", id(side.raw_ts)), readingNow(side)]],
       ["Fiscal day", (side) => [day(side.fiscal_day), h("small", {}, id(side.receiving_entity))], "tight"],
       ["Quantity", (side) => [...quantity(side), side.action && h("small", {}, `to ${side.action}`)], "number"],
-      ["Now", standing, "tight"],
+      ["Now", (side) => standing(side, entry), "tight"],
     ],
     "scrolls",
   ),
@@ -94,7 +122,7 @@ export function accountCards(entry, pick) {
     const key = at < 9 && { "data-key": at + 1, "data-hint": `Pick side ${at + 1} as the winner` };
     return card(
       {
-        title: [muted(`${at + 1} `), id(first.source_node), " ", ...(sides.length === 1 ? standing(first) : [])],
+        title: [muted(`${at + 1} `), id(first.source_node), " ", ...(sides.length === 1 ? standing(first, entry) : [])],
         controls: pick && button("This one is right", () => pick(first), { ...key }),
       },
       total &&
@@ -104,7 +132,7 @@ export function accountCards(entry, pick) {
           h("strong", {}, h(totals.some((other) => other !== total) ? "mark" : "bdi", {}, total)),
           muted(`\u2002in ${counted(sides.length, "report")}`),
         ),
-      sides.length === 1 ? oneReport(first, entry.candidates) : severalReports(sides),
+      sides.length === 1 ? oneReport(first, entry.candidates) : severalReports(sides, entry),
     );
   });
   return h("div", { class: "columns narrow" }, cards);

@@ -24,6 +24,13 @@ export function sidesToPick({ candidates }) {
 }
 
 /**
+ * A closed entry keeps its candidates as they were, beside where they stand now.
+ * @param {Side} side
+ * @param {Api<"DeadLetter">} entry
+ */
+export const statusNow = (side, { status }) => (status === "open" ? side : side.now)?.resolve_status;
+
+/**
  * Units stand apart, since none adds up with another.
  * @param {Side[]} sides
  */

@@ -73,7 +73,10 @@ export function openSettings(stored, { title, section, setting, member }) {
     const edited = fields.read();
     const part =
       setting.kind === "group"
-        ? edits().reduce((all, { path: [it] }) => withValue(all, [it], valueAt(edited, [it])), valueAt(stored.policy, path) ?? {})
+        ? edits().reduce(
+            (all, { path: [it] }) => withValue(all, [it], valueAt(edited, [it])),
+            valueAt(stored.policy, path) ?? {},
+          )
         : edited;
     await writePolicy({ ...stored, policy: withValue(stored.policy, path, part) }).catch((error) => {
       throw byLabel(error, path);

@@ -3,7 +3,7 @@
 import { svg } from "../lib/dom.js";
 import { DAY, HOUR, SECOND, clock, distinct, instant, shortDay, span, utcOffset } from "../lib/format.js";
 import { clockAsRead, localDays, zoneClock } from "../lib/zones.js";
-import { sidesToPick } from "../parts/accounts.js";
+import { sidesToPick, statusNow } from "../parts/accounts.js";
 import { toned } from "../parts/basics.js";
 import { plot, text, timeAxis } from "./frame.js";
 import { extent, linear } from "./scale.js";
@@ -15,9 +15,6 @@ const LANE = 58;
 const BAND = 44;
 const MOST_SIDES = 8;
 const MOST_DAYS = 200;
-
-/** @param {Api<"Candidate">} side */
-const sideTone = (side) => (side.resolve_status === "DEAD_LETTERED" ? "amber" : "teal");
 
 /** @param {string} name */
 const clipped = (name) => ([...name].length > 19 ? `${[...name].slice(0, 18).join("")}…` : name);
@@ -44,7 +41,7 @@ function lanesOf(entry, policy) {
           note: side.event_ts ? `read as ${utcOffset(offset)}` : "in a repeated hour",
           clock: clockAsRead(zone, instants[0], offset),
           instants: distinct(instants).sort((one, other) => one - other),
-          tone: sideTone(side),
+          tone: statusNow(side, entry) === "DEAD_LETTERED" ? "amber" : "teal",
           isSettled: Boolean(side.event_ts),
         },
       ];
