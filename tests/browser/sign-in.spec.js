@@ -100,13 +100,25 @@ test("a new tab shares the session, and signing out ends it in both", async ({ p
   expect(await page.evaluate(() => sessionStorage.length + localStorage.length)).toBe(0);
 });
 
-const EVERY_READER = ["Overview", "Signals", "Ledger", "Devices"];
-const TRIAGE = ["Overview", "Queue", "Approvals", "Signals", "Repairs", "Ledger", "Devices", "Policy"];
+const EVERY_READER = ["Overview", "Breaks", "Signals", "Ledger", "Devices", "Shifts"];
+const TRIAGE = [
+  "Overview",
+  "Queue",
+  "Approvals",
+  "Breaks",
+  "Signals",
+  "Repairs",
+  "Ledger",
+  "Close",
+  "Devices",
+  "Shifts",
+  "Policy",
+];
 const MENUS = {
   reader: EVERY_READER,
   analyst: TRIAGE,
   auditor: [...TRIAGE, "Search", "Explain", "Completeness", "Sample", "Checkpoint"],
-  admin: ["Policy"],
+  admin: ["Close", "Policy"],
   ingest: [],
 };
 
