@@ -42,7 +42,9 @@ pub(super) fn tell(setting: &Setting, group: &[usize], holds_change: bool, passe
     // A stop may have been delivered out of order. Its rows count only once it is seen to lie in both passes.
     let trusts_rows = !is_stop || holds_change || overlaps_itself(setting, &rows);
     put_in_order(setting, &mut rows);
-    if trusts_rows && !tell_by_step(setting, &mut rows, is_stop) {
+    if !is_stop && is_sorted_by_interval_start(setting, &rows) {
+        tell_by_turns(&mut rows, 1, true);
+    } else if trusts_rows && !tell_by_step(setting, &mut rows, is_stop) {
         // A historian may list one tag after the other, each through both passes.
         let layouts = sort_by_layout(setting, &mut rows);
         let per_stamp = (setting.pace.map_or(1, |pace| pace.per_stamp) / layouts).max(1);
@@ -67,6 +69,16 @@ pub(super) fn tell(setting: &Setting, group: &[usize], holds_change: bool, passe
         };
         row.places.iter().for_each(|at| passes[*at] = told);
     }
+}
+
+/// A meter's export that is sorted by the start of each interval has the passes interleaved, but for the interval that
+/// ends at the change: its stamp comes last, and only seems to step back.
+fn is_sorted_by_interval_start(setting: &Setting, rows: &[Row]) -> bool {
+    let layout = |row: &Row| setting.readings[row.places[0]].layout();
+    let is_pair = |(one, next): &(&Row, &Row)| one.stamp == next.stamp && layout(one) == layout(next);
+    setting.plant.clock.ends_interval
+        && rows.iter().tuple_windows().any(|pair| is_pair(&pair))
+        && matches!(steps_back(setting, rows)[..], [(_, place)] if rows[place].stamp == setting.fold.span().start)
 }
 
 /// Tells the passes if the clock steps back once, or once far more than elsewhere.

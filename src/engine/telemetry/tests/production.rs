@@ -135,6 +135,15 @@ fn a_stamp_that_ends_its_interval_may_be_on_either_clock_of_a_change() {
 }
 
 #[test]
+fn a_meters_export_that_is_sorted_by_the_start_of_each_interval_keeps_its_passes() {
+    let rows = ["01:40,0", "02:00,1", "02:20,2", "02:20,5", "02:40,3", "02:40,6", "02:00,4", "03:00,7", "03:20,8"];
+    let rows = rows.map(|row| format!("2025-10-26 {row}")).join("|");
+    let bench = Bench::with_settings(json!({"stamps": "interval_end"})).csv("kwh", &rows);
+    assert_eq!(bench.instants(), "23:40 00:00 00:20 00:40 01:00 01:20 01:40 02:00 02:20");
+    assert!(bench.readings().is_sorted_by_key(|reading| reading.signals.to_string()));
+}
+
+#[test]
 fn a_meter_that_sends_each_interval_as_it_ends_is_read_on_either_clock() {
     for times in ["01:30 02:00 02:30 03:00 02:30 03:00 03:30", "01:30 02:00 02:30 02:00 02:30 03:00 03:30"] {
         let rows = times.split(' ').enumerate().map(|(kwh, time)| format!("2025-10-26 {time},{kwh}"));
