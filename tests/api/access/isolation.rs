@@ -23,6 +23,8 @@ struct Story<'a> {
     line: String,
     /// Two people, so that one can approve what the other proposes.
     confined: [Client; 2],
+    /// The unconfined sender's.
+    last_batch: String,
     told: Vec<String>,
 }
 
@@ -49,7 +51,8 @@ impl Story<'_> {
     fn go_on(&mut self, entity: &str) {
         let (sent, twin) = (self.report(entity), format!("{} alone", self.line));
         self.told.push(format!("unconfined {sent}"));
-        self.app.ingest(json!([merged(sent.clone(), json!({"sku_id": twin, "asn_id": twin})), sent]));
+        let answer = self.app.ingest(json!([merged(sent.clone(), json!({"sku_id": twin, "asn_id": twin})), sent]));
+        self.last_batch = text(&answer["batch_id"]).into();
     }
 
     /// Any of the line's entries, whether or not the confined token can see it.
@@ -80,7 +83,7 @@ impl Story<'_> {
             json!({"dlq_id": entry["dlq_id"], "proposal_id": entry["proposal"]["id"].as_str().unwrap_or("1")});
         let mut path = route.replace("{id}", text(&entry["dlq_id"]));
         let body = match route {
-            "/v1/inventory/batches" | "/v1/layouts" => {
+            "/v1/inventory/batches" | "/v1/layouts" | "/v1/layouts/preview" => {
                 let (report, spelling) =
                     (self.report(entity), self.one_of(&[self.line.clone(), self.line.to_uppercase()]));
                 json!([merged(report, json!({"sku_id": spelling}))])
@@ -100,6 +103,26 @@ impl Story<'_> {
                 self.ruling(&entry),
                 json!({"entries": [{"dlq_id": entry["dlq_id"], "revision": entry["revision"]}]}),
             ),
+            "/v1/dlq/{id}/reopening" => {
+                let ruled = self.app.by("analyst").items(&format!("/v1/dlq?status=resolved&sku_id={}", self.line));
+                let ruled = self.rng.choice(ruled).unwrap_or(entry);
+                path = route.replace("{id}", text(&ruled["dlq_id"]));
+                json!({"revision": ruled["revision"], "note": "mistaken"})
+            }
+            "/v1/uploads/{id}/replacement" | "/v1/batches/{id}/skipped" => {
+                let [own, by] = [(); 2].map(|()| {
+                    let sent = json!([self.report("us")]);
+                    self.told.push(format!("confined file {sent}"));
+                    let answer = client.post("/v1/inventory/batches?file_name=daily", sent);
+                    if answer.status == 200 { text(&answer.ok()["batch_id"]).to_owned() } else { "1".into() }
+                });
+                path = route.replace("{id}", &self.one_of(&[own, self.last_batch.clone()]));
+                json!({"by": by})
+            }
+            "/v1/inventory/breaks/acceptances" => {
+                let breaks = self.app.by("reader").items(&format!("/v1/inventory/breaks?sku_id={}", self.line));
+                json!({"break_ids": breaks.iter().map(|it| &it["break_id"]).collect_vec(), "note": "credited"})
+            }
             "/v1/dlq/{id}/approval" => json!({"proposal_id": proposal["proposal_id"]}),
             "/v1/dlq/approvals" => json!({"proposals": [proposal]}),
             "/v1/dlq/rejections" => json!({"proposals": [proposal], "note": "no"}),
@@ -169,8 +192,14 @@ fn no_write_of_a_confined_token_adds_changes_withdraws_or_delays_anything_of_ano
     for seed in 0..seeds {
         app.set_policy(merged(usual_policy(), json!({"triage": {"require_approval": seed % 4 == 3}})));
         let confined = ["first", "second"].map(|sub| app.by_claims("ingest analyst admin", claims(sub)));
-        let mut story =
-            Story { app: &app, rng: Rng::with_seed(seed), line: format!("line{seed}"), confined, told: Vec::new() };
+        let mut story = Story {
+            app: &app,
+            rng: Rng::with_seed(seed),
+            line: format!("line{seed}"),
+            confined,
+            last_batch: "1".into(),
+            told: Vec::new(),
+        };
         let mut steps =
             writes.iter().map(|write| Some(write.as_str())).chain([Some(BATCH); 14]).chain([None; 8]).collect_vec();
         story.rng.shuffle(&mut steps);
