@@ -69,15 +69,29 @@ impl Remote {
         body: &Bytes,
         idempotency_key: Option<String>,
     ) -> anyhow::Result<T> {
-        let base = self.url.as_str().trim_end_matches('/');
-        let url = format!("{base}{path}?{}", serde_urlencoded::to_string(query)?);
+        let url = self.url_of(path, query)?;
         // With one key for all attempts, a batch whose answer was lost is answered again instead of stored again.
         let key = idempotency_key.unwrap_or_else(|| Uuid::new_v4().to_string());
+        self.call(|| {
+            let request = self.client.post(&url).header("content-type", content_type).header("idempotency-key", &key);
+            request.header("prefer", "return=minimal").body(body.clone())
+        })
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> anyhow::Result<T> {
+        let url = self.url_of(path, query)?;
+        self.call(|| self.client.get(&url))
+    }
+
+    fn url_of(&self, path: &str, query: &impl Serialize) -> anyhow::Result<String> {
+        Ok(format!("{}{path}?{}", self.url.as_str().trim_end_matches('/'), serde_urlencoded::to_string(query)?))
+    }
+
+    fn call<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> anyhow::Result<T> {
+        let base = self.url.as_str().trim_end_matches('/');
         let (mut pause, mut retries) = (Duration::from_millis(250), self.retries);
         loop {
-            let request = self.client.post(&url).bearer_auth(&self.token).header("content-type", content_type);
-            match attempt(request.header("idempotency-key", &key).header("prefer", "return=minimal").body(body.clone()))
-            {
+            match attempt(request().bearer_auth(&self.token)) {
                 Attempt::Final(outcome) => return outcome,
                 Attempt::Again { cause, .. } if retries == 0 => {
                     return Err(cause.context(NoVerdict::Unreachable(base.into())));

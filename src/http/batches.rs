@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 use super::{
     Context, Routes,
     auth::{ANALYST, AUDITOR, Allowed, INGEST},
-    extract::{Params, PathId, parse_query},
+    extract::{Params, PathId, Trial, parse_query},
     lists::Listing,
 };
 use crate::intake::Skipped;
@@ -33,7 +33,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(post_inventory_batch))
         .routes(routes!(get_batch))
-        .routes(routes!(list_skipped))
+        .routes(routes!(list_skipped, take_in_skipped))
         .routes(routes!(get_document))
 }
 
@@ -172,6 +172,26 @@ async fn list_skipped(
     listing: Listing<NoFilter>,
 ) -> Result<Response> {
     listing.with_filter(id).answer(caller, kept::skipped).await
+}
+
+/// Take in the rows that a batch's feed no longer skips
+///
+/// After a change to `skip_when`. They go in as a new batch, whose `batch_id` is null if there are none. Asking again
+/// gives duplicates.
+#[utoipa::path(post, path = "/v1/batches/{id}/skipped", tag = "batches", security(("token" = ["ingest"])),
+    params(("id" = String, Path), Trial),
+    responses(
+        (status = 200, description = "What became of each", body = BatchAnswer),
+        (status = 409, description = "The batch came as EDI, whose document has to be sent again"),
+    ),
+)]
+async fn take_in_skipped(
+    context: State<Context>,
+    Allowed(caller): Allowed<INGEST>,
+    PathId(id): PathId,
+    Params(trial): Params<Trial>,
+) -> Result<Json<BatchAnswer>> {
+    kept::take_in_skipped(&context.app, caller, id, trial.dry_run).await.map(Json)
 }
 
 /// Download the document that a batch came in

@@ -11,18 +11,22 @@ use utoipa_axum::routes;
 use super::{
     Context, Routes,
     auth::{Allowed, INGEST},
+    batches::describe,
     extract::Params,
 };
 use crate::{
-    intake::Probe,
+    intake::{Preview, Probe},
     service::{
         Result,
-        ingest::layouts::{self, LayoutOptions},
+        ingest::{
+            BatchOptions,
+            layouts::{self, LayoutOptions, PreviewOptions},
+        },
     },
 };
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(find_layout))
+    Routes::new().routes(routes!(find_layout)).routes(routes!(preview_file))
 }
 
 /// Find a file's layout
@@ -47,4 +51,25 @@ async fn find_layout(
 ) -> Result<Json<Probe>> {
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
     layouts::probe(&context.app, &options, content_type, &context.body_budget.admit(body, false).await?).await.map(Json)
+}
+
+/// Preview a file
+///
+/// Takes a file as a batch endpoint does, and stores nothing. A file that a batch would refuse for its columns still
+/// shows them, so that it can be mapped.
+#[utoipa::path(post, path = "/v1/layouts/preview", tag = "batches", security(("token" = ["ingest"])),
+    params(PreviewOptions),
+    request_body(content((String = "text/csv", example = "Artikel;Menge\n417;12"), (String = "application/octet-stream"))),
+    responses((status = 200, description = "Its columns, their values and its first records", body = Preview)),
+)]
+async fn preview_file(
+    context: State<Context>,
+    _: Allowed<INGEST>,
+    Params(options): Params<PreviewOptions>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Preview>> {
+    let mut sent = describe(&headers, BatchOptions::default())?;
+    sent.body = context.body_budget.admit(body, sent.gzipped).await?;
+    layouts::preview(&context.app, &options, &sent).await.map(Json)
 }

@@ -2,10 +2,13 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{MAX_RECORDS, MarkEvidence, MarkSurvey, Reader, Record, Refusal, csv, edi};
+use super::{
+    Format, MAX_RECORDS, MarkEvidence, MarkSurvey, Reader, Record, Refusal, codes::SKIPPED_BY_FEED, csv, edi, line_ends,
+};
 use crate::{model::Shape, policy::Feed};
 
 /// What reading a raw record takes besides its text and its feed. It is stored with the batch.
@@ -149,7 +152,31 @@ impl<'t> Batch<'t> {
     }
 }
 
+impl Layout {
+    /// These rows of one batch as a body of their own, with its format and the number of its first line.
+    pub fn body_of(&self, rows: &[Skipped]) -> Option<(Format, Option<u64>, String)> {
+        let first = rows.first()?;
+        let (Some(csv), Some(mut line)) = (&self.csv, first.line) else {
+            return Some((Format::Json, None, format!("[{}]", rows.iter().map(|row| &row.raw).join(","))));
+        };
+        let names =
+            csv.columns.iter().map(|name| format!("\"{}\"", name.replace('"', "\"\"").replace(['\r', '\n'], " ")));
+        let (first_line, mut body) = (line - 1, names.format(&csv.delimiter.to_string()).to_string() + "\n");
+        for row in rows {
+            let start = row.line.unwrap_or(line).max(line);
+            body.extend(std::iter::repeat_n('\n', (start - line) as usize));
+            body.push_str(&row.raw);
+            line = start + line_ends(&row.raw);
+        }
+        Some((Format::Csv, Some(first_line), body))
+    }
+}
+
 impl Skipped {
+    pub fn is_by_feed(&self) -> bool {
+        self.cause.starts_with(SKIPPED_BY_FEED)
+    }
+
     /// The place in its batch of each record that was not skipped.
     pub fn places_of_records(skipped: &[Self], records: usize) -> Vec<u32> {
         let mut taken = skipped.iter().map(|skipped| skipped.index).peekable();

@@ -8,6 +8,8 @@ use crate::{
     policy::Feed,
 };
 
+pub(super) const SKIPPED_BY_FEED: &str = "the feed skips rows whose";
+
 /// Finds a code as it is spelled, or else whatever its letter case and the zeros that a spreadsheet drops.
 struct Table<T> {
     exact: HashMap<Name, T>,
@@ -109,7 +111,7 @@ impl Codes {
             }
             negates |= condition.effect == Effect::Negate;
             if condition.effect == Effect::Skip {
-                let cause = format!("the feed skips rows whose {} is {}", condition.column, quoted(&seen));
+                let cause = format!("{SKIPPED_BY_FEED} {} is {}", condition.column, quoted(&seen));
                 record.spoil(&cause);
                 record.skip = Some(cause);
             }

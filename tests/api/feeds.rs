@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::*;
+use crate::{
+    harness::*,
+    inventory::{ended, start_repair},
+};
 
 const LIST: &str = "Material documents
 MBLNR;BWART;MATNR;MENGE;BUDAT
@@ -69,4 +72,24 @@ fn skipped_rows_are_counted_listed_and_kept() {
     verify(&app, |export| export).ok();
     let said = verify(&app, |export| export.replace("5003;321;77;18", "5003;321;77;19")).failed();
     assert!(said.contains("NOT VERIFIED"), "{said}");
+}
+
+#[test]
+fn a_change_to_the_codes_reaches_stored_and_skipped_rows() {
+    let app = App::with_policy(policy(json!({})));
+    let skipped = format!("/v1/batches/{}/skipped", send(&app)["batch_id"].as_str().unwrap());
+    let take_in = |query: &str| app.by("ingest").request("POST", &format!("{skipped}{query}")).send().ok();
+    assert_eq!(take_in("")["batch_id"], Value::Null);
+
+    let changes = json!({"skip_when": {"BWART": ["561", "102"]}, "values": {"event_type": {"321": "transfer"}}});
+    app.set_policy(policy(changes));
+    ended(&app.by("analyst"), &start_repair(&app.by("analyst"), json!({"filter": {}})));
+    assert_eq!((booked(&app), app.by("analyst").items("/v1/dlq?status=open").len()), (38, 0));
+
+    assert_eq!((&take_in("?dry_run=true")["counts"]["resolved"], booked(&app)), (&json!(1), 38));
+    let taken = take_in("");
+    let rows = app.by("analyst").items(&format!("/v1/uploads/{}/rows", taken["batch_id"].as_str().unwrap()));
+    assert_eq!((column(&rows, "line"), booked(&app)), (json!([6]), 56));
+    assert_eq!(take_in("")["counts"]["duplicate"], 1);
+    verify(&app, |export| export).ok();
 }

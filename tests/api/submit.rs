@@ -1,5 +1,6 @@
 //! `dateline submit`, as an integrator runs it.
 
+mod replaces;
 mod uploads;
 mod watch;
 mod workbooks;

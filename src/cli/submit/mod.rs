@@ -2,6 +2,7 @@
 
 mod batches;
 mod records;
+mod replace;
 mod summary;
 mod text;
 mod upload;
@@ -60,6 +61,9 @@ pub struct Args {
     /// Give each CSV row its number as event_id, so that equal rows count as separate movements
     #[arg(long)]
     row_ids: bool,
+    /// The file corrects this earlier one, by its upload's number or its SHA-256: withdraw the reports that it lacks
+    #[arg(long, value_name = "UPLOAD", conflicts_with_all = ["watch", "dry_run"])]
+    replaces: Option<String>,
     /// Show what would happen and store nothing
     #[arg(long)]
     dry_run: bool,
@@ -80,6 +84,7 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     if args.watching.watch.is_some() {
         return watch::run(&args, settings);
     }
+    anyhow::ensure!(args.replaces.is_none() || args.files.len() == 1, "--replaces takes one file");
     let (remote, mut status) = (connect(&args, settings)?, ExitCode::SUCCESS);
     for path in &args.files {
         let (summary, _) = submit(path, args.feed.as_deref(), None, &args, &remote);
@@ -88,7 +93,7 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         if let Some(error) = summary.error {
             anyhow::bail!("{}: {error}", printable(&summary.file));
         }
-        if summary.counts.dead_lettered > 0 {
+        if summary.needs_a_person() {
             status = SOME_DEAD_LETTERED.into();
         }
     }
@@ -110,7 +115,15 @@ fn submit(
     remote: &Remote,
 ) -> (Summary, anyhow::Result<()>) {
     let mut summary = Summary::new(path.display().to_string(), args.dry_run);
-    let sent = Upload { path, feed, sending, args, remote }.send(&mut summary);
+    let mut send = || {
+        let earlier = args.replaces.as_deref().map(|name| replace::find(remote, name, feed)).transpose()?;
+        Upload { path, feed, sending, args, remote }.send(&mut summary)?;
+        if let Some((earlier, by)) = earlier.zip(summary.upload_id) {
+            summary.replacement = Some(replace::withdraw(remote, earlier, by)?);
+        }
+        anyhow::Ok(())
+    };
+    let sent = send();
     summary.error = sent.as_ref().err().map(|error| printable(&format!("{error:#}")));
     remote.progress.finish_and_clear();
     (summary, sent)

@@ -10,7 +10,7 @@ use crate::{
     intake::Format,
     log::Counts,
     model::{Id, Reason, Stream},
-    service::ingest::answers::BatchAnswer,
+    service::{ingest::answers::BatchAnswer, uploads::replacement::Replacement},
 };
 
 const EXAMPLES: usize = 3;
@@ -30,6 +30,9 @@ pub struct Summary {
     failure_reasons: BTreeMap<Reason, Held>,
     /// How many rows were skipped for each cause.
     skipped: BTreeMap<String, u64>,
+    /// With `--replaces`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacement: Option<Replacement>,
     /// Why the file, or the rest of it, did not go in.
     pub error: Option<String>,
 }
@@ -50,6 +53,11 @@ struct Example {
 impl Summary {
     pub fn new(file: String, dry_run: bool) -> Self {
         Self { file, dry_run, ..Self::default() }
+    }
+
+    /// A corrected row waits for the row that it corrects, and goes on once that is withdrawn.
+    pub fn needs_a_person(&self) -> bool {
+        self.replacement.as_ref().map_or(self.counts.dead_lettered > 0, |it| it.waiting + it.left_in_closed_periods > 0)
     }
 
     pub fn add(&mut self, stream: Stream, batch: &Batch, answer: BatchAnswer) {
@@ -103,6 +111,13 @@ impl fmt::Display for Summary {
                     writeln!(f, "      {}", printable(record))?;
                 }
             }
+        }
+        if let Some(Replacement { withdrawn, left_in_closed_periods, waiting, .. }) = self.replacement {
+            writeln!(
+                f,
+                "\n  Then, of the earlier file: {withdrawn} withdrawn, {left_in_closed_periods} left in closed periods."
+            )?;
+            writeln!(f, "  Of this file, {waiting} still wait for a person.")?;
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ pub struct Header<'t> {
     pub row: &'t str,
     pub lines_before: u64,
     /// The text from the header on.
-    pub(super) onward: &'t str,
+    pub onward: &'t str,
 }
 
 /// The first row that has every column the stream needs, under any delimiter.
@@ -54,6 +54,19 @@ pub fn search_header<'t>(text: &'t str, shape: &Shape, feed: Option<&Feed>) -> R
     }
     let (missing, found) = closest;
     Err((needed.len() - missing.len(), Refusal::Malformed(no_header(text, &missing, &found))))
+}
+
+/// For a file that is not mapped yet: the first of the rows with the most cells that could be names.
+pub fn likeliest_header(text: &str) -> Option<Header<'_>> {
+    let rows = line_starts(text).take(MAX_TITLE_LINES + 1).cartesian_product(DELIMITERS);
+    let headers = rows.map(|((lines_before, onward), delimiter)| {
+        let row = first_row(&onward[..onward.floor_char_boundary(MAX_RECORD_BYTES)], delimiter);
+        let columns = Cells::new(delimiter).of(row).map(String::from).collect();
+        Header { layout: CsvLayout { delimiter: delimiter.into(), columns }, row, lines_before, onward }
+    });
+    let names =
+        |header: &Header| header.layout.columns.iter().filter(|name| name.contains(char::is_alphabetic)).count();
+    headers.min_by_key(|header| std::cmp::Reverse(names(header)))
 }
 
 /// The number of each line that is not blank, from 0, and the text from there on.

@@ -4,7 +4,7 @@ mod decoration;
 mod header;
 
 pub(super) use decoration::{decoration, is_bare_total};
-pub(super) use header::search_header;
+pub(super) use header::{likeliest_header, search_header};
 
 use super::{Batch, Layout, MAX_NAME_BYTES, Refusal, Splitter};
 use crate::{model::Shape, policy::Feed};

@@ -107,7 +107,7 @@ impl Sheets for Ods<'_, '_> {
                     "s" => cell.shown += &" ".repeat(count(attribute(&tag, "c")?.as_deref())?.min(16) as usize),
                     "span" | "a" => {}
                     // A comment, or a drawing that is anchored to the cell.
-                    _ => drop(self.xml.read_to_end_into(tag.name(), &mut ignored).map_err(damaged)?),
+                    _ => _ = self.xml.read_to_end_into(tag.name(), &mut ignored).map_err(damaged)?,
                 },
                 (Event::Text(text), Some(cell)) => cell.shown += &text.xml10_content(),
                 (Event::GeneralRef(name), Some(cell)) => match name.resolve_char_ref().map_err(damaged)? {

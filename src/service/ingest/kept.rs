@@ -4,10 +4,13 @@ use std::{ops::Range, sync::Arc};
 
 use itertools::Itertools;
 
+use super::{
+    Answer, BatchOptions, InventoryBatch, Submission, TelemetryBatch, answers::BatchAnswer, feed_named, ingest,
+};
 use crate::{
-    intake::{Format, Skipped},
-    log::{Act, Action, BatchInfo, Kept, RawPage},
-    model::{Id, PAGE_LINES},
+    intake::{Format, Reader, Skipped},
+    log::{Act, Action, BatchInfo, Counts, Kept, RawPage},
+    model::{Id, PAGE_LINES, Stream},
     service::{
         App, Error, Result,
         access::{Caller, Role},
@@ -62,4 +65,41 @@ pub async fn document(app: &App, caller: &Caller, id: Id) -> Result<(Format, Vec
         return Err(Error::NotFound(format!("batch {id} came as JSON or CSV, whose raw records are all there is")));
     };
     Ok((file.format, batch.kept.document_in(&pages(&mut view.conn, id, batch.document_pages()).await?)?))
+}
+
+/// Sends the rows that the batch's feed skipped, and no longer skips, as a new batch. A repair cannot bring them in,
+/// since they never were reports.
+pub async fn take_in_skipped(app: &Arc<App>, caller: Caller, id: Id, dry_run: bool) -> Result<BatchAnswer> {
+    let mut view = app.read().await?;
+    let batch = readable(&mut view.conn, &caller, id).await?;
+    if batch.layout.edi {
+        return Err(Error::Conflict(format!(
+            "batch {id} came as EDI; send its document again, from /v1/batches/{id}/document"
+        )));
+    }
+    let mut rows = skipped_on(&mut view.conn, id, batch.skipped_pages()).await?;
+    let feed = feed_named(&view.rulebook.policy, batch.feed.as_deref())?;
+    let mut reader = Reader::new(batch.stream.shape(), &batch.layout, feed);
+    rows.retain(|row| row.is_by_feed() && reader.read(&row.raw).skip.is_none());
+    drop(view);
+    let Some((format, first_line, body)) = batch.layout.body_of(&rows) else {
+        return Ok(BatchAnswer { batch_id: None, counts: Counts::default(), results: Vec::new(), skipped: Vec::new() });
+    };
+    let options = BatchOptions {
+        feed: batch.feed,
+        dry_run,
+        first_line,
+        decimal_marks: Some(batch.layout.decimal_marks),
+        file_name: Some(format!("skipped rows of batch {id}")),
+        ..BatchOptions::default()
+    };
+    let sent = Submission { content_type: format.media_type().into(), options, ..Submission::json(body.into()) };
+    let answer = match batch.stream {
+        Stream::Inventory => ingest::<InventoryBatch>(app, caller, sent).await?,
+        Stream::Telemetry => ingest::<TelemetryBatch>(app, caller, sent).await?,
+    };
+    match answer {
+        Answer::New(answer) => Ok(answer),
+        Answer::Repeated(_) => unreachable!("only a batch with an idempotency key is repeated"),
+    }
 }

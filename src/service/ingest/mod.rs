@@ -6,99 +6,30 @@ pub mod epcis;
 mod inventory;
 pub mod kept;
 pub mod layouts;
+mod options;
 mod telemetry;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use answers::{BatchAnswer, RecordResult};
 use aws_lc_rs::digest;
 use bytes::Bytes;
 pub use inventory::InventoryBatch;
-use serde::{Deserialize, Serialize};
+pub use options::BatchOptions;
+use options::NamedEntities;
 pub use telemetry::TelemetryBatch;
-use utoipa::{IntoParams, ToSchema};
 
 use super::{App, Error, Result, access::Caller, audit::completeness, now};
 use crate::{
     engine::{Command, Executed, Input},
-    intake::{Body, Format, MarkEvidence, Record, Skipped, edi::Version},
-    log::{Action, BatchInfo, FileInfo, Kept},
-    model::{Name, Objection, Status, Stream, quoted},
-    policy::{Feed, Policy},
+    intake::{Body, Format, Record, Skipped, edi::Version},
+    log::{Action, BatchInfo, Kept},
+    model::{Objection, Status, Stream, quoted},
+    policy::{Constant, Feed, Policy},
     store::{self, Conn, compute},
     time::Instant,
     writer::{self, CommitMode, Transaction},
 };
-
-/// A file that names more is registered under `*`, which no confined token reaches.
-const MAX_LISTED_ENTITIES: usize = 200;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct BatchOptions {
-    /// A layout from the policy's `feeds`.
-    pub feed: Option<String>,
-    /// Answer the same, and store nothing.
-    pub dry_run: bool,
-    /// Any name for the file that this batch was cut from. Batches of one upload are never late for each other.
-    #[param(max_length = 256)]
-    pub upload: Option<String>,
-    /// The number, in that file, of this body's first line, or of a JSON array's first record.
-    #[param(minimum = 1, maximum = 1_000_000_000_000u64)]
-    pub first_line: Option<u64>,
-    /// What the numbers in the rest of that file show about its decimal mark.
-    pub decimal_marks: Option<MarkEvidence>,
-    /// The file's name, for the register of uploads.
-    #[param(max_length = 256)]
-    pub file_name: Option<String>,
-    /// The SHA-256 of the whole file, in hex. Without it, the register shows that of the body.
-    #[param(pattern = "^[0-9a-f]{64}$")]
-    pub file_sha256: Option<String>,
-    /// This batch's number in its `upload`, from 1.
-    #[param(minimum = 1, maximum = 1_000_000_000)]
-    pub part: Option<u32>,
-    /// Further parts follow. Until one comes without this, the register shows the file as unfinished.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub more: bool,
-}
-
-impl BatchOptions {
-    fn check(&self) -> Result<()> {
-        let is_name = |name: &String| name.len() <= 256 && !name.contains('\0');
-        let is_hash =
-            |hash: &String| hash.len() == 64 && hash.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
-        let rules = [
-            (self.upload.as_ref().is_none_or(|upload| upload.len() <= 256), "upload: at most 256 bytes"),
-            (
-                self.first_line.is_none_or(|line| (1..=1_000_000_000_000).contains(&line)),
-                "first_line: must be 1 to 1,000,000,000,000",
-            ),
-            (self.file_name.as_ref().is_none_or(is_name), "file_name: at most 256 bytes, and no NUL"),
-            (self.file_sha256.as_ref().is_none_or(is_hash), "file_sha256: must be 64 hex digits in lower case"),
-            (self.part.is_none_or(|part| (1..=1_000_000_000).contains(&part)), "part: must be 1 to 1,000,000,000"),
-            (self.upload.is_some() || self.part.is_none(), "part: needs upload, which tells whose part it is"),
-            (self.part.is_some() || !self.more, "more: needs upload and part"),
-        ];
-        rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, cause)| Err(Error::Malformed((*cause).into())))
-    }
-
-    /// `None` for JSON that nothing calls a file, as programs post it all day.
-    fn file(&self, body: &Body, entities: BTreeSet<Name>) -> Option<FileInfo> {
-        let is_named = self.file_name.is_some() || self.file_sha256.is_some() || self.upload.is_some();
-        (is_named || !matches!(body.format, Format::Json | Format::Ndjson)).then(|| FileInfo {
-            name: self.file_name.clone(),
-            sha256: self
-                .file_sha256
-                .clone()
-                .unwrap_or_else(|| hex::encode(digest::digest(&digest::SHA256, &body.bytes))),
-            format: body.format,
-            part: self.part,
-            more: self.more,
-            entities: entities.into_iter().collect(),
-        })
-    }
-}
 
 pub struct Submission {
     pub body: Bytes,
@@ -337,7 +268,8 @@ fn prepare<S: StreamBatch>(
 ) -> Result<Prepared> {
     let (options, shape) = (&submission.options, S::STREAM.shape());
     options.check()?;
-    let feed = feed_named(policy, options.feed.as_deref())?;
+    let draft = draft_feed(options.draft_feed.as_deref())?;
+    let feed = draft.as_ref().or(feed_named(policy, options.feed.as_deref())?);
     let body = Body::decode(&submission.body, &submission.content_type, submission.gzipped)?;
     let mut batch = body.split(shape, feed, options.first_line.unwrap_or(1))?;
     if let Some(first) = options.first_line.filter(|_| batch.lines.is_empty()) {
@@ -348,30 +280,24 @@ fn prepare<S: StreamBatch>(
     batch.set_aside(outdated.to_vec());
     batch.layout.decimal_marks = options.decimal_marks.unwrap_or_default();
     let (mut normalize, mut permission) = (S::normalizer(policy, arrival), Ok(()));
-    let mut entities = BTreeSet::<Name>::new();
+    let mut entities = NamedEntities::default();
     let records: S = batch.read(shape, feed, |record, raw| {
         let read = normalize(record, raw);
         if permission.is_ok() {
             let (source, entity) = S::origin(&read);
             permission = caller.require_may_post(source, entity);
-            if !entities.contains(entity) && entities.len() <= MAX_LISTED_ENTITIES {
-                entities.insert(entity.into());
-            }
+            entities.add(entity);
         }
         read
     });
     permission?;
 
-    if entities.len() > MAX_LISTED_ENTITIES {
-        entities = [Name::const_new("*")].into();
+    // With no record to show whose it is, it would still be kept, and count as a sign of life of its feed.
+    if batch.records.is_empty() && (feed.is_some() || !batch.skipped.is_empty()) {
+        let source =
+            feed.and_then(|feed| ["source_node", "plant_id"].iter().find_map(|field| feed.constants.get(*field)));
+        caller.require_may_post(&source.map(Constant::text).unwrap_or_default(), "")?;
     }
-    // A confined sender's file stays in its reach even if some records name no entity.
-    if let Some(own) =
-        caller.entities.names().filter(|_| entities.iter().all(|entity| entity.is_empty() || entity == "*"))
-    {
-        entities = own.iter().cloned().collect();
-    }
-    entities.retain(|entity| !entity.is_empty() || caller.entities.is_all());
 
     let (raw, kept) = Kept::pack(&batch, body.format.is_document().then_some(&body.bytes));
     let info = BatchInfo {
@@ -385,7 +311,7 @@ fn prepare<S: StreamBatch>(
         records_sha256: raw.sha256,
         counts: Default::default(),
         kept,
-        file: options.file(&body, entities),
+        file: options.file(&body, entities.for_sender(caller.scope())),
     };
     let request_digest = submission.idempotency_key.as_ref().map(|_| {
         // Which of a document's lines are records can differ from one sending to the next.
@@ -412,6 +338,11 @@ fn prepare<S: StreamBatch>(
 pub fn feed_named<'p>(policy: &'p Policy, name: Option<&str>) -> Result<Option<&'p Feed>> {
     let unknown = |name| Error::Malformed(format!("feed: {} is not under feeds in the policy", quoted(name)));
     name.map(|name| policy.document.feeds.get(name).ok_or_else(|| unknown(name))).transpose()
+}
+
+fn draft_feed(json: Option<&str>) -> Result<Option<Feed>> {
+    let read = json.map(|json| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)));
+    read.transpose().map_err(|error| Error::Malformed(format!("draft_feed: {error}")))
 }
 
 /// Counts a batch that was refused whole, for the completeness report. A failure to count does not change the answer.

@@ -34,6 +34,8 @@ pub struct Replacement {
     pub withdrawn: usize,
     /// Reports that the later file lacks too, but that are booked on a closed day. They stay.
     pub left_in_closed_periods: usize,
+    /// The reports of the later file that still wait for a person afterwards.
+    pub waiting: usize,
     /// Null in a dry run, and if there was nothing to withdraw.
     #[schema(required)]
     pub act: Option<Id>,
@@ -52,7 +54,9 @@ pub async fn replace(
     check(&earlier, &later)?;
 
     let (mut kept, mut nodes) = (HashSet::default(), HashSet::default());
+    let mut waiting = HashSet::default();
     each_report(&mut view, &later, |_, report| {
+        waiting.extend(report.reason().map(|_| report.record));
         kept.insert(report.record);
         nodes.insert(report.claim.node.clone());
         Ok(())
@@ -92,7 +96,12 @@ pub async fn replace(
         )));
     }
 
-    let outcome = Replacement { withdrawn: lacking.len(), left_in_closed_periods: closed.len(), act: None };
+    let outcome = Replacement {
+        withdrawn: lacking.len(),
+        left_in_closed_periods: closed.len(),
+        waiting: waiting.len(),
+        act: None,
+    };
     if lacking.is_empty() {
         return Ok(outcome);
     }
@@ -103,13 +112,27 @@ pub async fn replace(
         caller.scope(),
         Action::Withdrawal { reports: by_line.into_iter().sorted().collect(), note },
     );
+    let mut still_waiting = move |entries: &[Entry]| {
+        for (record, entry) in
+            entries.iter().filter_map(|entry| entry.record.filter(|it| kept.contains(it)).zip(Some(entry)))
+        {
+            _ = if entry.failure_reason.is_some() { waiting.insert(record) } else { waiting.remove(&record) };
+        }
+        waiting.len()
+    };
     if dry_run {
-        view.trial().decide(&mut view.conn, command).await?;
-        return Ok(outcome);
+        let executed = view.trial().decide(&mut view.conn, command).await?;
+        return Ok(Replacement { waiting: still_waiting(&executed.draft.entries), ..outcome });
     }
     drop((view, place));
-    let act = app.write(|tx| Box::pin(async move { Ok(tx.execute(command).await?) })).await?;
-    Ok(Replacement { act: Some(act.act), ..outcome })
+    app.write(move |tx| {
+        Box::pin(async move {
+            let executed = tx.decide(command).await?;
+            let waiting = still_waiting(&executed.draft.entries);
+            Ok(Replacement { waiting, act: Some(tx.append(executed).act), ..outcome })
+        })
+    })
+    .await
 }
 
 fn check(earlier: &Upload, later: &Upload) -> Result<()> {

@@ -109,10 +109,41 @@ fn a_silent_feed_fires_until_it_sends() {
     assert!(firing[0]["detail"].as_str().unwrap().starts_with("feed nightly has sent nothing"));
     assert_eq!(column(&signals(json!({"entities": ["de"]})), "feed"), json!(["weekly"]));
 
+    let stranger = app.by_claims("ingest", json!({"sources": ["memphis"]}));
+    stranger.post("/v1/inventory/batches?feed=nightly", json!([])).problem(403);
     app.by("ingest").post("/v1/inventory/batches?feed=nightly", json!([])).ok();
     eventually("it to be missed again", || signals(json!({}))[0]["fires"].as_bool().filter(|fires| *fires));
     app.set_policy(feeds(3600));
     let listed = app.by("reader").items("/v1/feeds");
     assert_eq!(column(&listed, "silent"), json!([false, false, false]));
     assert!(listed[0]["last_received_at"].is_string() && app.by("reader").items("/v1/uploads").is_empty());
+}
+
+#[test]
+fn a_file_is_previewed_and_tried_with_a_feed_that_is_not_saved() {
+    let app = App::with_usual_policy();
+    let text = "Liste, Juli\nArtikel;Schein;Art;Datum;Menge\n417;L1;WE;01.07.2025;2,5\n418;L1;UM;01.07.2025;1";
+    let preview = |query: &str| {
+        let request = app.by("ingest").request("POST", &format!("/v1/layouts/preview?{query}"));
+        request.body("application/octet-stream", text).send().ok()
+    };
+    let unmapped = preview("");
+    assert_eq!(unmapped["columns"][2], json!({"name": "Art", "values": ["WE", "UM"], "has_more": false}));
+    assert!(unmapped["refusal"].as_str().unwrap().contains("no column for sku_id"));
+
+    let feed = json!({
+        "columns": {"sku_id": "Artikel", "asn_id": "Schein", "event_type": "Art", "event_ts": "Datum", "quantity": "Menge"},
+        "constants": {"source_node": "hamburg"},
+        "values": {"event_type": {"WE": "receipt"}},
+        "skip_when": {"Art": ["UM"]},
+    });
+    let draft = serde_urlencoded::to_string([("draft_feed", feed.to_string())]).unwrap();
+    let rows = &preview(&draft)["rows"];
+    assert_eq!(
+        json!([rows[0]["values"]["event_type"], rows[1]["line"], rows[1]["skipped"].is_string()]),
+        json!(["receipt", 4, true])
+    );
+    assert_eq!(post(&app.by("ingest"), &format!("{draft}&dry_run=true"), text).ok()["counts"]["resolved"], 1);
+    assert!(post(&app.by("ingest"), &draft, text).problem(400).contains("only for a dry run"));
+    assert!(app.movements().is_empty());
 }

@@ -33,6 +33,8 @@ fn filled() -> Audited {
     // It is the quick way to have segments.
     app.cli(&["rebuild"]).ok();
     app.ingest_readings(json!([cycle(3, 60), cycle(4, 60)]));
+    let file = app.by("ingest").request("POST", "/v1/inventory/batches?file_name=july.json&upload=july&part=1");
+    file.json(&json!([report("erp", "2025-05-06T15:00:00Z", json!({"asn_id": "A8"}))])).send().ok();
     let document = std::fs::read_to_string(crate::submit::example("epcis.json")).unwrap();
     let capture = app.by("ingest").request("POST", "/v1/epcis/capture?source_node=hamburg");
     capture.body("application/ld+json", document).send().expect(202);

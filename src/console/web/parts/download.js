@@ -30,6 +30,14 @@ export const csvButton = (name, path, params, asQuery = (filters) => filters) =>
 
 /**
  * @param {string} name
+ * @param {PathWith<"get">} path
+ * @param {import("../lib/route.js").Query} query
+ */
+export const fileButton = (name, path, query) =>
+  task("Download the file", async () => save(name, await (await send("GET", path, { query })).blob()));
+
+/**
+ * @param {string} name
  * @param {unknown} value
  */
 export const saveJson = (name, value) =>
