@@ -24,6 +24,8 @@ import { samplePage } from "./sample.js";
 import { shiftsPage } from "./shifts.js";
 import { signalsPage } from "./signals.js";
 import { tieOutPage } from "./tie-out.js";
+import { uploadPage } from "./upload.js";
+import { uploadedPage, uploadsPage } from "./uploads.js";
 
 /**
  * @typedef {object} Page
@@ -112,6 +114,14 @@ export const PAGES = {
     render: shiftsPage,
     menu: { group: "Records", key: "h", icon: "M10 3a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM10 6v4l3 2" },
   },
+  uploads: {
+    title: "Uploads",
+    roles: [...READERS, "ingest"],
+    render: uploadsPage,
+    menu: { group: "Records", key: "u", icon: "M10 13V3.5M6.5 7L10 3.5 13.5 7M3.5 12.5v4h13v-4" },
+  },
+  uploaded: { title: "Upload", roles: [...READERS, "ingest"], render: uploadedPage, under: "uploads" },
+  upload: { title: "Send a file", roles: ["ingest"], render: uploadPage, under: "uploads" },
   policy: {
     title: "Policy",
     roles: [...TRIAGE, "admin"],

@@ -22,7 +22,7 @@ const CHARSETS = ["utf-8", "windows-1252", "windows-1250", "utf-16le", "shift_ji
 class Sending {
   /** The saved feed that it starts from, if any. */
   feedName = "";
-  /** @type {Api<"Feed"> | null} The mapping, while it differs from what is saved. */
+  /** @type {Partial<Api<"Feed">> | null} The mapping, while it differs from what is saved. */
   draft = null;
   stream = "";
   charset = "";
@@ -125,7 +125,10 @@ function saveForm(sending, saved) {
     if (name !== sending.feedName && Object.hasOwn(policy.feeds, name)) {
       throw new Error("A feed of that name exists. Give another name, or choose that feed above to change it.");
     }
-    await writePolicy({ policy: { ...policy, feeds: { ...policy.feeds, [name]: sending.draft ?? {} } }, etag });
+    await writePolicy({
+      policy: { ...policy, feeds: { ...policy.feeds, [name]: /** @type {Api<"Feed">} */ (sending.draft) } },
+      etag,
+    });
     Object.assign(sending, { feedName: name, draft: null });
     await saved();
   };
@@ -168,7 +171,10 @@ export async function uploadPage() {
   let sending;
   let draws = 0;
 
-  /** @param {boolean} thenTry */
+  /**
+   * @param {boolean} thenTry
+   * @returns {Promise<void>}
+   */
   const draw = async (thenTry = false) => {
     const [current, number] = [sending, ++draws];
     if (!current) return;
@@ -200,11 +206,8 @@ export async function uploadPage() {
       "div",
       { class: "field-grid" },
       choice("Feed", "feedName", [["", "None"], ...feeds.items.map((it) => [it.feed])], { draft: null }),
-      choice("Stream", "stream", [
-        ["", "Told from the file"],
-        ...["inventory", "telemetry"].map((it) => [it, words(it)]),
-      ]),
-      choice("Charset", "charset", [["", "Told from the file"], ...CHARSETS.map((it) => [it])]),
+      choice("Stream", "stream", [["", "From the file"], ...["inventory", "telemetry"].map((it) => [it, words(it)])]),
+      choice("Charset", "charset", [["", "From the file"], ...CHARSETS.map((it) => [it])]),
     );
     const focused = document.activeElement?.getAttribute("name");
     if (preview instanceof Error) return fill(steps, card({ title: id(current.name) }, settings, failure(preview)));

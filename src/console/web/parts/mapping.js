@@ -5,7 +5,7 @@ import { id, muted } from "./basics.js";
 import { field, input, select } from "./forms.js";
 import { table } from "./table.js";
 
-/** @typedef {Api<"Feed">} Feed */
+/** @typedef {Partial<Api<"Feed">>} Feed */
 /** @typedef {Api<"FilePreview">} Preview */
 /** @typedef {{ target: HTMLInputElement }} Changed */
 /** @typedef {(change: (feed: Required<Feed>) => void) => void} Edit */
@@ -88,7 +88,7 @@ function fieldChoice(name, preview, feed, policy, edit) {
     ? []
     : [
         ["", "Not in the file"],
-        [CONSTANT, "The same in every row"],
+        [CONSTANT, "A constant"],
       ];
   /** @param {Changed} event */
   const choose = ({ target: { value } }) =>
@@ -149,7 +149,7 @@ function codeTable(name, column, feed, policy, edit) {
         const all = withMember(next.values[name] ?? {}, code, value.trim() || undefined);
         next.values = withMember(next.values, name, Object.keys(all).length ? all : undefined);
       });
-    const placeholder = meanings ? "Not listed: its rows wait" : "Read as it is";
+    const placeholder = meanings ? "Not listed" : "Read as it is";
     const [value, label] = [member(meanings, code), `${name} for ${code}`];
     return input({ name: label, "aria-label": label, value, placeholder, onchange }, suggestions(name, policy));
   };
@@ -229,7 +229,7 @@ export function mapping(preview, feed, policy, changed) {
         .filter((name) => !name.startsWith("edi_"))
         .map((name) => fieldChoice(name, preview, feed, policy, edit)),
       setting("Decimal mark", "decimal_mark", [
-        ["", "Told from the file"],
+        ["", "From the file"],
         [".", "Point: 1,234.5"],
         [",", "Comma: 1.234,5"],
       ]),
