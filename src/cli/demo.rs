@@ -66,7 +66,7 @@ pub fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
 Console:   http://{address}/console#token={token}
 
   1. On Overview, press the button beside each cause, and run the repair that it previews.
-  2. The files of {SILENT_NODE} stopped before the month ended. On Upload, send
+  2. The files of {SILENT_NODE} stopped before the month ended. On Uploads, send
      {}
   3. Rule on what is left in the Queue. These systems really disagree.
   4. On Close, close October for the entity nz.

@@ -16,7 +16,9 @@ use crate::{
 const KEYS_AT_ONCE: i64 = 2000;
 
 pub async fn run(owner: &mut Conn) -> Result<()> {
-    const IS_DUE: &str = "SELECT to_regclass('spellings_to_join') IS NOT NULL";
+    // Not `to_regclass`, whose cache would not show that another replica has just dropped the table.
+    const IS_DUE: &str =
+        "SELECT EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = (current_schema(), 'spellings_to_join'))";
     if !sqlx::query_scalar(IS_DUE).fetch_one(&mut *owner).await? {
         return Ok(());
     }
@@ -29,7 +31,7 @@ pub async fn run(owner: &mut Conn) -> Result<()> {
             from = refile_facts(&mut tx, key).await?;
         }
         respell_dead_letters(&mut tx).await?;
-        sqlx::raw_sql("DROP TABLE spellings_to_join").execute(&mut *tx).await?;
+        sqlx::raw_sql("DROP TABLE IF EXISTS spellings_to_join").execute(&mut *tx).await?;
     }
     tx.commit().await
 }

@@ -31,9 +31,9 @@ fn the_console_is_served_to_anyone_under_a_strict_policy() {
 fn a_token_is_told_what_it_may_do() {
     let app = App::start();
     let confined = app.by_claims("analyst payroll", json!({"sub": "night-shift", "entities": ["de"]}));
-    assert_eq!(
-        confined.get("/v1/identity").ok(),
-        json!({"sub": "night-shift", "roles": ["analyst"], "sources": ["*"], "entities": ["de"]})
-    );
+    let identity = confined.get("/v1/identity").ok();
+    let rights = ["sub", "roles", "sources", "entities"].map(|key| &identity[key]);
+    assert_eq!(json!(rights), json!(["night-shift", ["analyst"], ["*"], ["de"]]));
+    assert!(identity["expires_in_s"].as_u64().unwrap() > 0);
     app.anonymous().get("/v1/identity").problem(401);
 }

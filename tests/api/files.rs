@@ -164,11 +164,11 @@ fn readings_under_a_spreadsheets_header_keep_their_state_and_bad_ones_say_why() 
 }
 
 #[test]
-fn a_line_holds_at_most_10000_reports() {
+fn a_line_takes_more_than_10000_reports() {
     let app = App::with_usual_policy();
     let rows = (0..10_001).map(|number| format!("S1,A1,count,erp,{},1", 1_719_788_400 + number * 100)).join("\n");
     let answer = post(&app, BATCHES, "text/csv", format!("{HEADER}\n{rows}\nS2,A1,count,erp,{STAMP},1")).ok();
-    assert_eq!(json!([answer["counts"]["resolved"], answer["counts"]["dead_lettered"]]), json!([10_001, 1]));
-    assert!(answer["results"][10_000]["detail"].as_str().unwrap().contains("10,000"));
+    assert_eq!(json!([answer["counts"]["resolved"], answer["counts"]["dead_lettered"]]), json!([10_002, 0]));
+
     assert!(peak_memory_mib(&app) < 256);
 }

@@ -100,7 +100,7 @@ test("a new tab shares the session, and signing out ends it in both", async ({ p
   expect(await page.evaluate(() => sessionStorage.length + localStorage.length)).toBe(0);
 });
 
-const EVERY_READER = ["Overview", "Breaks", "Signals", "Ledger", "Devices", "Shifts"];
+const EVERY_READER = ["Overview", "Breaks", "Signals", "Ledger", "Devices", "Shifts", "Uploads"];
 const TRIAGE = [
   "Overview",
   "Queue",
@@ -112,6 +112,7 @@ const TRIAGE = [
   "Close",
   "Devices",
   "Shifts",
+  "Uploads",
   "Policy",
 ];
 const MENUS = {
@@ -119,7 +120,7 @@ const MENUS = {
   analyst: TRIAGE,
   auditor: [...TRIAGE, "Search", "Explain", "Completeness", "Sample", "Checkpoint"],
   admin: ["Close", "Policy"],
-  ingest: [],
+  ingest: ["Uploads"],
 };
 
 for (const [role, menu] of Object.entries(MENUS)) {

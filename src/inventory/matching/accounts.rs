@@ -172,30 +172,40 @@ fn choose<'i>(accounts: &[Account<'i>], fixed_elsewhere: &[&'i Item<'i>]) -> Pla
     {
         equals = SmallVec::from_slice(&[first]);
     }
+    let (mut plan, mut unsure, mut is_tie) = attempt_each(&equals, accounts, fixed_elsewhere);
     // An account that is late as a whole cannot bring a tie about.
     let is_late = |account: &Account| account.items.iter().all(|item| item.late.get().is_some());
-    let has_late_equal = equals.iter().any(|it| is_late(it)) && !equals.iter().all(|it| is_late(it));
-    equals.retain(|account| !has_late_equal || !is_late(account));
-    if equals.len() < 2 {
-        let (mut plan, unsure) = attempt(equals.first().copied(), accounts, fixed_elsewhere);
-        for held in plan.disputes.iter_mut().filter(|held| has_late_equal && held.reports[0].rank == accounts[0].rank) {
-            held.verdict = if held.reports[0].late.get().is_some() { Verdict::Late } else { held.verdict };
-        }
-        hold_doubtful(&mut plan, unsure);
-        return plan;
+    if is_tie && equals.iter().any(|it| is_late(it)) && !equals.iter().all(|it| is_late(it)) {
+        equals.retain(|account| !is_late(account));
+        (plan, unsure, is_tie) = attempt_each(&equals, accounts, fixed_elsewhere);
+        let is_late_equal = |first: &Item| first.rank == accounts[0].rank && first.late.get().is_some();
+        plan.disputes
+            .iter_mut()
+            .filter(|held| is_late_equal(held.reports[0]))
+            .for_each(|held| held.verdict = Verdict::Late);
     }
-    let is_equal = |item: &Item| equals.iter().any(|account| account.id == item.account);
-    let mut attempts = equals.iter().map(|account| attempt(Some(account), accounts, fixed_elsewhere));
-    let first = attempts.next().expect("there are several");
-    let is_agreed = |(plan, _): &(Plan, _)| !plan.disputes.iter().any(|held| is_equal(held.reports[0]));
-    let agreed = (!is_agreed(&first)).then(|| attempts.find(is_agreed));
-    let is_tie = matches!(agreed, Some(None));
-    let (mut plan, unsure) = agreed.flatten().unwrap_or(first);
     if is_tie {
-        hold_tie(&mut plan, &is_equal);
+        hold_tie(&mut plan, &|item| equals.iter().any(|account| account.id == item.account));
     }
     hold_doubtful(&mut plan, unsure);
     plan
+}
+
+/// The first of these accounts whose bookings leave the others nothing over. Failing that, the first, as a tie.
+fn attempt_each<'i>(
+    equals: &[&Account<'i>],
+    accounts: &[Account<'i>],
+    fixed_elsewhere: &[&'i Item<'i>],
+) -> (Plan<'i>, Unsure<'i>, bool) {
+    let is_equal = |item: &Item| equals.iter().any(|account| account.id == item.account);
+    let is_agreed =
+        |(plan, _): &(Plan, _)| equals.len() < 2 || !plan.disputes.iter().any(|held| is_equal(held.reports[0]));
+    let first = attempt(equals.first().copied(), accounts, fixed_elsewhere);
+    if is_agreed(&first) {
+        return (first.0, first.1, false);
+    }
+    let agreed = equals[1..].iter().map(|account| attempt(Some(account), accounts, fixed_elsewhere)).find(is_agreed);
+    agreed.map_or((first.0, first.1, true), |(plan, unsure)| (plan, unsure, false))
 }
 
 /// Bookings that may tell a fixed booking of another account again, each with that booking.

@@ -167,7 +167,8 @@ impl View {
         let booked = replay.line.slots().filter(|(_, report)| caller.sees(report.entity()));
         let booked = booked.filter_map(|(slot, report)| Some((report.standing.booking?.movement, slot)));
         let booked = booked.sorted_by_key(|(movement, _)| Some(*movement) != first).collect_vec();
-        let booked = booked.into_iter().map(|(movement, slot)| (movement, slot, replay.fact(slot))).collect_vec();
+        let booked = booked.into_iter().map(|(movement, slot)| (movement, slot, replay.fact(slot)));
+        let booked = booked.sorted_by_key(|(movement, ..)| *movement).collect_vec();
 
         let facts = steps.iter().map(|(_, fact)| fact).chain(booked.iter().filter_map(|(.., fact)| fact.as_ref()));
         let numbers = facts.flat_map(Fact::acts).chain(steps.iter().map(|((act, _), _)| *act)).unique().collect_vec();

@@ -15,6 +15,7 @@ use crate::{
 };
 
 const BATCH: &str = "POST /v1/inventory/batches";
+const RULING: &str = "POST /v1/dlq/{id}/resolution";
 
 struct Story<'a> {
     app: &'a App,
@@ -200,8 +201,8 @@ fn no_write_of_a_confined_token_adds_changes_withdraws_or_delays_anything_of_ano
             last_batch: "1".into(),
             told: Vec::new(),
         };
-        let mut steps =
-            writes.iter().map(|write| Some(write.as_str())).chain([Some(BATCH); 14]).chain([None; 8]).collect_vec();
+        let usual = [BATCH; 14].into_iter().chain([RULING; 6]);
+        let mut steps = writes.iter().map(String::as_str).chain(usual).map(Some).chain([None; 8]).collect_vec();
         story.rng.shuffle(&mut steps);
         let mut before = None;
         for step in steps {
@@ -225,7 +226,7 @@ fn no_write_of_a_confined_token_adds_changes_withdraws_or_delays_anything_of_ano
         let alone = story.outcome(&format!("{} alone", story.line));
         assert_eq!(story.outcome(&story.line), alone, "seed {seed}:\n{}", story.told.join("\n"));
     }
-    for write in [BATCH, "POST /v1/dlq/{id}/resolution", "POST /v1/repairs", "PUT /v1/policy"] {
+    for write in [BATCH, RULING, "POST /v1/repairs", "PUT /v1/policy"] {
         assert!(taken.contains(&write), "no {write} was ever taken");
     }
 }
