@@ -168,8 +168,11 @@ struct ExportRequest {
 /// NDJSON with all that `dateline audit verify` needs. Only for a token without an `entities` claim.
 #[utoipa::path(get, path = "/v1/audit/export", tag = "audit", security(("token" = ["auditor"])),
     params(ExportRequest),
-    responses((status = 200, description = "Each act with its raw records, entries, changes and hash", body = String,
-        content_type = "application/x-ndjson")),
+    responses(
+        (status = 200, description = "Each act with its raw records, entries, changes and hash", body = String,
+            content_type = "application/x-ndjson"),
+        (status = 422, description = "No act ends at `seq_to`"),
+    ),
 )]
 async fn export_log(
     context: State<Context>,

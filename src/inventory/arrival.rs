@@ -224,9 +224,7 @@ impl Line {
         mut index: ReportIndex,
     ) -> Vec<Report> {
         let (mut repeats, known) = (Vec::new(), self.reports.len());
-        if !self.is_long() {
-            self.reports.reserve_exact(reports.len());
-        }
+        self.reports.reserve(reports.len());
         for mut report in reports {
             let is_same_text = |slot: &Slot| {
                 self.at(*slot).claim.fingerprint == report.claim.fingerprint

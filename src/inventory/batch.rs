@@ -33,6 +33,11 @@ impl Arrivals {
         self.lines[number].iter().map(|at| self.claims[*at as usize].take().expect("a line's claims are taken once"))
     }
 
+    /// Copies of the same.
+    pub fn copy(&self, number: usize) -> impl ExactSizeIterator<Item = (u32, Claim)> {
+        self.lines[number].iter().map(|at| self.claims[*at as usize].clone().expect("it is not yet taken"))
+    }
+
     /// Each claim with its place in the batch and its line, in no order.
     pub fn claims(&self) -> impl Iterator<Item = (u32, &LineId, &Claim)> {
         let places = self.lines.iter().flat_map(|(line, places)| places.iter().map(move |at| (line, *at)));

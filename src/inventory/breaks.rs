@@ -87,7 +87,10 @@ impl Line {
         for confirmer in &settings.confirmers {
             self.unconfirmed(confirmer, &mut each);
         }
-        for kind in [BreakKind::OverReceived, BreakKind::ShortReceived, BreakKind::OverInvoiced] {
+        let is_dispatched =
+            self.reports.iter().any(|it| it.standing.booking.is_some() && it.claim.event_type == "dispatch");
+        let of_dispatches = is_dispatched.then_some([BreakKind::OverReceived, BreakKind::ShortReceived]);
+        for kind in of_dispatches.into_iter().flatten().chain([BreakKind::OverInvoiced]) {
             self.excess(
                 kind.compares().unwrap_or_default(),
                 |_| true,

@@ -169,8 +169,14 @@ impl Report {
 
     /// Whether deciding its line again has left it as it was.
     pub fn stands_like(&self, other: &Self) -> bool {
-        (self.standing, self.set_aside, &self.counterparts, &self.shared_value)
-            == (other.standing, other.set_aside, &other.counterparts, &other.shared_value)
+        // As slices, the lists would go to memcmp, which takes many times longer for empty ones.
+        (self.standing, self.set_aside, &self.shared_value) == (other.standing, other.set_aside, &other.shared_value)
+            && self.counterparts.iter().eq(&other.counterparts)
+    }
+
+    /// Whether it says the same, and the same was ruled on it.
+    pub fn reads_like(&self, other: &Self) -> bool {
+        (self.record, &self.claim, &self.circumstances) == (other.record, &other.claim, &other.circumstances)
     }
 
     /// Whether it takes part in matching.

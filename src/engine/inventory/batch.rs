@@ -91,20 +91,41 @@ impl Posting<'_> {
         };
         let mut before = Line::default();
         for (number, line) in lines.iter_mut().enumerate() {
+            if let Some(mut excerpt) = line.excerpt(arrivals.claims_on(number), &[], self.settings(line)) {
+                before.copy_from(&excerpt.line);
+                let index = ReportIndex::of(&excerpt.line, arrivals.claims_on(number));
+                let repeats = self.take_in(&mut excerpt.line, arrivals.copy(number).map(absent), index);
+                if excerpt.stands_for_the_line(&before) {
+                    self.record_excerpt(&before, excerpt, line, &repeats);
+                    continue;
+                }
+            }
             before.copy_from(line);
             let index = ReportIndex::of(line, arrivals.claims_on(number));
-            let repeats = line.add_reports(arrivals.take(number).map(absent), index);
-            let new: SmallVec<[Slot; 4]> = (before.reports.len() as Slot..line.reports.len() as Slot).collect();
-            if !new.is_empty() {
-                if before.reports.iter().all(|report| report.claim.fault().is_some()) {
-                    line.policy_version = self.policy.version;
-                }
-                let rules = self.rules(line);
-                line.admit_all(&new, &rules);
-                line.decide(&rules);
-            }
+            let repeats = self.take_in(line, arrivals.take(number).map(absent), index);
             self.record(&before, line, &repeats);
         }
+    }
+
+    /// Returns the exact redeliveries.
+    fn take_in(
+        &self,
+        line: &mut Line,
+        reports: impl ExactSizeIterator<Item = Report>,
+        index: ReportIndex,
+    ) -> Vec<Report> {
+        let known = line.reports.len();
+        let repeats = line.add_reports(reports, index);
+        let new: SmallVec<[Slot; 4]> = (known as Slot..line.reports.len() as Slot).collect();
+        if !new.is_empty() {
+            if line.reports[..known].iter().all(|report| report.claim.fault().is_some()) {
+                line.policy_version = self.policy.version;
+            }
+            let rules = self.rules(line);
+            line.admit_all(&new, &rules);
+            line.decide(&rules);
+        }
+        repeats
     }
 }
 

@@ -31,7 +31,8 @@ impl Posting<'_> {
             let earlier = old.remove(&id);
 
             let is_unchanged = |slot: Slot| {
-                before.policy_version == line.policy_version && before.reports.get(slot as usize) == Some(line.at(slot))
+                before.policy_version == line.policy_version
+                    && before.reports.get(slot as usize).is_some_and(|old| self.is_unchanged(old, line.at(slot)))
             };
             if earlier.as_ref() == Some(&slots)
                 && before.is_carried_over() == line.is_carried_over()

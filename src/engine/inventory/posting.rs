@@ -4,11 +4,17 @@ use smallvec::SmallVec;
 
 use crate::{
     engine::{State, read_each},
-    inventory::{Booking, Line, Report, Rules, Slot, Verdict},
+    inventory::{Booking, Excerpt, Line, Report, Rules, Slot, Verdict},
     log::{Counter, Draft, Entry, EntryKind, Facts, LineFacts, Movement},
     model::{Corrections, Id, LineId, Stream},
     policy::{History, LineSettings, Policy},
 };
+
+/// The reports of a line that an act changed, and the places of the line's entries in that act.
+struct Posted {
+    reports: SmallVec<[Slot; 8]>,
+    entries: SmallVec<[u32; 4]>,
+}
 
 /// One act's work on the inventory.
 pub struct Posting<'a> {
@@ -68,17 +74,54 @@ impl<'a> Posting<'a> {
 
     /// A batch changes no stored claim, which spares comparing those.
     pub(super) fn is_unchanged(&self, old: &Report, new: &Report) -> bool {
-        if self.draft.is_batch() { old.stands_like(new) } else { old == new }
+        old.stands_like(new) && (self.draft.is_batch() || old.reads_like(new))
     }
 
     pub(super) fn record(&mut self, before: &Line, line: &mut Line, repeats: &[Report]) {
+        let first_change = self.draft.next_change();
+        let Posted { reports, entries } = self.post(before, line, repeats);
+        // Most reports only confirm a booking, and then the line's breaks are what they were.
+        if self.draft.next_change() > first_change
+            || !self.draft.is_batch()
+            || !self.settings(line).confirmers.is_empty()
+        {
+            self.count_breaks(before, -1);
+            self.count_breaks(line, 1);
+        }
+        self.count_signals(before, -1);
+        self.count_signals(line, 1);
+        if !entries.is_empty() || !reports.is_empty() || before.policy_version != line.policy_version {
+            self.add_facts(line, &reports, entries, before.reports.is_empty());
+        }
+    }
+
+    /// The same for an act that was done on an excerpt of `line`. `before` is that excerpt as it was taken.
+    pub(super) fn record_excerpt(&mut self, before: &Line, mut excerpt: Excerpt, line: &mut Line, repeats: &[Report]) {
+        let Posted { reports, entries } = self.post(before, &mut excerpt.line, repeats);
+        self.count_breaks(line, -1);
+        self.count_signals(line, -1);
+        let reports = excerpt.put_back(&reports, line);
+        self.count_breaks(line, 1);
+        self.count_signals(line, 1);
+        self.add_facts(line, &reports, entries, false);
+    }
+
+    fn count_breaks(&mut self, line: &Line, sign: i64) {
+        self.draft.tallies.count_breaks(line, self.history.settings(line.policy_version), sign);
+    }
+
+    fn add_facts(&mut self, line: &Line, reports: &[Slot], entries: SmallVec<[u32; 4]>, is_new: bool) {
+        let bytes = Facts::encode(line, reports.iter().copied(), entries);
+        let sku_key = (is_new && !line.id.sku.is_empty()).then(|| LineId::sku_key(&line.id.sku));
+        let is_bundled = line.is_bundled && !line.is_long();
+        self.draft.facts.push(LineFacts { key: line.id.key(), is_bundled, sku_key, bytes });
+    }
+
+    fn post(&mut self, before: &Line, line: &mut Line, repeats: &[Report]) -> Posted {
         self.post_changes(before, line);
         self.post_disputes(before, line);
-        self.observe(before, line);
-        for (state, sign) in [(before, -1), (&*line, 1)] {
-            self.draft.tallies.count_breaks(state, self.history.settings(state.policy_version), sign);
-        }
-        let (mut entries, mut reports) = (SmallVec::new(), SmallVec::<[Slot; 8]>::new());
+        self.count_comparisons(before, line);
+        let (mut entries, mut reports) = (SmallVec::new(), SmallVec::new());
         if self.ruled_on.is_some() {
             // The ruling's own entry opens the act, and belongs to the line's story.
             entries.push(0);
@@ -97,12 +140,7 @@ impl<'a> Posting<'a> {
             }
         }
         entries.extend(repeats.iter().filter_map(|repeat| self.post_entry(line, None, repeat, false)));
-        if !entries.is_empty() || !reports.is_empty() || before.policy_version != line.policy_version {
-            let bytes = Facts::encode(line, reports, entries);
-            let sku_key = (before.reports.is_empty() && !line.id.sku.is_empty()).then(|| LineId::sku_key(&line.id.sku));
-            let is_bundled = line.is_bundled && !line.is_long();
-            self.draft.facts.push(LineFacts { key: line.id.key(), is_bundled, sku_key, bytes });
-        }
+        Posted { reports, entries }
     }
 
     /// Returns the entry's place in the act, if the report got one.

@@ -38,7 +38,12 @@ impl Posting<'_> {
     }
 
     pub async fn ruling(mut self, line: &LineId, ruling: &Ruling, scope: &Scope, state: &mut impl State) -> Result<()> {
-        let mut lines = self.copy_lines(state, vec![&line.canonical()]).await?;
+        let mut lines = self.take_lines(state, vec![&line.canonical()]).await?;
+        if self.rule_on_excerpt(&mut lines[0], ruling, scope).is_some() {
+            state.put_lines(lines);
+            return Ok(());
+        }
+        state.put_lines(lines.clone());
         let sides = Sides::of(&lines[0], ruling.dlq_id, ruling.report_id)?;
         let mut corrected = None;
         if ruling.action == Decision::Correct {
@@ -50,21 +55,43 @@ impl Posting<'_> {
             lines.extend(target);
             corrected = Some((slot, reread));
         }
+        let before = lines.clone();
         self.rule(ruling, &sides, &mut lines, corrected)?;
+        self.add_ruling_entry(ruling, before[0].at(sides.held[0]));
+        before.iter().zip(&mut lines).for_each(|(before, line)| self.record(before, line, &[]));
         self.replace_lines(state, lines, scope).await
+    }
+
+    /// `None`, with nothing changed, if it has to be tried on the whole line. That also gives any objection.
+    fn rule_on_excerpt(&mut self, line: &mut Line, ruling: &Ruling, scope: &Scope) -> Option<()> {
+        let sides = Sides::of(line, ruling.dlq_id, ruling.report_id).ok()?;
+        let mut excerpt = line.excerpt(std::iter::empty(), &sides.all(), self.settings(line))?;
+        let before = excerpt.line.clone();
+        let sides = Sides::of(&before, ruling.dlq_id, ruling.report_id).ok()?;
+        self.rule(ruling, &sides, std::slice::from_mut(&mut excerpt.line), None).ok()?;
+        (excerpt.stands_for_the_line(&before) && before.reports.iter().all(|it| scope.sees(&it.claim.entity))).then(
+            || {
+                self.add_ruling_entry(ruling, before.at(sides.held[0]));
+                self.record_excerpt(&before, excerpt, line, &[]);
+            },
+        )
+    }
+
+    fn add_ruling_entry(&mut self, ruling: &Ruling, held: &Report) {
+        self.draft.add_entry(about(&held.claim, ruling.entry()));
+        self.ruled_on = Some(ruling.dlq_id);
     }
 
     /// Applies a ruling to `lines[0]`. A correction comes with its record read again, and `lines[1]` is then
     /// the line that it moves to, if any.
     fn rule(
-        &mut self,
+        &self,
         ruling: &Ruling,
         sides: &Sides,
         lines: &mut [Line],
         corrected: Option<(Slot, Reread)>,
     ) -> std::result::Result<(), Objection> {
-        let (before, act) = (lines.to_vec(), self.draft.act);
-        self.draft.add_entry(about(&lines[0].at(sides.held[0]).claim, ruling.entry()));
+        let closed = lines.iter().map(|line| self.closed_bookings(line)).collect::<Vec<_>>();
         // What it books on a closed day is found out below, and refused there unless it overrides.
         let mut covered = vec![sides.all(), Vec::new()];
         let rulings = match (ruling.action, corrected) {
@@ -80,21 +107,19 @@ impl Posting<'_> {
             (Decision::BookSeparately, _) => sides.separate(&lines[0])?,
             (Decision::BookInOpenPeriod, _) => sides.book_in_open_period(&mut lines[0], self.policy)?,
         };
-        lines[0].enact_all(act, rulings);
-        for ((before, line), covered) in before.iter().zip(&mut *lines).zip(&covered) {
+        lines[0].enact_all(self.draft.act, rulings);
+        for ((closed, line), covered) in closed.iter().zip(lines).zip(&covered) {
             let overriding = if ruling.action == Decision::BookInOpenPeriod { &[] } else { covered.as_slice() };
             line.decide(&Rules { overriding, ..self.rules(line) });
-            if !ruling.override_closed && self.closed_bookings(line) != self.closed_bookings(before) {
+            if !ruling.override_closed && self.closed_bookings(line) != *closed {
                 return Err(Objection::Closed);
             }
         }
-        self.ruled_on = Some(ruling.dlq_id);
-        before.iter().zip(lines).for_each(|(before, line)| self.record(before, line, &[]));
         Ok(())
     }
 
     /// Returns the report's slot on the last of the lines.
-    fn correct(&mut self, lines: &mut [Line], slot: Slot, reread: Reread) -> std::result::Result<Slot, Objection> {
+    fn correct(&self, lines: &mut [Line], slot: Slot, reread: Reread) -> std::result::Result<Slot, Objection> {
         if let Some(fault) = reread.claim.fault() {
             return Err(Objection::Invalid(format!(
                 "fields: the corrected record would be {}: {}",

@@ -13,7 +13,7 @@ use crate::{
 pub const MIN_DISPUTES: i64 = 5;
 
 impl Posting<'_> {
-    pub fn observe(&mut self, before: &Line, line: &Line) {
+    pub fn count_comparisons(&mut self, before: &Line, line: &Line) {
         for (slot, report) in line.slots() {
             let old = before.reports.get(slot as usize);
             // A batch changes no stored claim, so an unchanged standing means an unchanged comparison.
@@ -23,10 +23,12 @@ impl Posting<'_> {
                 self.compare(line, report, 1);
             }
         }
-        for (line, sign) in [(before, -1), (line, 1)] {
-            self.count_local_day_skew(line, sign);
-            self.count_troubled_keys(line, sign);
-        }
+    }
+
+    /// Those that depend on all of a line. `sign` is 1 to add them, and -1 to take them away.
+    pub fn count_signals(&mut self, line: &Line, sign: i64) {
+        self.count_local_day_skew(line, sign);
+        self.count_troubled_keys(line, sign);
     }
 
     /// Counts a report that was measured against another node's.
@@ -72,10 +74,10 @@ impl Posting<'_> {
             return;
         }
         let mut keys: BTreeMap<(&str, &str), (i64, i64, Day)> = BTreeMap::new();
-        for report in &line.reports {
-            let (held, all, day) = keys.entry((&report.claim.event_type, &report.claim.entity)).or_default();
-            *all += 1;
-            if is_held(&report) {
+        for reports in line.reports.chunk_by(|one, next| key_of(one) == key_of(next)) {
+            let (held, all, day) = keys.entry(key_of(&reports[0])).or_default();
+            *all += reports.len() as i64;
+            for report in reports.iter().filter(is_held) {
                 *held += 1;
                 *day = report.fiscal_day().unwrap_or(report.arrival_day).max(*day);
             }
@@ -92,4 +94,8 @@ impl Posting<'_> {
 /// A count that names the nodes of two entities is kept under none, where no confined token sees it.
 fn common_entity<'r>(one: &'r Report, other: &Report) -> &'r str {
     if one.claim.entity == other.claim.entity { &one.claim.entity } else { "" }
+}
+
+fn key_of(report: &Report) -> (&str, &str) {
+    (&report.claim.event_type, &report.claim.entity)
 }

@@ -56,7 +56,7 @@ pub struct Total {
     pub level: Option<Quantity>,
     /// Open dead letters that have a day and a quantity.
     pub disputes: i64,
-    /// One held report's quantity for each of them. It may repeat a quantity that is booked.
+    /// The held account's total of each of them. It may repeat a quantity that is booked.
     pub disputed_quantity: Option<String>,
 }
 
@@ -224,7 +224,7 @@ async fn sum_records(
         for dispute in letters.iter().map(|letter| &letter.dispute) {
             let (held, sku) = (dispute.held(), dispute.line.as_ref().map_or("", |line| &line.sku));
             let is_wanted = caller.sees(&held.entity) && passes(event_type.as_deref(), dispute.event_type.as_str());
-            if let Some((day, quantity)) = held.fiscal_day.zip(held.quantity).filter(|_| is_wanted) {
+            if let Some((day, quantity)) = held.fiscal_day.zip(dispute.held_quantity()).filter(|_| is_wanted) {
                 let sum = Sum { count: 1, quantity: quantity.wide() };
                 rows.add(day, [&held.entity, sku, &dispute.event_type, &held.uom], |row| row.disputed.add(&sum));
             }

@@ -44,6 +44,17 @@ fn totals_sum_the_list_however_they_are_grouped() {
 }
 
 #[test]
+fn a_dispute_of_several_reports_counts_with_its_total_however_the_totals_are_grouped() {
+    let app = App::with_usual_policy();
+    let posting = |id, quantity| at("erp", "12:00:00", "S1", json!({"event_id": id, "quantity": quantity}));
+    app.ingest(json!([at("memphis", "12:00:00", "S1", json!({"quantity": 100})), posting("a", 60), posting("b", 30)]));
+    for query in ["", "?group_by=sku_id"] {
+        let totals = app.by("reader").items(&format!("/v1/inventory/totals{query}"));
+        assert_eq!(column(&totals, "disputed_quantity"), json!(["90"]), "{query}");
+    }
+}
+
+#[test]
 fn totals_never_add_units_or_levels() {
     let app = App::with_usual_policy();
     app.ingest(json!(miscount("S1")));

@@ -5,10 +5,13 @@ use serde_json::{Value, json};
 
 use super::{
     books::{Books, receipt, usual_policy},
-    chance::for_seeds,
+    chance::{Chance, for_seeds},
 };
 use crate::{
-    inventory::Verdict::{self, *},
+    inventory::{
+        Rules,
+        Verdict::{self, *},
+    },
     log::Entry,
     time::{HOUR, Instant, SECOND},
 };
@@ -16,14 +19,19 @@ use crate::{
 const PALLETS: i64 = 600;
 const CLOSED_PALLETS: usize = 240;
 
+fn with(report: &Value, changes: Value) -> Value {
+    let mut report = report.clone();
+    report.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    report
+}
+
 /// One an hour, from the start of 1 May in the entity's zone and `seconds` later, with `changes` laid over each.
 fn pallets(node: &str, seconds: i64, changes: Value) -> Vec<Value> {
     let start: Instant = "2025-05-01T05:00:00Z".parse().unwrap();
     let pallet = |number: i64| {
         let mut report = receipt(node, &(start + number * HOUR + seconds * SECOND).to_string());
         report["event_id"] = number.into();
-        report.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        report
+        with(&report, changes.clone())
     };
     (0..PALLETS).map(pallet).collect()
 }
@@ -124,4 +132,62 @@ fn one_id_used_throughout_is_held_until_a_correction_replaces_it_all() {
     reports.extend(pallets("erp", 0, json!({"event_id": "x", "action": "correct"})));
     assert_eq!(runs(&books.send(&reports)), [(all, Redelivered), (all - 1, Replaced), (1, Won)]);
     assert_eq!((books.open().count(), books.movements().len()), (0, 1));
+}
+
+/// An hour of a shop's life on one SKU, mostly in order, which the ERP mostly confirms.
+fn shop_hour(chance: &mut Chance, hour: i64, sent: &[Value]) -> Vec<Value> {
+    let start: Instant = "2025-05-01T05:00:00Z".parse().unwrap();
+    let mut sale = receipt("dock", &(start + hour * HOUR + chance.0.i64(0..1800) * SECOND).to_string());
+    sale["event_id"] = hour.into();
+    sale["event_type"] = chance.among(&["receipt", "receipt", "receipt", "dispatch", "count"]).into();
+    sale["quantity"] = chance.among(&[2, 2, 4, 6, 10, -2]).into();
+    let half = |id: &str| {
+        let quantity = sale["quantity"].as_i64().unwrap() / 2;
+        with(&sale, json!({"source_node": "erp", "event_id": format!("{hour}{id}"), "quantity": quantity}))
+    };
+    let back = chance.among(&[5, 50, 600]);
+    let earlier = chance.0.choice(&sent[sent.len().saturating_sub(back)..]).unwrap_or(&sale);
+    let other = match chance.0.u8(..40) {
+        0 => vec![with(&sale, json!({"source_node": "erp", "quantity": 99}))],
+        1 => vec![with(earlier, json!({"action": "cancel"}))],
+        2 => vec![with(earlier, json!({"action": "correct", "quantity": 8}))],
+        3 => vec![earlier.clone()],
+        4 => vec![with(earlier, json!({"event_id": format!("late {hour}")}))],
+        5 => vec![with(&sale, json!({"source_node": "truck"}))],
+        6..10 => vec![half("a"), half("b")],
+        10..13 => vec![],
+        _ => vec![with(&sale, json!({"source_node": "erp"}))],
+    };
+    [vec![sale], other].concat()
+}
+
+#[test]
+fn deciding_an_excerpt_gives_what_deciding_the_whole_line_would() {
+    for_seeds(2, |chance| {
+        let mut policy = usual_policy();
+        policy["nodes"]["erp"]["posting_lag_s"] = chance.among(&[0, 7200]).into();
+        let (mut books, mut sent, mut excerpts) = (Books::new(policy), Vec::new(), 0);
+        for hour in 0..400 {
+            let reports = shop_hour(chance, hour, &sent);
+            sent.extend(reports);
+        }
+        books.send(&sent);
+        for hour in 400..440 {
+            let reports = shop_hour(chance, hour, &sent);
+            chance.batches(&reports).iter().for_each(|batch| drop(books.send(batch)));
+            sent.extend(reports);
+            if chance.one_in(4) {
+                chance.rule(&mut books);
+            }
+            let line = books.lines.values().next().unwrap();
+            let (mut whole, settings) = (line.clone(), books.history.settings(line.policy_version));
+            whole.decide(&Rules::new(settings, &books.policy));
+            let differing =
+                line.reports.iter().zip(&whole.reports).find(|(one, other)| one.verdict() != other.verdict());
+            assert_eq!(differing, None, "after hour {hour}");
+            excerpts +=
+                usize::from(line.excerpt(std::iter::empty(), &[line.reports.len() as u32 - 1], settings).is_some());
+        }
+        assert!(excerpts > 20, "only {excerpts} acts could take an excerpt");
+    });
 }

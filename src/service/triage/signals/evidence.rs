@@ -269,7 +269,9 @@ impl Search<'_> {
         is_counted: impl Fn(&Counter) -> bool,
     ) -> Option<Evidence> {
         let (mut draft, rulebook) = (Draft::new(&Head::default(), "", Instant::default()), &self.view.rulebook);
-        Posting::new(&mut draft, &rulebook.policy, &rulebook.history).observe(&Line::new(line.id.clone()), line);
+        let mut posting = Posting::new(&mut draft, &rulebook.policy, &rulebook.history);
+        posting.count_comparisons(&Line::new(line.id.clone()), line);
+        posting.count_signals(line, 1);
         let counted = draft.tallies.iter().filter(|(key, _)| {
             is_counted(&key.counter) && self.query.days().contains(&key.day) && self.caller.sees(&key.entity)
         });
