@@ -88,7 +88,7 @@ pub(super) fn settle(
     let mut order: Vec<_> = (0..readings.len()).collect();
     let cycle_of =
         |at: &usize| (counter_of(readings[*at]).is_some(), fold.first(readings[*at].at), counter_of(readings[*at]));
-    let within_cycle = |at: &usize| (&readings[*at].signals, readings[*at].seniority());
+    let within_cycle = |at: &usize| (&readings[*at].signals, readings[*at].counter, readings[*at].seniority());
     order.sort_by(|a, b| cycle_of(a).cmp(&cycle_of(b)).then_with(|| within_cycle(a).cmp(&within_cycle(b))));
     for part in order.chunk_by(|one, other| cycle_of(one).0 == cycle_of(other).0) {
         let readings: Vec<_> = part.iter().map(|at| readings[*at]).collect();

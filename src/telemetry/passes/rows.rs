@@ -30,9 +30,10 @@ pub(super) fn tell(setting: &Setting, group: &[usize], holds_change: bool, passe
     let is_stop = setting.cycles[group[0]].counter.is_some();
     let mut rows = Vec::new();
     for cycle in group.iter().map(|at| &setting.cycles[*at]) {
-        let signals = |at: &usize| &setting.readings[*at].signals;
+        // A counter that cannot tell the passes still tells two readings apart.
+        let says = |at: &usize| (&setting.readings[*at].signals, setting.readings[*at].counter);
         let places: Vec<_> = cycle.members.clone().collect();
-        for copies in places.chunk_by(|one, other| signals(one) == signals(other)) {
+        for copies in places.chunk_by(|one, other| says(one) == says(other)) {
             let (firsts, seconds) = twins_among(setting, copies, is_stop);
             let row = |places, twin| Row { places, stamp: cycle.stamp, twin, told: None, layout: 0 };
             rows.push(row(firsts, (!seconds.is_empty()).then_some(Pass::First)));

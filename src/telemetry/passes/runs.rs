@@ -23,7 +23,12 @@ pub(super) fn doubt_loose(setting: &Setting, passes: &mut [(Pass, bool)], by_fit
     }
     let (modulus, fold) = (setting.plant.sequence_modulus, setting.fold);
     let rate = rate(ticks.iter().map(|(tick, _)| *tick), modulus);
-    for run in ticks.chunk_by(|(from, _), (to, _)| is_tied(*from, *to, rate, modulus, fold.length / 4)) {
+    // A reading that is itself in doubt passes no certainty on.
+    let is_sure = |at: &Option<usize>| at.is_none_or(|at| passes[at].1);
+    let runs = ticks.chunk_by(|(from, one), (to, other)| {
+        is_sure(one) && is_sure(other) && is_tied(*from, *to, rate, modulus, fold.length / 4)
+    });
+    for run in runs.collect_vec() {
         let is_certain = |(_, at): &(Tick, Option<usize>)| at.is_none_or(|at| passes[at].1 && !by_fit[at]);
         let holds_change = !run.iter().map(|((at, _), _)| *at < fold.change).all_equal();
         if !holds_change && !run.iter().any(is_certain) {

@@ -202,7 +202,7 @@ fn where_a_wrapping_counter_fits_both_passes_the_rows_decide_and_it_is_marked() 
 
 #[test]
 fn with_many_readings_missing_a_wrapping_counter_is_right_or_marked() {
-    for seed in 0..40 {
+    for seed in (0..40).chain([1108]) {
         let mut rng = Rng::with_seed(seed);
         let machine =
             Machine { modulus: Some(64), counter: Some(seed), sends_arrival: false, ..random_machine(&mut rng) };
@@ -215,7 +215,7 @@ fn with_many_readings_missing_a_wrapping_counter_is_right_or_marked() {
 
 #[test]
 fn with_a_small_modulus_a_pass_is_right_or_marked_after_an_outage_or_a_reboot() {
-    for seed in (0..120).chain([423, 948]) {
+    for seed in (0..120).chain([423, 465, 948]) {
         let mut rng = Rng::with_seed(seed);
         let machine = Machine::new(("p", "Europe/Berlin"), "d", FALL_BACK - 2 * HOUR..FALL_BACK + 2 * HOUR);
         let (period, modulus) = ([2, 5, 10][rng.usize(..3)] * MINUTE, [8, 10, 16, 32, 100][rng.usize(..5)]);
