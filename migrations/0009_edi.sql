@@ -1,4 +1,4 @@
--- These tables decide only which records a document gives. The records are in the log, so none of this is derived.
+-- These tables decide which records a document gives. Each batch logs the rows that it adds.
 
 -- Each version of an X12 or EDIFACT document that came in. `document` is a hash of its node, type and number.
 CREATE TABLE edi_versions (
@@ -26,6 +26,7 @@ CREATE TABLE epcis_entries (
 -- Finds events by a hash of an item, a container or a transaction.
 CREATE TABLE epcis_keys (
     key   bigint NOT NULL,
-    event bigint NOT NULL
+    event bigint NOT NULL,
+    batch bigint NOT NULL
 );
 CREATE INDEX ON epcis_keys (key);

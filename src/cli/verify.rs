@@ -18,6 +18,10 @@ use crate::{
 /// The chain is intact, but the decisions need other zone rules or another release.
 const OTHER_VERSION: u8 = 3;
 
+const DATABASE_CHECKED: &str = "The database holds just what the log implies.\n\
+    Not checked, since the log does not imply them: counts of refused batches, each repair's status and progress, \
+    EPCIS capture jobs, and that no EPCIS event's text was added or deleted.\n";
+
 #[derive(clap::Args)]
 #[command(
     after_help = "Exit status: 0 verified, 1 differs or could not be read, 3 intact, but made in part under older rules or other zone rules."
@@ -106,13 +110,13 @@ fn report(verified: &Verified, checkpoint: &Checkpoint, is_database: bool) -> St
     let Checkpoint { seq, signed_at, public_key, .. } = checkpoint;
     let outcome = if verified.undecided.is_empty() { "Verified" } else { "The chain is intact through all" };
     let since = if *last_older_seq > 0 { format!(" after entry {last_older_seq}") } else { String::new() };
-    let served = if is_database { ", and the database serves just that" } else { "" };
     let mut report = format!(
         "{outcome} {entries} entries.\n\
          The first {seq} are those that key {public_key} signed at {signed_at}.\n\
          Every decision{since} follows from {records} raw records, {rulings} rulings and {repair_steps} repair steps.\n\
-         They leave {movements} movements booked{served}.\n"
+         They leave {movements} movements booked.\n"
     );
+    report.extend(is_database.then_some(DATABASE_CHECKED));
     report.extend(verified.notes.iter().map(|note| format!("Note: {note}.\n")));
     report
 }

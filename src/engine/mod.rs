@@ -132,6 +132,20 @@ pub async fn execute(
                 .rule(filed, ruling, corrected)
                 .await??;
         }
+        (Action::ReadingUndoing { filed, undoing }, Input::None) => {
+            let sent =
+                read_each(state, vec![filed.record], |stored, record| reread(stored, record, &Corrections::new()));
+            let (Some(sent), Some(ruled)) = (sent.await?.remove(&filed.record), &undoing.readings) else {
+                return Err(Objection::Invalid("it does not say what the ruling did".into()).into());
+            };
+            if !ruled.corrected.iter().map(|it| &it.device).chain([&sent.0]).all(|device| scope.sees(&device.plant)) {
+                return Err(Objection::OutOfReach.into());
+            }
+            let (timelines, mut archive) = state.readings().await?;
+            telemetry::Posting::new(&mut draft, policy, timelines, &mut archive)
+                .undo(filed, undoing, ruled, sent)
+                .await??;
+        }
         (Action::ReadingRepair { repair_id, readings: steps }, Input::None) => {
             draft.add_entry(Entry::repair_step(*repair_id));
             let records = steps.iter().map(|step| step.record).collect();

@@ -138,9 +138,9 @@ async fn rule_on_selection(
     Ok((status_after(&counts, &trial), Json(counts)))
 }
 
-/// Preview or take back the ruling that resolved an inventory entry
+/// Preview or take back the ruling that resolved an entry
 ///
-/// Its line is decided as if the ruling had never been made. What is then in dispute opens as a new entry.
+/// Its line or cycle is decided as if the ruling had never been made. What is then in dispute opens as a new entry.
 #[utoipa::path(post, path = "/v1/dlq/{id}/reopening", tag = "triage", security(("token" = ["analyst"])),
     params(("id" = String, Path), Trial), request_body = UndoRequest,
     responses(

@@ -62,6 +62,11 @@ pub enum Action {
         line: LineId,
         undoing: Undoing,
     },
+    /// Takes back a ruling on a reading.
+    ReadingUndoing {
+        filed: Filed,
+        undoing: Undoing,
+    },
     /// Withdraws stored reports, line by line, because their sender replaced or cancelled what they came in.
     Withdrawal {
         reports: Vec<(LineId, Vec<RecordRef>)>,
@@ -113,10 +118,17 @@ impl Action {
         }
     }
 
+    pub fn undoing(&self) -> Option<&Undoing> {
+        match self {
+            Self::Undoing { undoing, .. } | Self::ReadingUndoing { undoing, .. } => Some(undoing),
+            _ => None,
+        }
+    }
+
     /// Whether it waits for a second person under `require_approval`.
     pub fn needs_approval(&self) -> bool {
         match self {
-            Self::Reopening(_) | Self::Undoing { .. } => true,
+            Self::Reopening(_) | Self::Undoing { .. } | Self::ReadingUndoing { .. } => true,
             Self::StartRepair(start) => start.override_closed,
             _ => self.ruling().is_some(),
         }
@@ -127,13 +139,18 @@ impl Action {
         match self {
             Self::Reopening(reopening) => reopening.proposed_by.as_ref(),
             Self::StartRepair(start) => start.proposed_by.as_ref(),
-            Self::Undoing { undoing, .. } => undoing.proposed_by.as_ref(),
+            Self::Undoing { undoing, .. } | Self::ReadingUndoing { undoing, .. } => undoing.proposed_by.as_ref(),
             _ => self.ruling()?.proposed_by.as_ref(),
         }
     }
 }
 
 impl Act {
+    /// The first version of the policy that may have placed one of its records.
+    pub fn oldest_policy_version(&self) -> u32 {
+        self.batch().and_then(|batch| batch.placed_by_version).unwrap_or(self.policy_version)
+    }
+
     pub fn batch(&self) -> Option<&BatchInfo> {
         match &self.action {
             Action::Batch(batch) => Some(batch),
@@ -164,6 +181,12 @@ pub struct BatchInfo {
     pub kept: Kept,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<FileInfo>,
+    /// The oldest policy version whose clock placed one of its readings, beside others of the same cycle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placed_by_version: Option<u32>,
+    /// If it came with an `Idempotency-Key`: the hash of that, the request and the answer that is kept for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer_sha256: Option<String>,
 }
 
 /// The file that a batch is, or is a part of.
@@ -313,6 +336,17 @@ pub struct Undoing {
     pub override_closed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub proposed_by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub readings: Option<Box<RuledReadings>>,
+}
+
+/// What a ruling did to readings, as its entries tell. A reading itself does not say who ruled on it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RuledReadings {
+    pub action: Decision,
+    pub discarded: Vec<RecordRef>,
+    /// Where a correction put the held record.
+    pub corrected: Option<Filed>,
 }
 
 /// Where a held reading is stored.

@@ -62,6 +62,9 @@ impl Act {
 
     /// `records` are the act's raw records. The error says why the act could not have been made.
     pub fn amend(&self, revision: &mut Revision, records: &[RawPage]) -> Result<(), String> {
+        if let Action::Policy(document) = &self.action {
+            revision.note_former_clocks(document, self.at);
+        }
         match &self.action {
             Action::Policy(document) if self.rules_version == 1 => revision.replace_policy_and_closings(document),
             Action::Policy(document) => revision.replace_policy(document),

@@ -1,4 +1,5 @@
-//! State that older rules left. A verifier has only today's rules and cannot work it out, so the log holds it.
+//! State that a verifier cannot work out from the records, so the log holds it: what older rules left, and what is
+//! remembered of the documents that records came in.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,8 @@ pub enum Carried {
         place: SegmentPlace,
         lines: String,
     },
+    EdiVersion(EdiVersion),
+    EpcisEntry(EpcisEntry),
     // An upgrade carries all of the following at once, since their tables are small and change in place.
     DeadLetter(Box<StoredDispute>),
     Proposal(StoredProposal),
@@ -33,6 +36,25 @@ pub enum Carried {
     },
     Device(Device),
     SegmentHash(SegmentHash),
+}
+
+/// One version of an X12 or EDIFACT document, with the columns of `edi_versions`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct EdiVersion {
+    pub document: i64,
+    pub purpose: String,
+    pub issued: i64,
+    pub digest: i64,
+    pub shipments: String,
+}
+
+/// What an EPCIS event says and which reports it gave, and the keys that did not lead to it before.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct EpcisEntry {
+    pub event: i64,
+    /// JSON, kept as text so that every release stores the same bytes for it.
+    pub entry: String,
+    pub new_keys: Vec<i64>,
 }
 
 /// The part of a repair's row that the log implies. The rest is how far it has come.

@@ -136,10 +136,7 @@ pub enum Decided {
 
 impl Action {
     pub fn decided(&self) -> Option<Decided> {
-        match self {
-            Self::Undoing { undoing, .. } => Some(Decided::Undoing(undoing.clone())),
-            _ => self.ruling().cloned().map(Decided::Ruling),
-        }
+        self.ruling().cloned().map(Decided::Ruling).or_else(|| self.undoing().cloned().map(Decided::Undoing))
     }
 }
 
@@ -173,7 +170,7 @@ impl Decided {
     pub fn in_words(&self) -> String {
         match self {
             Self::Ruling(ruling) => ruling.in_words(),
-            Self::Undoing(Undoing { ruling, dlq_id, note, override_closed, proposed_by }) => {
+            Self::Undoing(Undoing { ruling, dlq_id, note, override_closed, proposed_by, .. }) => {
                 let proposer = proposed_by.as_ref().map(|actor| format!(", proposed by {actor}")).unwrap_or_default();
                 let overriding = if *override_closed { ", overriding closed periods" } else { "" };
                 format!("reopening of dead letter {dlq_id}, taking back ruling {ruling}{proposer}{overriding}: {note}")

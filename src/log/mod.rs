@@ -22,9 +22,11 @@ mod revocation;
 mod tally;
 mod version;
 
-pub use act::{Act, Action, BatchInfo, Counts, FileInfo, Filed, FxRate, ReadingStep, RepairStart, Ruling, Undoing};
+pub use act::{
+    Act, Action, BatchInfo, Counts, FileInfo, Filed, FxRate, ReadingStep, RepairStart, RuledReadings, Ruling, Undoing,
+};
 pub use amendment::{Closing, ProductsInfo, Reopening};
-pub use carried::{AskedRepair, Carried, SegmentHash, SegmentPlace};
+pub use carried::{AskedRepair, Carried, EdiVersion, EpcisEntry, SegmentHash, SegmentPlace};
 pub use change::{Change, ChangeKind, Movement, Precision};
 pub use checkpoint::{Checkpoint, SigningKey};
 pub use current::{CURRENT_DAY, STRETCH_CHANGES, changes_of_stretch};

@@ -23,6 +23,7 @@ pub struct Policy {
     pub edi_nodes: HashMap<Name, Name>,
     pub entities: HashMap<Name, Entity>,
     pub plants: HashMap<Name, Plant>,
+    pub former_clocks: super::FormerClocks,
     /// Through which day. An entity that has left the policy stays closed.
     pub(super) closed: HashMap<Name, Day>,
     unlisted_plant: Plant,
@@ -80,6 +81,7 @@ impl Policy {
             devices: section("plants", &document.plants, |plant| Plant::check_devices(plant, zones))?,
             unlisted_plant: Plant::check(&PlantSection::default(), zones)?,
             catalog: Catalog::default(),
+            former_clocks: Default::default(),
             places: document.inventory.locations.iter().map(|place| canonical_id(place)).collect(),
             zones: zones.clone(),
             document,

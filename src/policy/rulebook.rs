@@ -3,8 +3,8 @@
 
 use std::borrow::Borrow;
 
-use super::{Catalog, Document, History, Policy, Product, catalog::BadProduct};
-use crate::time::{Day, ZoneRules};
+use super::{Catalog, Document, FormerClocks, History, Policy, Product, catalog::BadProduct};
+use crate::time::{Day, Instant, ZoneRules};
 
 /// The policy in force, and what the rules need of the ones before it.
 #[derive(Clone)]
@@ -20,7 +20,7 @@ impl Rulebook {
 
     pub fn revise(&self) -> Revision {
         let (document, catalog) = (self.policy.document.clone(), self.policy.catalog.clone());
-        Revision { document, catalog, history: self.history.clone() }
+        Revision { document, catalog, history: self.history.clone(), former_clocks: self.policy.former_clocks.clone() }
     }
 }
 
@@ -31,11 +31,17 @@ pub struct Revision {
     document: Document,
     catalog: Catalog,
     history: History,
+    former_clocks: FormerClocks,
 }
 
 impl Revision {
     pub fn version(&self) -> u32 {
         self.history.version()
+    }
+
+    /// Remembers the plants' clocks that this document is about to replace.
+    pub fn note_former_clocks(&mut self, document: &Document, at: Instant) {
+        self.former_clocks.note((&self.document, self.history.version()), document, at);
     }
 
     /// It may close more days, and reopens none.
@@ -87,11 +93,11 @@ impl Revision {
 
     /// The document then shows the days that are closed, whatever it was stored with.
     pub fn check(self, zones: &ZoneRules) -> Result<Rulebook, String> {
-        let Self { mut document, catalog, history } = self;
+        let Self { mut document, catalog, history, former_clocks } = self;
         let closings = history.closings();
         document.entities.iter_mut().for_each(|(name, entity)| entity.closed_through = closings.closed_through(name));
         let mut policy = Policy::check(document, history.version(), zones)?;
-        policy.catalog = catalog;
+        (policy.catalog, policy.former_clocks) = (catalog, former_clocks);
         policy.closed = closings.entities().filter_map(|it| Some((it.clone(), closings.closed_through(it)?))).collect();
         Ok(Rulebook { policy, history })
     }

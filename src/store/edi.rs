@@ -2,10 +2,11 @@
 
 use itertools::Itertools;
 
-use super::{Conn, Result, damaged, types::column};
+use super::{Conn, Result, damaged};
 use crate::{
     intake::edi::Sighting,
-    model::{Id, Name},
+    log::{Carried, EdiVersion},
+    model::Name,
 };
 
 /// In order of arrival, the sightings of the documents that are `revised`, and of those among `all` that ever were.
@@ -30,13 +31,13 @@ pub async fn sightings(conn: &mut Conn, revised: &[i64], all: &[i64]) -> Result<
     rows.into_iter().map(sighting).collect()
 }
 
-pub async fn insert(conn: &mut Conn, batch: Id, sightings: &[Sighting]) -> Result<()> {
-    let query = "
-        INSERT INTO edi_versions SELECT document, $1, position, purpose, issued, digest, shipments
-        FROM unnest($2::bigint[], $3::text[], $4::bigint[], $5::bigint[], $6::text[])
-            WITH ORDINALITY AS new (document, purpose, issued, digest, shipments, position)";
-    let query = sqlx::query(query).bind(batch).bind(column(sightings, |it| it.key));
-    let query = query.bind(column(sightings, |it| <&str>::from(it.purpose))).bind(column(sightings, |it| it.issued));
-    let query = query.bind(column(sightings, |it| it.digest.cast_signed()));
-    query.bind(column(sightings, |it| it.shipments.iter().join("\n"))).execute(conn).await.map(drop)
+/// The form in which a batch logs it.
+pub fn logged(Sighting { key, purpose, issued, digest, shipments }: &Sighting) -> Carried {
+    Carried::EdiVersion(EdiVersion {
+        document: *key,
+        purpose: <&str>::from(*purpose).into(),
+        issued: *issued,
+        digest: digest.cast_signed(),
+        shipments: shipments.iter().join("\n"),
+    })
 }

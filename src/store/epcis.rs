@@ -5,7 +5,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{Conn, Result, damaged, from_json, to_json, types::column};
 use crate::{
     intake::epcis::{Entry, Event, Key},
-    model::Id,
+    log::{Carried, EpcisEntry},
 };
 
 pub async fn insert_events(conn: &mut Conn, events: &[Event], texts: &[&str]) -> Result<()> {
@@ -30,16 +30,9 @@ pub async fn entries(conn: &mut Conn, keys: &[Key]) -> Result<Vec<Entry>> {
     entries.iter().map(|json| serde_json::from_slice(json).map_err(damaged)).collect()
 }
 
-/// Takes each entry with its keys that are not stored yet.
-pub async fn insert_entries(conn: &mut Conn, batch: Id, entries: &[(Entry, Vec<Key>)]) -> Result<()> {
-    let query = "
-        WITH keys AS (INSERT INTO epcis_keys SELECT * FROM unnest($1::bigint[], $2::bigint[]) ORDER BY 1)
-        INSERT INTO epcis_entries SELECT event, $3, entry FROM unnest($4::bigint[], $5::bytea[]) AS new (event, entry)";
-    let events = column(entries, |(entry, _)| entry.key());
-    let keyed = entries.iter().zip(&events).flat_map(|((_, keys), event)| keys.iter().map(|key| (*key, *event)));
-    let (keys, keyed_events): (Vec<_>, Vec<_>) = keyed.unzip();
-    let query = sqlx::query(query).bind(keys).bind(keyed_events).bind(batch).bind(events);
-    query.bind(column(entries, |(entry, _)| to_json(entry).into_bytes())).execute(conn).await.map(drop)
+/// The form in which a batch logs an entry, with those of its keys that are not stored yet.
+pub fn logged((entry, new_keys): (Entry, Vec<Key>)) -> Carried {
+    Carried::EpcisEntry(EpcisEntry { event: entry.key(), entry: to_json(&entry), new_keys })
 }
 
 pub async fn insert_job(conn: &mut Conn, id: &str, actor: &str, job: &impl Serialize) -> Result<()> {

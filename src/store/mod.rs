@@ -32,6 +32,7 @@ pub mod tallies;
 pub mod telemetry;
 pub mod transcripts;
 mod types;
+pub mod undoings;
 pub mod uploads;
 
 pub use sqlx::{Error, PgConnection as Conn, Result};

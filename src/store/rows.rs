@@ -89,7 +89,7 @@ impl<'a> Rows<'a> {
     pub async fn store(&self, conn: &mut Conn) -> Result<()> {
         match (self.is_empty(), self.on_conflict) {
             (true, _) => Ok(()),
-            (_, "") => self.copy(conn).await,
+            (_, "") if self.is_bulky => self.copy(conn).await,
             _ => {
                 let mut sql = QueryBuilder::new(format!("INSERT INTO {} ", self.table));
                 self.select_in(&mut sql);

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::{
-    Device, Fold, Held, Incoming, Reading, Span, Standing, Timeline, Unknown,
+    Device, Fold, Held, Incoming, PossibleResend, Reading, Span, Standing, Timeline, Unknown,
     admission::{Admission, Judge},
     once::{Placement, keep_each_cycle_once},
     passes,
@@ -20,10 +20,16 @@ use crate::{
 pub enum Step {
     /// A record of the batch that is being written.
     Arrive(Incoming),
+    /// The same, but if its cycle is stored where a former clock put it, it goes there too.
+    ArriveAgain(Box<PossibleResend>),
     /// Clears up to `most` of the refused records that are filed here, since they have now come in readable form.
     Supersede { at: Instant, most: usize },
     /// An older record that was read again.
     Refile(Incoming),
+    /// The same for one that was a duplicate. It stays one if its copy is still where a former clock put it.
+    RefileDuplicate(Box<PossibleResend>),
+    /// Finds all stored readings of these records.
+    Find { records: Vec<RecordRef>, places: Vec<Span> },
     /// Takes out the stored reading of a record, from the first of these places that has it.
     Withdraw { record: RecordRef, places: Vec<Span>, unless_like: Option<Box<Reading>> },
     /// Finds the reading that a dead letter holds, and the others of its cycle.
@@ -59,8 +65,10 @@ pub struct Job {
     pub lines: String,
     pub outcomes: Vec<Outcome>,
     pub changes: BTreeMap<(RecordRef, bool), Change>,
-    /// What `Withdraw` and `Inspect` found, as it was.
+    /// What `Find`, `Withdraw` and `Inspect` found, as it was.
     pub found: Vec<Reading>,
+    /// The oldest policy version whose clock placed a reading that it stored.
+    pub placed_by_version: Option<u32>,
 }
 
 impl Outcome {
@@ -83,6 +91,7 @@ impl Job {
             outcomes: Vec::new(),
             changes: BTreeMap::new(),
             found: Vec::new(),
+            placed_by_version: None,
         }
     }
 
@@ -101,9 +110,10 @@ impl Job {
                     })),
                     None => places.push(point(reading.at)),
                 },
+                Step::ArriveAgain(resend) | Step::RefileDuplicate(resend) => places.extend(resend.places().map(point)),
                 Step::Supersede { at, .. } => places.push(point(*at)),
                 Step::Withdraw { places: own, .. } => places.extend(own.first().cloned()),
-                Step::Inspect { .. } | Step::Amend { .. } => {}
+                Step::Find { .. } | Step::Inspect { .. } | Step::Amend { .. } => {}
             }
         }
         let wanted = places.into_iter().filter_map(|place| timeline.require(place).err()).map(|Unknown(span)| span);
@@ -137,6 +147,27 @@ impl Job {
                 let admission = Judge { timeline, plant, unsettled: &self.unsettled_folds }.admission(new)?;
                 if let Some(Step::Arrive(new)) = step.take() {
                     self.arrive(new, admission, timeline);
+                }
+            }
+            Some(Step::ArriveAgain(resend)) => {
+                let former = resend.stored_cycle(timeline)?;
+                let new = former.map_or(&resend.new, |(_, then)| then);
+                let admission = Judge { timeline, plant, unsettled: &self.unsettled_folds }.admission(new)?;
+                if let Some((version, _)) = former.filter(|_| !matches!(admission, Admission::Repeat { .. })) {
+                    self.placed_by_version = self.placed_by_version.into_iter().chain([*version]).min();
+                }
+                self.arrive(new.clone(), admission, timeline);
+            }
+            Some(Step::RefileDuplicate(resend)) => {
+                if resend.stored_copy(timeline)?.is_none() {
+                    self.refile(&resend.new, timeline, plant)?;
+                }
+            }
+            Some(Step::Find { records, places }) => {
+                places.iter().try_for_each(|place| timeline.require(place.clone()))?;
+                for place in places {
+                    self.found
+                        .extend(timeline.within(place.clone())?.filter(|it| records.contains(&it.record)).cloned());
                 }
             }
             Some(Step::Supersede { at, most }) => {

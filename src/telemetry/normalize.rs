@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{
-    CONTEXT, Device, Extras, Fold, Reading, Span,
+    CONTEXT, Device, Extras, Fold, MEASURED_FROM, Reading, Span,
     refusals::{Sameness, place_of},
     signals,
 };
@@ -29,6 +29,14 @@ impl Incoming {
             self.reading.extras_mut().row = Some((upload, line));
         }
     }
+}
+
+/// Where a clock puts a stamp.
+struct Position {
+    at: Instant,
+    fold: Option<Fold>,
+    near: Option<Fold>,
+    ends_interval: bool,
 }
 
 pub struct Normalizer<'p> {
@@ -77,20 +85,11 @@ impl<'p> Normalizer<'p> {
         let counter = counter.given().map(|field| read_counter(field, &record.numbers)).transpose()?;
         let signals = signals::canonical(record, &mut self.json)?;
         let own_zone = zone.given().map(|zone| self.zone(zone.text()?)).transpose()?;
-        let (clock, rules) = (&self.policy.device(&device.plant, &device.id).clock, &self.policy.zones);
-        let zone = own_zone.as_ref().or(clock.zone.as_ref());
-
-        let (at, fold) = match place(local_ts, own_zone.as_ref(), clock, rules)? {
-            Placed::At { instant, .. } => (instant, None),
-            Placed::Date(day) => (zone.map_or(day.utc_start(), |zone| zone.start_of(day)), None),
-            Placed::Repeated { first, .. } => (first, self.fold_of(local_ts, first, zone)),
-        };
+        let clock = &self.policy.device(&device.plant, &device.id).clock;
+        let Position { at, fold, near, ends_interval } = self.position(local_ts, own_zone.as_ref(), clock)?;
         at.plausible(self.arrived_at)?;
         let arrival = arrival.given().map(|field| self.read_arrival(field, own_zone.as_ref(), clock)).transpose()?;
-        let near = fold.or_else(|| self.fold_near(zone?, at));
         let (zone, metric) = (own_zone.map(|zone| zone.name().into()), record.metric.clone());
-        let ends_interval = fold.is_some_and(|fold| at == fold.change);
-        let fold = fold.map(|fold| if ends_interval { fold.of_interval_ends() } else { fold });
         let has_extras = zone.is_some() || metric.is_some() || ends_interval;
         let reading = Reading {
             at,
@@ -103,6 +102,41 @@ impl<'p> Normalizer<'p> {
             ..Reading::default()
         };
         Ok(Incoming { reading, near })
+    }
+
+    #[inline]
+    fn position(&mut self, stamp: &str, own_zone: Option<&Zone>, clock: &Clock) -> Result<Position, Failure> {
+        let zone = own_zone.or(clock.zone.as_ref());
+        let (at, fold) = match place(stamp, own_zone, clock, &self.policy.zones)? {
+            Placed::At { instant, .. } => (instant, None),
+            Placed::Date(day) => (zone.map_or(day.utc_start(), |zone| zone.start_of(day)), None),
+            Placed::Repeated { first, .. } => (first, self.fold_of(stamp, first, zone)),
+        };
+        let near = fold.or_else(|| self.fold_near(zone?, at));
+        let ends_interval = fold.is_some_and(|fold| at == fold.change);
+        let fold = fold.map(|fold| if ends_interval { fold.of_interval_ends() } else { fold });
+        Ok(Position { at, fold, near, ends_interval })
+    }
+
+    /// The reading under each of its plant's former clocks that placed it otherwise, after that policy's version.
+    pub fn under_former_clocks(&mut self, device: &Device, new: &Incoming) -> Vec<(u32, Incoming)> {
+        let (policy, now) = (self.policy, &new.reading);
+        let present = &policy.device(&device.plant, &device.id).clock;
+        let clocks = policy.former_clocks.of(&device.plant).iter().rev();
+        let forms = clocks.filter(|it| now.is_kept() && it.may_have_placed(now.at, present)).filter_map(|former| {
+            let own_zone = now.zone().map(|name| self.zone(name)).transpose().ok()?;
+            let clock = former.clock(&device.id, &policy.zones)?;
+            let Position { at, fold, near, ends_interval } =
+                self.position(&now.local_ts, own_zone.as_ref(), &clock).ok()?;
+            ((at, fold) != (now.at, now.fold) && at >= MEASURED_FROM).then(|| {
+                let mut reading = Reading { at, fold, ..now.clone() };
+                if ends_interval || reading.extras.is_some() {
+                    reading.extras_mut().ends_interval = ends_interval;
+                }
+                (former.version, Incoming { reading, near })
+            })
+        });
+        forms.collect()
     }
 
     fn zone(&mut self, name: &str) -> Result<Zone, Failure> {

@@ -197,6 +197,11 @@ impl Reading {
         self.fold.is_some_and(|fold| self.at < fold.change)
     }
 
+    /// The instants that an incoming reading's stamp allows.
+    pub fn passes(&self) -> impl Iterator<Item = Instant> + use<> {
+        [self.at].into_iter().chain(self.fold.map(|fold| self.at + fold.length))
+    }
+
     pub fn held(&self) -> Option<&Held> {
         self.extras.as_ref()?.held.as_deref()
     }

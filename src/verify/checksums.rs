@@ -131,12 +131,12 @@ impl Checksums {
 
     /// Takes away all that this act should have stored.
     pub fn expect(&mut self, implied: Implied, tables: &mut Tables) -> anyhow::Result<()> {
-        let Implied { sealed, dead_letters, proposals, repairs, devices, readings } = implied;
+        let Implied { sealed, dead_letters, proposals, repairs, devices, readings, documents } = implied;
         let act = &sealed.act;
         if act.act == Id(1) {
             self.versions = Versions::default();
         }
-        tables.implied_by(&sealed, |row| _ = self.take_away(row));
+        tables.implied_by(&sealed, &documents, |row| _ = self.take_away(row));
         repairs.iter().for_each(|repair| _ = self.take_away(Comparable::repair(repair)));
         devices.iter().for_each(|device| _ = self.take_away(Comparable::device(device)));
         let stored_under = self.reading_acts.first().copied().unwrap_or(act.act);
@@ -176,7 +176,11 @@ impl Checksums {
                 _ if first == last => format!(" for {numbered} {first}"),
                 _ => format!(" for {numbered} {first}, or one up to {last}"),
             };
-            return Some(differs(table, place));
+            let remedy = match table {
+                "idempotency_keys" => ". The log has only the hashes of those rows, so restore them from a backup",
+                _ => "",
+            };
+            return Some(differs(table, place + remedy));
         }
         let wrong = tables.tallies.iter().map(|(key, _)| key).min_by_key(|key| key.day);
         wrong.map(|key| differs("tallies", format!(" for {}", serde_json::json!(key))))

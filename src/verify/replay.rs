@@ -84,7 +84,7 @@ impl Replay {
             let sealed = self.older.get_or_insert_default().take(act, &transcript, &self.head, &mut self.spill);
             (sealed.map_err(|cause| differs(seq, format!("{cause:#}")))?, Vec::new())
         } else {
-            let carried = self.take_carried(&transcript, &rulebook).map_err(not_left)?;
+            let carried = self.take_carried(&act, &transcript, &rulebook).map_err(not_left)?;
             self.verified.records += records;
             (self.decide(&act, input, &rulebook, &transcript)?, carried)
         };
@@ -103,13 +103,14 @@ impl Replay {
         self.verified.movements += made as i64 - sealed.superseded.len() as i64;
         let Readings { written, new_devices, .. } = &mut self.readings;
         let (devices, readings) = (std::mem::take(new_devices), std::mem::take(written));
-        let (dead_letters, proposals, repairs) = Default::default();
-        let mut implied = Implied { sealed, dead_letters, proposals, repairs, devices, readings };
+        let (dead_letters, proposals, repairs, documents) = Default::default();
+        let mut implied = Implied { sealed, dead_letters, proposals, repairs, devices, readings, documents };
         for carried in carried {
             match carried {
                 Carried::DeadLetter(letter) => implied.dead_letters.push(*letter),
                 Carried::Proposal(proposal) => implied.proposals.push((proposal.ruling.dlq_id(), Some(proposal))),
                 Carried::Repair(repair) => implied.repairs.push(repair),
+                Carried::EdiVersion(_) | Carried::EpcisEntry(_) => implied.documents.push(carried),
                 _ => {}
             }
         }
@@ -150,7 +151,12 @@ impl Replay {
     }
 
     /// Takes in the lines and readings that an act carries over, and returns the rest.
-    fn take_carried(&mut self, transcript: &Transcript, rulebook: &Rulebook) -> anyhow::Result<Vec<Carried>> {
+    fn take_carried(
+        &mut self,
+        act: &Act,
+        transcript: &Transcript,
+        rulebook: &Rulebook,
+    ) -> anyhow::Result<Vec<Carried>> {
         self.carried_lines.clear();
         let mut rest = Vec::new();
         for json in transcript.carried.lines() {
@@ -171,6 +177,9 @@ impl Replay {
                 }
                 Carried::Segment { place, lines } => {
                     self.timelines.forget(&self.readings.carry_over(place, &lines, &mut self.spill)?);
+                }
+                document @ (Carried::EdiVersion(_) | Carried::EpcisEntry(_)) if act.batch().is_some() => {
+                    rest.push(document)
                 }
                 _ if self.older.is_none() => bail!("only an upgrade carries that over"),
                 Carried::SegmentHash(segment) => self.readings.add_older(segment),

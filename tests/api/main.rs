@@ -25,5 +25,6 @@ mod slow_reads;
 mod submit;
 mod telemetry;
 mod telemetry_plant;
+mod telemetry_reopenings;
 mod telemetry_triage;
 mod verify;

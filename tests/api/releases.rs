@@ -4,7 +4,10 @@ use dateline::log::RULES_VERSION;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Launch, Release, column, eventually, report};
+use crate::{
+    harness::{App, Launch, Release, column, eventually, merged, report},
+    telemetry_triage::repair,
+};
 
 /// Sentences for people may be reworded, and a new cursor may be spelled otherwise.
 const FREE_TO_CHANGE: [&str; 5] = ["detail", "cause", "causes", "cursor", "next_cursor"];
@@ -65,7 +68,7 @@ fn assert_verifies(release: &Release, launch: &Launch, checkpoint: &str, source:
 
 /// Both as a database and as an export, with all that it has gained since the upgrade.
 #[track_caller]
-fn assert_still_verifies(release: &Release, app: &App) {
+pub fn assert_still_verifies(release: &Release, app: &App) {
     let auditor = app.by("auditor");
     let checkpoint = app.launch.file("checkpoint.json", auditor.get("/v1/audit/checkpoint").ok().to_string());
     let export = app.launch.file("export.ndjson", auditor.get("/v1/audit/export").text);
@@ -111,9 +114,7 @@ fn what_the_release_took_in_is_a_duplicate_when_it_is_sent_again() {
         // 0.1.0 took the second lot for a resend of the first and kept no report of it, so that one is news.
         let ledger = || app.movements().into_iter().filter(|it| it["sku_id"] != "LOTS").collect_vec();
         let before = (ledger(), app.by("analyst").items("/v1/dlq"));
-        // A reading is known by its instant, and the oven's waits for a repair to put it in its plant's new zone.
-        let is_settled = |sent: &&Value| !sent["body"].to_string().contains("oven");
-        for sent in release.json("sent.json").as_array().unwrap().iter().filter(is_settled) {
+        for sent in release.json("sent.json").as_array().unwrap() {
             let (path, headers, first) = (sent["path"].as_str().unwrap(), &sent["headers"], &sent["answer"]);
             let mut request = app.by("ingest").request("POST", path);
             if let Some(key) = headers["Idempotency-Key"].as_str() {
@@ -195,6 +196,47 @@ fn the_repairs_that_it_left_running_are_carried_on() {
         assert_eq!(column(&oven, "utc_ts"), json!(["2025-05-05T15:00:00Z"]));
         assert_still_verifies(&release, &app);
     }
+}
+
+/// The numbers are those of the steps in CHANGELOG.md. 0.1.0's own verifier is not at hand here.
+#[test]
+fn the_changelogs_upgrade_steps_take_back_what_0_1_0_booked_twice_and_bring_in_what_it_dropped() {
+    let release = Release::named("0.1.0");
+    let quantities = |app: &App, sku| column(&of_sku(app, sku), "quantity");
+    let april = |app: &App| app.by("reader").items("/v1/inventory/movements?fiscal_day_to=2025-04-30");
+
+    // 3 and 4: the fixture is the backup.
+    let app = release.open();
+    let ledger = "/v1/inventory/movements?limit=5000";
+    assert_answers(&app, &json!({ledger: release.json("answers.json")[ledger]}));
+    let closed = april(&app);
+    assert_eq!(quantities(&app, "12345"), json!(["100", "100"]));
+
+    // 5
+    let nodes = json!({"nodes": {"memphis": {"location": "memphis"}, "hamburg": {"location": "hamburg"}}});
+    let places = merged(nodes, json!({"inventory": {"locations": ["memphis", "hamburg"]}}));
+    app.set_policy(merged(app.by("admin").get("/v1/policy").ok(), places));
+
+    // 6
+    let (preview, done) = repair(&app, json!({}));
+    assert_eq!(preview, done);
+    for sku in ["12345", "lower-case", "SUM", "POSTED-TWICE"] {
+        assert_eq!(quantities(&app, sku), json!(["100"]), "{sku}");
+    }
+    assert_eq!((&done["lines_skipped_closed"], april(&app)), (&json!(1), closed));
+    assert_eq!((of_sku(&app, "TIE").len(), open_entries(&app, "TIE").len()), (2, 0));
+
+    // 7
+    let sent = release.json("sent.json");
+    let lots = sent.as_array().unwrap().iter().find(|it| it["path"].as_str().unwrap().ends_with("lots.csv")).unwrap();
+    let request = app.by("ingest").request("POST", lots["path"].as_str().unwrap());
+    let answer = request.body("text/csv", lots["body"].as_str().unwrap().to_owned()).send().ok();
+    let statuses = column(answer["results"].as_array().unwrap(), "resolve_status");
+    assert_eq!(statuses, json!(["DUPLICATE", "RESOLVED", "DUPLICATE"]));
+    assert_eq!([quantities(&app, "LOTS"), quantities(&app, "ONE-LOT")], [json!(["50", "50"]), json!(["30"])]);
+
+    // 8
+    assert_still_verifies(&release, &app);
 }
 
 #[test]

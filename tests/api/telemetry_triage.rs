@@ -11,20 +11,20 @@ use crate::{
     telemetry::{app, list, reading, verify},
 };
 
-const STAMP: &str = "2026-05-01 08:00";
+pub const STAMP: &str = "2026-05-01 08:00";
 
-fn letters(app: &App, status: &str) -> Vec<Value> {
+pub fn letters(app: &App, status: &str) -> Vec<Value> {
     app.by("analyst").items(&format!("/v1/dlq?stream=telemetry&status={status}"))
 }
 
 /// Rules on the first open entry.
-fn rule(app: &App, ruling: Value) -> Reply {
+pub fn rule(app: &App, ruling: Value) -> Reply {
     let letter = &letters(app, "open")[0];
     let path = format!("/v1/dlq/{}/resolution", letter["dlq_id"].as_str().unwrap());
     app.by("analyst").post(&path, merged(json!({"revision": letter["revision"], "note": "checked"}), ruling))
 }
 
-fn heats(app: &App) -> Value {
+pub fn heats(app: &App) -> Value {
     column(column(&list(app, "readings"), "signals").as_array().unwrap(), "heat")
 }
 
@@ -73,7 +73,7 @@ fn a_corrected_counter_lets_both_readings_stand() {
     assert_eq!((heats(&app), column(&list(&app, "readings"), "sequence_id")), (json!([1, 2]), json!([7, 8])));
 }
 
-fn set_zone(app: &App, zone: Option<&str>) {
+pub fn set_zone(app: &App, zone: Option<&str>) {
     app.set_policy(merged(
         json!({"plants": plants::policy()}),
         json!({"plants": {"berlin": {"timezone": zone, "shifts": null}}}),
@@ -167,4 +167,71 @@ fn a_resend_that_can_now_be_read_clears_its_entry_on_any_replica_and_after_a_res
     let total = app.by("auditor").get("/v1/audit/completeness").ok()["total"].clone();
     assert_eq!((&total["resolved"], &total["duplicate"]), (&json!(434), &json!(3)));
     verify(&app).ok();
+}
+
+#[test]
+fn what_is_sent_again_after_a_change_of_clock_counts_once_before_and_after_the_repair() {
+    let machine = |device, change| Machine {
+        period: 30 * MINUTE,
+        ..Machine::new(PLANTS[0], device, change - 4 * HOUR..change + 4 * HOUR)
+    };
+    let machines = [machine("press", FALL_BACK), Machine { counter: None, ..machine("meter", FALL_BACK) }];
+    let mut sent: Vec<_> = machines.iter().flat_map(|machine| machine.run(1)).map(|it| json!(it)).collect();
+    sent.push(reading("2025-06-07", json!({"device_id": "daily"})));
+    let right = json!({"timezone": "Europe/Berlin", "stamps": "interval_end"});
+    let policy = |plant: &Value| json!({"plants": {"berlin": plant}});
+    let reference = App::with_policy(policy(&right));
+    reference.ingest_readings(json!(sent));
+    for wrong in [
+        json!({"timezone": "UTC"}),
+        json!({"timezone": "Europe/Helsinki"}),
+        json!({"timezone": "Europe/Berlin"}),
+        merged(right.clone(), json!({"devices": {"meter": {"stamps": "instant"}}})),
+    ] {
+        let mut app = App::with_policy(policy(&wrong));
+        app.ingest_readings(json!(sent));
+        let before = list(&app, "readings").len();
+        for plant in [&json!({"timezone": "Asia/Tokyo"}), &right] {
+            app.set_policy(policy(plant));
+            assert_eq!(app.ingest_readings(json!(sent))["counts"]["duplicate"], sent.len(), "{wrong} as {plant}");
+            app.restart();
+        }
+        assert_eq!(list(&app, "readings").len(), before, "{wrong}");
+        repair(&app, json!({"plant_id": "berlin"}));
+        assert_eq!(app.ingest_readings(json!(sent))["counts"]["duplicate"], sent.len(), "{wrong}");
+        assert_eq!(list(&app, "readings"), list(&reference, "readings"), "{wrong}");
+        verify(&app).ok();
+    }
+}
+
+#[test]
+fn another_version_of_a_cycle_meets_the_first_where_a_former_zone_put_it() {
+    let app = app();
+    let cycle = |signals| json!([merged(reading(STAMP, json!({"sequence_id": 7})), signals)]);
+    set_zone(&app, Some("UTC"));
+    app.ingest_readings(cycle(json!({})));
+    set_zone(&app, Some("Europe/Berlin"));
+    assert_eq!(app.ingest_readings(cycle(json!({"heat": 61})))["counts"]["dead_lettered"], 1);
+    app.ingest_readings(cycle(json!({"heat": null, "load": 3})));
+    let state = || (column(&list(&app, "readings"), "utc_ts"), column(&letters(&app, "open"), "instant_key"));
+    let all_at = |instant: &str| (json!([instant, instant]), json!([instant]));
+    assert_eq!(state(), all_at("2026-05-01T08:00:00Z"));
+    repair(&app, json!({"plant_id": "berlin"}));
+    assert_eq!(state(), all_at("2026-05-01T06:00:00Z"));
+    verify(&app).ok();
+}
+
+#[test]
+fn a_swap_of_day_and_month_doubles_nothing_and_a_clock_that_was_set_back_loses_nothing() {
+    let plant = |settings| json!({"plants": {"berlin": settings}});
+    let app = App::with_policy(plant(json!({"timezone": "Europe/Berlin", "date_order": "mdy"})));
+    let swapped = json!([reading("03/04/2026 08:00", json!({"device_id": "saw"}))]);
+    let shown = |arrival: &str| json!([reading(STAMP, json!({"arrival_ts": arrival}))]);
+    for batch in [swapped.clone(), shown("2026-05-01T06:00:01Z")] {
+        app.ingest_readings(batch);
+    }
+    app.set_policy(plant(json!({"timezone": "UTC", "date_order": "dmy"})));
+    let batches = [swapped, shown("2026-05-01T06:00:01Z"), shown("2026-05-01T08:00:02Z")];
+    let statuses = batches.map(|batch| app.ingest_readings(batch)["results"][0]["resolve_status"].take());
+    assert_eq!(statuses, ["DUPLICATE", "DUPLICATE", "RESOLVED"]);
 }

@@ -186,6 +186,27 @@ test("two accounts stand side by side with their totals, and a mistaken ruling i
   await expect(page.getByRole("button", { name: "Pick a winner" })).toBeVisible();
 });
 
+test("a mistaken ruling on a reading is taken back", async ({ page }) => {
+  const cycle = { plant_id: "p", device_id: "oven", local_ts: "2025-07-01T15:00:00Z", sequence_id: 1 };
+  const versions = [1, 2].map((heat) => ({ ...cycle, heat }));
+  const { results } = await service.api("POST", "/v1/telemetry/batches", versions);
+  const heat = async () => (await service.api("GET", "/v1/telemetry/readings?plant_id=p")).items[0].signals.heat;
+  await signIn(page, service, "analyst");
+  await visit(page, "dispute", { id: results[1].dlq_id });
+  await page.keyboard.press("1");
+  await confirm(page, "the second is right");
+  await expect(page.getByText("Resolved by tester")).toBeVisible();
+  expect(await heat()).toBe(2);
+
+  await page.getByRole("button", { name: "Reopen" }).click();
+  await expect(preview(page)).toContainText("1 entry opens");
+  await confirm(page, "the wrong one");
+  await expect(page.getByText("Reopened by tester")).toBeVisible();
+  expect(await heat()).toBe(1);
+  await page.getByRole("link", { name: "Go to entry" }).click();
+  await expect(page.getByRole("button", { name: "Pick a winner" })).toBeVisible();
+});
+
 test("on a closed day a ruling is refused in plain words, and the difference goes into the open period", async ({
   page,
 }) => {

@@ -10,8 +10,8 @@ use crate::{
     log::{BatchInfo, Entry, EntryKind},
     model::RecordRef,
     telemetry::{
-        Archive, Device, Incoming, Outcome,
-        job::Step,
+        Archive, Device, Incoming, Normalizer, Outcome, PossibleResend,
+        job::{Job, Step},
         number_repeats,
         timelines::{DEVICES_A_LOAD, Work, run_all},
     },
@@ -67,10 +67,14 @@ impl<A: Archive> Posting<'_, A> {
             Step::Arrive(new)
         });
         let (slots, mut queue) = (self.timelines.open(&devices, self.archive).await?, Vec::new());
+        let mut normalizer = Normalizer::new(self.policy, batch.arrived_at);
         for ((device, slot), count) in devices.into_iter().zip(slots).zip(counts) {
             let mut work = self.timelines.start(device, slot);
             work.job.steps.extend(steps.by_ref().take(count));
             self.supersede_refusals(&mut work);
+            self.note_possible_resends(&mut work.job, &mut normalizer, |then| {
+                then.sent(then.reading.record, received, upload, line_of(then.reading.record.index))
+            });
             // Dead letters are numbered in the order of the devices, whichever of them had to wait for a load.
             if work.run(self.policy) && (queue.is_empty() || work.job.changes.is_empty()) {
                 self.answer(work, &mut answers);
@@ -85,6 +89,7 @@ impl<A: Archive> Posting<'_, A> {
 
         let outcomes: Vec<Outcome> = answers.outcomes.into_iter().flatten().collect();
         batch.counts = outcomes.iter().map(|outcome| outcome.status).collect();
+        batch.placed_by_version = self.placed_by_version;
         self.post_plants(EntryKind::Batch, received);
         if self.draft.entries.is_empty() {
             self.draft.add_entry(Entry::note(EntryKind::Batch, "a batch with no records"));
@@ -113,6 +118,23 @@ impl<A: Archive> Posting<'_, A> {
         // In a repeated hour, records that look alike may be two readings, so each needs a resend of its own.
         job.steps
             .extend(places.map(|(count, (at, fold))| Step::Supersede { at, most: fold.map_or(usize::MAX, |_| count) }));
+    }
+
+    /// Has the job look for its readings also where its plant's former clocks would have put them.
+    fn note_possible_resends(&self, job: &mut Job, normalizer: &mut Normalizer, note_origin: impl Fn(&mut Incoming)) {
+        let Job { device, steps, .. } = job;
+        let (clocks, present) =
+            (self.policy.former_clocks.of(&device.plant), &self.policy.device(&device.plant, &device.id).clock);
+        for step in steps {
+            if let Step::Arrive(new) = step
+                && clocks.iter().any(|clock| clock.may_have_placed(new.reading.at, present))
+                && let mut former = normalizer.under_former_clocks(device, new)
+                && !former.is_empty()
+            {
+                former.iter_mut().for_each(|(_, then)| note_origin(then));
+                *step = Step::ArriveAgain(PossibleResend { new: new.clone(), former }.into());
+            }
+        }
     }
 
     async fn finish(&mut self, queue: &mut Vec<Work>, answers: &mut Answers) -> anyhow::Result<()> {

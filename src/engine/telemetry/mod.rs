@@ -5,6 +5,7 @@ mod disputes;
 mod posting;
 mod repair;
 mod ruling;
+mod undoing;
 
 pub use arrivals::Arrivals;
 pub use posting::Posting;

@@ -25,6 +25,8 @@ pub struct Posting<'a, A> {
     pub ruled_on: Option<Id>,
     /// The older records that it has changed.
     pub moves: BTreeMap<RecordRef, Move>,
+    /// See `Job::placed_by_version`.
+    pub placed_by_version: Option<u32>,
     plants: BTreeMap<Name, PlantTotals>,
 }
 
@@ -48,7 +50,8 @@ fn status_of(side: &Option<(Device, Reading)>) -> Status {
 
 impl<'a, A: Archive> Posting<'a, A> {
     pub fn new(draft: &'a mut Draft, policy: &'a Policy, timelines: &'a mut Timelines, archive: &'a mut A) -> Self {
-        Self { draft, policy, timelines, archive, ruled_on: None, moves: BTreeMap::new(), plants: BTreeMap::new() }
+        let (ruled_on, moves, placed_by_version, plants) = Default::default();
+        Self { draft, policy, timelines, archive, ruled_on, moves, placed_by_version, plants }
     }
 
     pub fn totals(&mut self, plant: &Name) -> &mut PlantTotals {
@@ -84,6 +87,7 @@ impl<'a, A: Archive> Posting<'a, A> {
             self.archive.append(&job.device, &job.lines);
             self.totals(&job.device.plant).lines.push((slot.order, job.lines));
         }
+        self.placed_by_version = self.placed_by_version.into_iter().chain(job.placed_by_version).min();
         self.timelines.put_back(slot, timeline);
         (job.device, job.outcomes)
     }

@@ -12,9 +12,10 @@ use crate::{
     model::{RecordRef, TELEMETRY},
     policy::{History, Policy},
     telemetry::{
-        Archive, Device, Incoming, MEASURED_FROM, Normalizer, Reading, Span, Standing, job::Step, timelines::run_all,
+        Archive, Device, Incoming, MEASURED_FROM, Normalizer, PossibleResend, Reading, Span, Standing, job::Step,
+        timelines::run_all,
     },
-    time::{Day, HOUR},
+    time::{Day, HOUR, Instant},
 };
 
 /// No release of the zone rules has moved a recent instant further.
@@ -30,7 +31,7 @@ impl<'p> Rereader<'p> {
     /// Each of `earlier` stands for the versions up to its own.
     pub fn new(act: &Act, earlier: &'p [Policy], current: &'p Policy, history: &History) -> anyhow::Result<Self> {
         let batch = act.batch().with_context(|| format!("act {} is no batch", act.act))?;
-        let policies = earlier.iter().filter(|policy| policy.version >= act.policy_version).chain([current]);
+        let policies = earlier.iter().filter(|policy| policy.version >= act.oldest_policy_version()).chain([current]);
         let readers = policies.map(|policy| {
             let feed = batch.feed.as_deref().and_then(|name| policy.document.feeds.get(name).or(history.feed(name)));
             let arrived_at = policy.document.true_arrival(act.act, batch.arrived_at);
@@ -52,9 +53,8 @@ impl<'p> Rereader<'p> {
             return None;
         }
         let places = reads.iter().flat_map(|(device, Incoming { reading, .. })| {
-            let second_pass = reading.fold.map(|fold| reading.at + fold.length);
             let refused = (self.has_other_rules && reading.is_kept()).then(|| reading.place_if_refused(device));
-            [reading.at].into_iter().chain(second_pass).chain(refused).map(|at| (device.clone(), at))
+            reading.passes().chain(refused).map(|at| (device.clone(), at))
         });
         Some(ReadingStep { record, places: places.unique().collect(), is_approximate: self.has_other_rules })
     }
@@ -86,6 +86,7 @@ impl<A: Archive> Posting<'_, A> {
             let is_withdrawn = |old: &Reading| job.changes.get(&old.identity()).is_some_and(|it| it.after.is_none());
             found.extend(std::mem::take(&mut job.found).into_iter().map(|old| (old.record, (is_withdrawn(&old), old))));
         }
+        let mut normalizer = Normalizer::new(self.policy, Instant::MAX);
         for (device, mut new) in reread {
             match found.get(&new.reading.record) {
                 Some((false, _)) => continue,
@@ -98,7 +99,14 @@ impl<A: Archive> Posting<'_, A> {
             if let Some(repeat @ 1..) = found.get(&new.reading.record).map(|(_, old)| old.content().1) {
                 new.reading.extras_mut().repeat = repeat;
             }
-            works[place_of[&device]].job.steps.push_back(Step::Refile(new));
+            let step = match found.contains_key(&new.reading.record) {
+                true => Step::Refile(new),
+                false => {
+                    let former = normalizer.under_former_clocks(&device, &new);
+                    Step::RefileDuplicate(PossibleResend { new, former }.into())
+                }
+            };
+            works[place_of[&device]].job.steps.push_back(step);
         }
         run_all(&mut works, self.policy, self.archive).await?;
 

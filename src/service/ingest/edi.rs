@@ -110,7 +110,7 @@ pub(super) async fn withdraw(tx: &mut Transaction, caller: &Caller, withdrawals:
             }));
         }
     }
-    store_json::<InventoryBatch>(tx, caller, json!(cancels).to_string().into()).await.map(drop)
+    store_json::<InventoryBatch>(tx, caller, json!(cancels).to_string().into(), Vec::new()).await.map(drop)
 }
 
 /// For a dry run, whose answer shows only the batch's own records.

@@ -185,8 +185,8 @@ async fn take(
     let may_restate = |entry: &Entry| caller.require_may_post(&entry.node, &entity_of(entry)).is_ok();
     let Outcome { records, origins, skipped, entries } = compute(events.len(), || capture.run(may_restate))?;
 
-    let answer = store_json::<InventoryBatch>(tx, &caller, records.into()).await?;
-    store::epcis::insert_entries(&mut tx.conn, answer.batch_id.unwrap_or_default(), &entries).await?;
+    let entries = compute(events.len(), || entries.into_iter().map(store::epcis::logged).collect());
+    let answer = store_json::<InventoryBatch>(tx, &caller, records.into(), entries).await?;
     let note = |(index, cause)| Some(events[events.binary_search_by_key(&index, |it| it.index).ok()?].note(cause));
     let held = |result: RecordResult| Some(HeldReport { event_index: origins[result.index as usize]?, result });
     Ok(Taken {

@@ -23,7 +23,7 @@ use super::{App, Error, Result, access::Caller, audit::completeness, now};
 use crate::{
     engine::{Command, Executed, Input},
     intake::{Body, Format, Record, Skipped, edi::Version},
-    log::{Action, BatchInfo, Kept},
+    log::{Action, BatchInfo, Carried, Kept},
     model::{Objection, Status, Stream, quoted},
     policy::{Constant, Feed, Policy},
     store::{self, Conn, compute},
@@ -87,6 +87,8 @@ struct Prepared {
     /// Its EDI documents, and those of their records that were left out.
     versions: Vec<Version>,
     outdated: edi::Outdated,
+    /// What is to be remembered of the EPCIS events that it was made from.
+    events: Vec<Carried>,
 }
 
 impl Prepared {
@@ -164,11 +166,16 @@ pub async fn ingest_json<S: StreamBatch>(app: &Arc<App>, caller: Caller, body: V
     }
 }
 
-/// For a batch that the service makes within a write. It has no idempotency key and no documents.
-async fn store_json<S: StreamBatch>(tx: &mut Transaction, caller: &Caller, body: Vec<u8>) -> Result<BatchAnswer> {
+/// For a batch that the service makes within a write. It has no idempotency key and no EDI documents.
+async fn store_json<S: StreamBatch>(
+    tx: &mut Transaction,
+    caller: &Caller,
+    body: Vec<u8>,
+    events: Vec<Carried>,
+) -> Result<BatchAnswer> {
     let (submission, policy) = (Submission::json(body), &tx.rulebook.policy);
     let prepared = compute(submission.likely_records(), || prepare::<S>(&submission, caller, policy, now(), &[]))?;
-    match store::<S>(tx, prepared, submission.into()).await? {
+    match store::<S>(tx, Prepared { events, ..prepared }, submission.into()).await? {
         Attempt::Answered(Answer::New(answer)) => Ok(answer),
         _ => unreachable!("nothing can have changed since it was read"),
     }
@@ -217,20 +224,26 @@ async fn store<S: StreamBatch>(
     if !plan.withdrawals.is_empty() {
         Box::pin(edi::withdraw(tx, &prepared.caller, &plan.withdrawals)).await?;
     }
-    let executed = tx.decide(prepared.command).await.map_err(about_batch)?;
+    let mut executed = tx.decide(prepared.command).await.map_err(about_batch)?;
     let answer = answer::<S>(&executed, &submission, prepared.skipped);
+    let kept_answer = submission.idempotency_key.as_ref().map(|key| (key, answer.to_json()));
+    if let (Some((key, json)), Action::Batch(batch)) = (&kept_answer, &mut executed.action) {
+        batch.answer_sha256 = Some(store::idempotency::sha256(key, &prepared.request_digest, json));
+    }
+    let documents = Vec::from_iter(plan.sightings.iter().map(store::edi::logged).chain(prepared.events));
+    if !documents.is_empty() {
+        // At once, since the next batch of this commit may have to find them.
+        store::derived::store_documents(&mut tx.conn, executed.draft.act, &documents).await?;
+        executed.draft.carried.extend(documents);
+    }
     let act = tx.append(executed);
     tx.append_raw(act.act, prepared.raw_pages);
-    if !plan.sightings.is_empty() {
-        store::edi::insert(&mut tx.conn, act.act, &plan.sightings).await?;
-    }
-    if let Some(key) = &submission.idempotency_key {
-        let json = answer.to_json();
+    if let Some((key, json)) = kept_answer {
         // The key's first use may have been in the group that was still being stored.
         if tx.lock().await? && store::idempotency::find(&mut tx.conn, &act.actor, key).await?.is_some() {
             return Err(Error::Overtaken);
         }
-        store::idempotency::insert(&mut tx.conn, &act.actor, key, &prepared.request_digest, &json).await?;
+        store::idempotency::insert(&mut tx.conn, &act, key, &prepared.request_digest, &json).await?;
     }
     Ok(Attempt::Answered(Answer::New(answer)))
 }
@@ -312,6 +325,8 @@ fn prepare<S: StreamBatch>(
         counts: Default::default(),
         kept,
         file: options.file(&body, entities.for_sender(caller.scope())),
+        placed_by_version: None,
+        answer_sha256: None,
     };
     let request_digest = submission.idempotency_key.as_ref().map(|_| {
         // Which of a document's lines are records can differ from one sending to the next.
@@ -332,6 +347,7 @@ fn prepare<S: StreamBatch>(
         caller: caller.clone(),
         versions: batch.edi_versions,
         outdated: outdated.to_vec(),
+        events: Vec::new(),
     })
 }
 

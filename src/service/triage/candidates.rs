@@ -9,7 +9,7 @@ use super::dead_letters::text;
 use crate::{
     engine::read_each,
     inventory::Report,
-    log::{Candidate, DisputeStatus},
+    log::{Act, Candidate, DisputeStatus},
     model::{Corrections, Id, Quantity, RecordRef, Status, Stream},
     service::{Result, View, access::Caller, raw_budget::RawBudget},
     store::{self, dead_letters::DeadLetter},
@@ -55,7 +55,7 @@ pub struct CandidateView {
     pub raw_columns: Option<Vec<String>>,
 }
 
-/// A reading's has only the status and the entry that it got when its own entry closed.
+/// A reading's has only the status and the entry that it got when its own entry was closed or reopened.
 #[derive(Clone, Serialize, ToSchema)]
 pub struct PresentStanding {
     pub resolve_status: Status,
@@ -81,20 +81,27 @@ impl PresentStanding {
 
 impl View {
     /// The candidates of all these entries, in order.
-    pub async fn present_candidates(&mut self, caller: &Caller, letters: &[DeadLetter]) -> Result<Vec<CandidateView>> {
+    pub async fn present_candidates(
+        &mut self,
+        caller: &Caller,
+        letters: &[DeadLetter],
+        undoings: &HashMap<Id, Act>,
+    ) -> Result<Vec<CandidateView>> {
         let closed = letters.iter().filter(|letter| letter.dispute.status != DisputeStatus::Open).collect_vec();
         let on_lines = closed.iter().filter_map(|letter| Some((letter.dispute.line.as_ref()?, &letter.dispute)));
         let places = on_lines.flat_map(|(line, it)| it.candidates.iter().map(|side| (line.canonical(), side.record)));
         let places = places.collect_vec();
         let reports = self.present_reports(places).await?;
+        let last_acts =
+            |it: &DeadLetter| undoings.get(&it.dispute.id).map(|act| act.act).into_iter().chain([it.revision]);
         let of_readings = closed.iter().filter(|letter| letter.dispute.stream == Stream::Telemetry);
-        let closing_acts = of_readings.map(|letter| letter.revision).unique().collect_vec();
+        let closing_acts = of_readings.flat_map(|letter| last_acts(letter)).unique().collect_vec();
         let statuses = self.statuses_set_by(&closing_acts).await?;
 
         let sides = letters.iter().flat_map(|letter| letter.dispute.candidates.iter().map(move |side| (letter, side)));
         let sides = sides.collect_vec();
         let mut shown = self.show_candidates(caller, &sides.iter().map(|(_, side)| *side).collect_vec()).await?;
-        for (view, (DeadLetter { dispute, revision, .. }, side)) in shown.iter_mut().zip(sides) {
+        for (view, (letter @ DeadLetter { dispute, .. }, side)) in shown.iter_mut().zip(sides) {
             if dispute.status == DisputeStatus::Open || view.redacted {
                 continue;
             }
@@ -103,7 +110,7 @@ impl View {
                 Some(_) => {
                     reports.get(&side.record).filter(|it| caller.sees(&it.claim.entity)).map(PresentStanding::of)
                 }
-                None => statuses.get(&(*revision, side.record)).cloned().or_else(unchanged),
+                None => last_acts(letter).find_map(|act| statuses.get(&(act, side.record))).cloned().or_else(unchanged),
             };
         }
         Ok(shown)

@@ -210,7 +210,7 @@ impl View {
         }
         let undoings = self.undoings(&letters).await?;
         let mut proposals = proposals::waiting_on(&mut self.conn, letters.iter().collect()).await?.into_iter();
-        let mut candidates = self.present_candidates(caller, &letters).await?.into_iter();
+        let mut candidates = self.present_candidates(caller, &letters, &undoings).await?.into_iter();
         let shared_keys = self.keys_shared_with_others(caller, &letters).await?;
 
         let shown = letters.iter().map(|DeadLetter { dispute, revision, opened_at, changed_at }| {

@@ -1,14 +1,15 @@
 //! The tables that follow from the log. The writer appends their rows, the verifier compares every column with what
 //! the log implies, and `dateline rebuild` writes them again, all from the one description in [`rows`].
 
+mod documents;
 mod read;
 mod rebuild;
 
 use sqlx::postgres::types::PgRange;
 
-use super::{Conn, Result, amendments, lines, pages::PageTable, policies, rates, rows::Rows, uploads};
+use super::{Conn, Result, amendments, lines, pages::PageTable, policies, rates, rows::Rows, undoings, uploads};
 use crate::{
-    log::{Action, AskedRepair, Page, Sealed, StoredDispute, StoredProposal},
+    log::{Action, AskedRepair, Carried, Page, Sealed, StoredDispute, StoredProposal},
     model::Id,
     telemetry::Device,
 };
@@ -27,6 +28,20 @@ pub struct Implied {
     /// Those that it is the first to name.
     pub devices: Vec<Device>,
     pub readings: Vec<(Device, String)>,
+    /// What a batch logged of its EDI documents or EPCIS events.
+    pub documents: Vec<Carried>,
+}
+
+pub async fn store_documents(conn: &mut Conn, batch: Id, logged: &[Carried]) -> Result<()> {
+    for rows in documents::rows(batch, logged) {
+        rows.store(conn).await?;
+    }
+    Ok(())
+}
+
+/// Those of `rows`, and those for documents.
+fn appended_tables() -> Vec<&'static str> {
+    rows(&[]).iter().chain(&documents::rows(Id(0), &[])).map(|rows| rows.table).collect()
 }
 
 /// The rows that these acts add to each append-only table.
@@ -47,6 +62,7 @@ pub(super) fn rows(acts: &[Sealed]) -> Vec<Rows<'_>> {
         amendments::rows(acts),
         amendments::proposal_rows(acts),
         rates::rows(acts),
+        undoings::rows(acts),
         uploads::rows(acts),
     ]
 }
@@ -55,7 +71,7 @@ pub(super) fn rows(acts: &[Sealed]) -> Vec<Rows<'_>> {
 const LOG_TABLES: [&str; 3] = ["acts", "audit_pages", "change_pages"];
 
 /// What older rules left in these cannot be derived again. An upgrade pins those rows by their hash.
-const PINNED_TABLES: [&str; 3] = ["line_facts", "sku_lines", "telemetry_segments"];
+const PINNED_TABLES: [&str; 4] = ["idempotency_keys", "line_facts", "sku_lines", "telemetry_segments"];
 
 fn headers(acts: &[Sealed]) -> Rows<'_> {
     Rows::new(

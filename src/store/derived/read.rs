@@ -7,12 +7,12 @@ use foldhash::HashMap;
 use futures_util::TryStreamExt;
 use sqlx::{AssertSqlSafe, Connection, Row, ValueRef, postgres::PgRow};
 
-use super::{LOG_TABLES, PINNED_TABLES, columns, listed, rows};
+use super::{LOG_TABLES, PINNED_TABLES, appended_tables, columns, documents, listed, rows};
 use crate::{
-    log::{AskedRepair, Decided, Dispute, Facts, Head, Pin, Sealed, StoredDispute, StoredProposal, Tallies},
+    log::{AskedRepair, Carried, Decided, Dispute, Facts, Head, Pin, Sealed, StoredDispute, StoredProposal, Tallies},
     model::Id,
     store::{
-        Conn, Result, bundle, damaged, dead_letter_rows, from_json, log, repairs,
+        Conn, Result, bundle, damaged, dead_letter_rows, from_json, idempotency, log, repairs,
         rows::{encoded, split_fields},
         tallies, telemetry, to_json,
     },
@@ -77,6 +77,11 @@ impl Comparable<'_> {
         Self { table: "telemetry_devices", number: 0, bytes: bytes.into() }
     }
 
+    fn kept_answer(act: Id, actor: &str, sha256: &str) -> Self {
+        let bytes = encoded(|row| _ = row.put(act).put(actor).put(sha256));
+        Self { table: "idempotency_keys", number: act.0, bytes: bytes.into() }
+    }
+
     fn facts(act: Id, key: i64, facts: &[u8]) -> Self {
         let bytes = [&act.0.to_be_bytes(), &key.to_be_bytes(), &*facts_without_sentences(facts)].concat();
         Self { table: "line_facts", number: act.0, bytes: bytes.into() }
@@ -104,8 +109,12 @@ impl Table {
 
 impl Tables {
     /// The rows that this act adds to the append-only tables.
-    pub fn implied_by(&self, sealed: &Sealed, mut each: impl FnMut(Comparable)) {
-        for rows in rows(std::slice::from_ref(sealed)) {
+    pub fn implied_by(&self, sealed: &Sealed, logged: &[Carried], mut each: impl FnMut(Comparable)) {
+        let act = &sealed.act;
+        if let Some(sha256) = act.batch().and_then(|batch| batch.answer_sha256.as_ref()) {
+            each(Comparable::kept_answer(act.act, &act.actor, sha256));
+        }
+        for rows in rows(std::slice::from_ref(sealed)).into_iter().chain(documents::rows(act.act, logged)) {
             rows.each_encoded(|row| each(self.appended[rows.table].comparable(rows.table, row)));
         }
         // Which lines share a row is the writer's choice, so facts are compared line by line.
@@ -121,10 +130,10 @@ impl Tables {
             "an older release wrote it last: verify it with that release, or start this one on it first"
         );
         let mut appended = BTreeMap::new();
-        for name in rows(&[]).iter().map(|rows| rows.table) {
+        for name in appended_tables() {
             let mut columns = columns(conn, name).await?;
             columns.pop_if(|_| LOG_TABLES.contains(&name));
-            let number_at = columns.iter().position(|column| column == "act" || column == "by_change");
+            let number_at = columns.iter().position(|column| ["act", "batch", "by_change"].contains(&column.as_str()));
             appended.insert(name, Table { columns, number_at });
         }
 
@@ -146,6 +155,7 @@ impl Tables {
         for (name, table) in tables.appended.iter().filter(|(_, table)| table.number_at.is_some()) {
             newest.insert(*name, tables.read_appended(conn, name, table, &mut show).await?);
         }
+        newest.insert("idempotency_keys", tables.read_kept_answers(conn, &mut show).await?);
         newest.insert("line_facts", tables.read_facts(conn, &mut show).await?);
         newest.insert("telemetry_segments", tables.read_segments(conn, &mut show).await?);
         tail.iter().try_for_each(|row| tail_row(row).map(&mut show))?;
@@ -184,6 +194,19 @@ impl Tables {
             Ok(())
         };
         each_row(conn, &query, each).await.map(|()| newest)
+    }
+
+    async fn read_kept_answers(&self, conn: &mut Conn, show: &mut (impl FnMut(Stored) + Send)) -> Result<u64> {
+        let mut newest = 0;
+        let each = |row: &PgRow| {
+            let act: Id = row.try_get(0)?;
+            if self.is_compared("idempotency_keys", act.0, &mut newest) {
+                let sha256 = idempotency::sha256(row.try_get(2)?, row.try_get(3)?, row.try_get(4)?);
+                show(Stored::Row(Comparable::kept_answer(act, row.try_get(1)?, &sha256)));
+            }
+            Ok(())
+        };
+        each_row(conn, "SELECT act, actor, key, request, answer FROM idempotency_keys", each).await.map(|()| newest)
     }
 
     async fn read_facts(&self, conn: &mut Conn, show: &mut (impl FnMut(Stored) + Send)) -> Result<u64> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::ensure;
 use sqlx::{AssertSqlSafe, Executor, QueryBuilder};
 
-use super::{Implied, LOG_TABLES, PINNED_TABLES, columns, listed, rows};
+use super::{Implied, LOG_TABLES, PINNED_TABLES, appended_tables, columns, listed, rows, store_documents};
 use crate::{
     log::{Head, Sealed, StoredDispute, Tallies},
     model::Id,
@@ -19,7 +19,7 @@ use crate::{
     telemetry::LineBuffer,
 };
 
-/// Besides the append-only tables of `rows`.
+/// Besides the `appended_tables`.
 const OTHER_TABLES: [&str; 6] =
     ["line_facts", "dead_letters", "proposals", "telemetry_devices", "telemetry_tail", "telemetry_segments"];
 const ENTRIES_AT_ONCE: u64 = 20_000;
@@ -44,7 +44,7 @@ impl Rebuild {
         ensure!(!head.needs_upgrade(), "an older release wrote this log last: start this one on it first");
         let upgrade = log::last_upgrade(&mut conn).await?;
         tallies::forget_those_of_acts(&mut conn).await?;
-        for table in rows(&[]).iter().map(|rows| rows.table).chain(OTHER_TABLES) {
+        for table in appended_tables().into_iter().chain(OTHER_TABLES) {
             // An owner that works as itself has given these up, and does so again in `finish`.
             conn.execute(AssertSqlSafe(format!("GRANT UPDATE, DELETE ON {table} TO CURRENT_USER"))).await?;
             let is_pinned = upgrade.0 > 0 && PINNED_TABLES.contains(&table);
@@ -59,7 +59,8 @@ impl Rebuild {
 
     /// Takes the log's acts in order.
     pub async fn add(&mut self, implied: Implied) -> Result<()> {
-        let Implied { mut sealed, dead_letters, proposals, devices, readings, .. } = implied;
+        let Implied { mut sealed, dead_letters, proposals, devices, readings, documents, .. } = implied;
+        store_documents(&mut self.conn, sealed.act.act, &documents).await?;
         self.dead_letters.extend(dead_letters.into_iter().map(|letter| (letter.dispute.id, letter)));
         for (dlq_id, proposal) in proposals {
             sqlx::query("DELETE FROM proposals WHERE dlq_id = $1").bind(dlq_id).execute(&mut self.conn).await?;

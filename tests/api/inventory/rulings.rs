@@ -178,3 +178,25 @@ fn a_closed_entry_of_readings_shows_which_one_was_kept() {
     let ruled = rule(&app.by("analyst"), &entry, pick_held(&entry)).ok();
     assert_eq!(statuses_now(&ruled), json!(["RESOLVED", "DISCARDED"]));
 }
+
+#[test]
+fn a_winner_of_a_day_skew_is_booked_beside_the_other_or_discards_the_receipt_as_its_preview_says() {
+    for (side, status, booked) in
+        [(0, "RESOLVED", json!(["dispatch", "receipt"])), (1, "DISCARDED", json!(["dispatch"]))]
+    {
+        let app = App::with_usual_policy();
+        let dispatch = json!({"event_type": "dispatch", "event_ts": "2025-05-08T10:00:00Z"});
+        app.ingest(json!([at("memphis", "10:00:00", "S1", dispatch), at("erp", "10:00:00", "S1", json!({}))]));
+        let (analyst, entry) = (app.by("analyst"), open_entries(&app).remove(0));
+        let [receipt, winner] = [0, side].map(|side: usize| &entry["candidates"][side]["report_id"]);
+        let pick = json!({"revision": entry["revision"], "action": "pick_winner", "report_id": winner, "note": "so"});
+        let preview = analyst.post("/v1/dlq/1/resolution?dry_run=true", pick.clone()).ok()["effects"].take();
+        let told = preview["reports"].as_array().unwrap().iter().find(|it| it["report_id"] == *receipt).unwrap();
+        assert_eq!([&entry["failure_reason"], &told["resolve_status"]], ["DAY_SKEW_EXCEEDED", status]);
+        assert_eq!(preview["bookings_changed"], 1 - side);
+        assert_eq!(analyst.post("/v1/dlq/1/resolution", pick).ok()["effects"], preview);
+        let mut movements = app.movements();
+        movements.sort_by_key(|it| it["event_type"].to_string());
+        assert_eq!((column(&movements, "event_type"), open_entries(&app).len()), (booked, 0));
+    }
+}

@@ -9,17 +9,8 @@ use crate::{
     telemetry::reading,
 };
 
-/// The log does not imply these. `docs/audit.md` says so too.
-const OUTSIDE_THE_LOG: &[&str] = &[
-    "_sqlx_migrations",
-    "edi_versions",
-    "epcis_captures",
-    "epcis_entries",
-    "epcis_keys",
-    "idempotency_keys",
-    "repairs.status",
-    "shard_heads",
-];
+/// The log does not imply these. The verifier and `docs/audit.md` say so too.
+const OUTSIDE_THE_LOG: &[&str] = &["_sqlx_migrations", "epcis_captures", "repairs.status", "shard_heads"];
 /// Their rows are checked one by one, but nothing says how many there are.
 const NOT_COUNTED: [&str; 1] = ["epcis_events"];
 
@@ -39,6 +30,15 @@ fn filled() -> Audited {
     let capture = app.by("ingest").request("POST", "/v1/epcis/capture?source_node=hamburg");
     capture.body("application/ld+json", document).send().expect(202);
 
+    let notice = std::fs::read_to_string(crate::submit::example("ship-notice.x12")).unwrap();
+    let keyed = app.by("ingest").request("POST", "/v1/inventory/batches").header("idempotency-key", "notice-1");
+    keyed.body("application/edi-x12", notice).send().ok();
+    let entry = app.by("analyst").items("/v1/dlq?failure_reason=DUP_PAYLOAD_DIVERGENT&stream=telemetry").remove(0);
+    let path = format!("/v1/dlq/{}", entry["dlq_id"].as_str().unwrap());
+    let ruling = json!({"action": "discard", "revision": entry["revision"], "note": "noise"});
+    let ruled = app.by("analyst").post(&format!("{path}/resolution"), ruling).ok();
+    app.by("analyst").post(&format!("{path}/reopening"), json!({"revision": ruled["revision"], "note": "no"})).ok();
+
     app.by("admin").post("/v1/revocations", json!({"sub": "gone", "note": "left"})).ok();
 
     app.set_policy(merged(usual_policy(), json!({"triage": {"require_approval": true}})));
@@ -47,7 +47,7 @@ fn filled() -> Audited {
     app.by("analyst").post(&format!("/v1/dlq/{}/resolution", entry["dlq_id"].as_str().unwrap()), ruling).expect(202);
 
     let day = |day: &str| json!({"entity": "us", "closed_through": day, "note": "month end"});
-    app.by("admin").post("/v1/inventory/closings", merged(day("2025-03-31"), json!({"accept_open": 1}))).ok();
+    app.by("admin").post("/v1/inventory/closings", merged(day("2025-03-31"), json!({"accept_open": 3}))).ok();
     app.by("admin").post("/v1/inventory/reopenings", day("2025-02-28")).expect(202);
 
     app.by("reader").get("/v1/inventory/totals").ok();
@@ -135,7 +135,9 @@ fn no_column_of_any_table_can_be_changed_unseen() {
     }
     assert_eq!(unseen, [""; 0]);
     // So it was each change that the verifier minded.
-    logs.iter().for_each(|log| _ = log.verify_database().ok());
+    for log in &logs {
+        assert!(log.verify_database().ok().contains("Not checked, since the log does not imply them"));
+    }
 }
 
 #[test]
@@ -143,6 +145,7 @@ fn what_older_rules_left_cannot_be_changed_unseen() {
     let log = upgraded();
     for (table, change) in [
         ("line_facts", "SET line_key = line_key + 1"),
+        ("idempotency_keys", "SET answer = '{}'"),
         ("sku_lines", "SET sku_key = sku_key + 1"),
         ("telemetry_segments", "SET lines = lines || lines"),
         ("telemetry_segments", "SET last_at = first_at - interval '1 s'"),
@@ -198,7 +201,8 @@ fn a_rebuild_derives_every_table_again_and_a_running_replica_goes_on() {
             "DELETE FROM line_facts WHERE {own_rows}; DELETE FROM sku_lines WHERE {own_rows};
              DELETE FROM telemetry_segments WHERE {own_rows}; UPDATE change_pages SET tags = '{{}}', days = NULL;
              UPDATE acts SET at = now(); UPDATE tallies SET count = 7 WHERE metric = 'booked';
-             TRUNCATE superseded, dead_letters, proposals, policies, fx_rates, telemetry_devices, telemetry_tail"
+             TRUNCATE superseded, dead_letters, proposals, policies, fx_rates, telemetry_devices, telemetry_tail,
+                      undoings, edi_versions, epcis_entries, epcis_keys"
         ));
         log.verify_database().failed();
         assert!(log.app.cli(&["rebuild"]).ok().starts_with("Rebuilt the derived tables"));

@@ -69,7 +69,7 @@ const doneBy = (verb, { actor, approved_by }) => [
  */
 function standing(entry, policy) {
   const { ruling, reopening, proposal } = entry;
-  const mayReopen = may("analyst") && entry.stream === "inventory" && !reopening && !proposal;
+  const mayReopen = may("analyst") && !reopening && !proposal;
   const reopen = mayReopen && button("Reopen", () => openReopening(entry, policy), { "data-key": "r" });
   const successor = entry.candidates.map((side) => side.now?.waits_in).find(Boolean);
   const goOn = successor && link(`Go to entry ${successor}`, "dispute", { id: successor }, { class: "button" });

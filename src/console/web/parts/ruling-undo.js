@@ -12,7 +12,7 @@ import { overrideChoice, showWhatIsThere } from "./ruling.js";
  * @param {Api<"DeadLetter">} entry
  * @param {Required<Api<"Policy">>} policy
  */
-export function openReopening({ dlq_id: id, revision }, policy) {
+export function openReopening({ dlq_id: id, revision, stream }, policy) {
   const propose = Boolean(policy.triage.require_approval);
   /**
    * @param {string} note
@@ -31,12 +31,17 @@ export function openReopening({ dlq_id: id, revision }, policy) {
     tellOutcome({ proposed: reopening ? 0 : 1, effects });
     refresh();
   };
-  const override = overrideChoice(policy);
+  const isReading = stream === "telemetry";
+  const override = !isReading && overrideChoice(policy);
   if (override) override.addEventListener("change", preview.update);
   /** @type {HTMLFormElement} */
   const content = form(
     { submit: propose ? "Propose" : "Reopen", act, remedy: showWhatIsThere },
-    h("p", {}, "The line is decided as if this ruling had never been made. Both stay in the audit."),
+    h(
+      "p",
+      {},
+      `The ${isReading ? "reading" : "line"} is decided as if this ruling had never been made. Both stay in the audit.`,
+    ),
     override,
     preview.element,
     noteField("What was wrong with the ruling?"),

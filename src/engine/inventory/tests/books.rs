@@ -132,8 +132,14 @@ impl Books {
 
     pub fn undo(&mut self) -> Result<(), Objection> {
         let (line, ruling, dlq_id) = self.last_ruling.take().unwrap();
-        let undoing =
-            crate::log::Undoing { ruling, dlq_id, note: "a mistake".into(), override_closed: false, proposed_by: None };
+        let undoing = crate::log::Undoing {
+            ruling,
+            dlq_id,
+            note: "a mistake".into(),
+            override_closed: false,
+            proposed_by: None,
+            readings: None,
+        };
         self.decide(Action::Undoing { line, undoing }, Input::None).map(|executed| drop(self.commit(executed)))
     }
 

@@ -42,8 +42,10 @@ impl RepairFilter {
 /// The records that the policies since their arrival have not all read alike. Moves the sweep past them.
 pub async fn select(view: &mut View, sweep: &mut Sweep, repair_id: Id, effects: &mut Effects) -> Result<Action> {
     let (batches, mut readings) = (next_batches(view, sweep).await?, Vec::new());
-    let Some(first) = batches.first() else { return Ok(Action::ReadingRepair { repair_id, readings }) };
-    let earlier = policies_since(view, first.policy_version).await?;
+    let Some(oldest) = batches.iter().map(Act::oldest_policy_version).min() else {
+        return Ok(Action::ReadingRepair { repair_id, readings });
+    };
+    let earlier = policies_since(view, oldest).await?;
     let Rulebook { policy, history } = &*view.rulebook;
     let records = batches.iter().flat_map(|act| {
         (0..act.batch().map_or(0, |batch| batch.records)).map(|index| RecordRef { batch: act.act, index })

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 use super::dead_letters::{self, DeadLetterView};
 use crate::{
     engine::Command,
-    log::{Action, Candidate, Decided, Dispute, DisputeStatus, Filed, Ruling},
+    log::{Action, Candidate, Decided, Dispute, DisputeStatus, Filed, Ruling, Undoing},
     model::{Corrections, Decision, Id, Objection, quoted},
     service::{App, Error, Result, View, access::Caller},
     store::{Conn, dead_letters::DeadLetter},
@@ -176,10 +176,21 @@ impl<'a> Decider<'a> {
         Self::Trial(view.trial().into(), &mut view.conn)
     }
 
+    fn conn(&mut self) -> &mut Conn {
+        match self {
+            Self::Write(tx) => &mut tx.conn,
+            Self::Trial(_, conn) => conn,
+        }
+    }
+
     async fn decide_all(mut self, caller: &Caller, rulings: &[(DeadLetter, Decided)]) -> Result<RulingCounts> {
         let mut counts = RulingCounts::default();
         let mut tracker = Tracker::of(rulings.iter().map(|(letter, _)| &letter.dispute));
         for (DeadLetter { dispute, .. }, ruling) in rulings {
+            // A reopening may have been made while the proposal of another waited.
+            if let Decided::Undoing(Undoing { proposed_by: Some(_), .. }) = ruling {
+                reopening::check_not_taken_back(self.conn(), dispute.id).await?;
+            }
             let command = command(caller, dispute, ruling);
             let decided = match &mut self {
                 Self::Write(tx) => tx.decide(command).await,
@@ -262,14 +273,16 @@ fn about(id: Id, error: writer::Error) -> Error {
 }
 
 fn command(caller: &Caller, dispute: &Dispute, decided: &Decided) -> Command {
+    let filed = || Filed {
+        device: Device { plant: dispute.plant_id.clone(), id: dispute.device_id.clone() },
+        at: dispute.held().instant.or(dispute.filed_at).unwrap_or_default(),
+        record: dispute.held().record,
+    };
     let action = match (decided.clone(), dispute.line.clone()) {
-        (Decided::Undoing(undoing), line) => Action::Undoing { line: line.unwrap_or_default(), undoing },
+        (Decided::Undoing(undoing), Some(line)) => Action::Undoing { line, undoing },
+        (Decided::Undoing(undoing), None) => Action::ReadingUndoing { filed: filed(), undoing },
         (Decided::Ruling(ruling), Some(line)) => Action::Ruling { line, ruling },
-        (Decided::Ruling(ruling), None) => {
-            let device = Device { plant: dispute.plant_id.clone(), id: dispute.device_id.clone() };
-            let at = dispute.held().instant.or(dispute.filed_at).unwrap_or_default();
-            Action::ReadingRuling { filed: Filed { device, at, record: dispute.held().record }, ruling }
-        }
+        (Decided::Ruling(ruling), None) => Action::ReadingRuling { filed: filed(), ruling },
     };
     Command::new(&caller.sub, &caller.entities, action)
 }
