@@ -53,7 +53,7 @@ impl IntoResponse for Error {
         let status = StatusCode::from_u16(self.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         match &self {
             Self::Internal(error) => tracing::error!(error = format!("{error:#}"), "request failed"),
-            Self::Unavailable(cause) => tracing::warn!(cause, "database unavailable"),
+            Self::Unavailable(cause) | Self::DiskFull(cause) => tracing::warn!(cause, "database unavailable"),
             _ => {}
         }
         Problem::new(status, if matches!(self, Self::Internal(_)) { INTERNAL.into() } else { self.to_string() })

@@ -29,6 +29,8 @@ pub enum Error {
     TooSlow,
     #[error("the database cannot be used right now; try again, which is always safe")]
     Unavailable(String),
+    #[error("the database's disk is full; try again once it has room, which is always safe")]
+    DiskFull(String),
     /// A write that ran ahead of the lock has to be decided again. Nothing of it was stored.
     #[error("another write got in between; try again, which is always safe")]
     Overtaken,
@@ -50,7 +52,7 @@ impl Error {
             Self::Invalid(_) => 422,
             Self::Busy => 429,
             Self::Internal(_) => 500,
-            Self::Unavailable(_) | Self::Overtaken | Self::TooSlow => 503,
+            Self::Unavailable(_) | Self::DiskFull(_) | Self::Overtaken | Self::TooSlow => 503,
         }
     }
 }
@@ -61,7 +63,11 @@ impl From<store::Error> for Error {
         // Connection, read-only standby, rollback, resources, locks, operator intervention and I/O.
         const PASSING: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
         const TIMED_OUT: &str = "57014";
+        const DISK_FULL: &str = "53100";
         let is_passing = match &error {
+            Database(refusal) if refusal.code().is_some_and(|code| code == DISK_FULL) => {
+                return Self::DiskFull(error.to_string());
+            }
             Database(refusal)
                 if refusal.code().is_some_and(|code| code == TIMED_OUT) && refusal.message().contains("timeout") =>
             {

@@ -3,7 +3,10 @@
 //! A closed connection fails at once by itself. One whose other end has vanished would hang for many minutes.
 
 use std::{
-    sync::{Arc, RwLock},
+    sync::{
+        Arc, RwLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -19,11 +22,15 @@ const PROBE_EVERY_WHILE_AWAY: Duration = Duration::from_millis(100);
 
 /// Cancels waiting requests when Postgres stops answering.
 #[derive(Default)]
-pub struct DatabaseHealth(RwLock<CancellationToken>);
+pub struct DatabaseHealth {
+    outage: RwLock<CancellationToken>,
+    /// From a write that found the disk full, until a check finds room.
+    was_full: AtomicBool,
+}
 
 impl DatabaseHealth {
     fn outage(&self) -> CancellationToken {
-        self.0.read().expect("no one panics while holding it").clone()
+        self.outage.read().expect("no one panics while holding it").clone()
     }
 
     pub fn is_away(&self) -> bool {
@@ -39,13 +46,26 @@ impl DatabaseHealth {
         self.outage().run_until_cancelled(work).await.ok_or_else(away)
     }
 
+    pub(super) fn note_failed_write(&self, error: &Error) {
+        self.was_full.fetch_or(matches!(error, Error::DiskFull(_)), Ordering::Relaxed);
+    }
+
+    /// A replica that is not ready gets no more writes, so it cannot wait for one of those to succeed.
+    async fn require_room(&self, conn: &mut Conn) -> store::Result<()> {
+        if self.was_full.load(Ordering::Relaxed) {
+            store::probe::require_room(conn).await?;
+            self.was_full.store(false, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
     fn record(&self, probe: Result<()>) {
         match (probe, self.is_away()) {
             (Ok(()), true) => {
                 tracing::info!("the database is back");
-                *self.0.write().expect("no one panics while holding it") = CancellationToken::new();
+                *self.outage.write().expect("no one panics while holding it") = CancellationToken::new();
             }
-            (Err(Error::Unavailable(cause)), false) => {
+            (Err(Error::Unavailable(cause) | Error::DiskFull(cause)), false) => {
                 tracing::error!(cause, "the database is away");
                 self.outage().cancel();
             }
@@ -65,10 +85,14 @@ impl App {
         let checked = timeout(READY_WITHIN, async {
             let mut conn = self.db.for_checks().await?;
             // A session that began read-only stays so after the database has been opened again.
-            store::probe::require_writable(&mut conn, super::now()).await.inspect_err(|_| conn.close_on_drop())
+            store::probe::require_writable(&mut conn, super::now()).await.inspect_err(|_| conn.close_on_drop())?;
+            self.health.require_room(&mut conn).await
         });
         match checked.await {
-            Ok(checked) => checked.map_err(|error| Error::Unavailable(error.to_string())),
+            Ok(checked) => checked.map_err(|error| match error.into() {
+                known @ (Error::DiskFull(_) | Error::Unavailable(_)) => known,
+                other => Error::Unavailable(other.to_string()),
+            }),
             Err(_) => Err(Error::Unavailable("no answer in time".into())),
         }
     }

@@ -127,7 +127,8 @@ impl App {
     /// For work that no client's patience limits: gives it up when the database goes, or after `WRITE_WITHIN`.
     async fn bounded<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let outcome = tokio::time::timeout(WRITE_WITHIN, self.health.guard(work)).await;
-        outcome.unwrap_or_else(|_| Err(Error::Unavailable("no answer in time".into())))?
+        let outcome = outcome.unwrap_or_else(|_| Err(Error::Unavailable("no answer in time".into())))?;
+        outcome.inspect_err(|error| self.health.note_failed_write(error))
     }
 }
 

@@ -1,6 +1,8 @@
 //! The question that tells whether the database answers. It also frees the locks of a replica that has frozen.
 
-use super::{Conn, Result};
+use sqlx::{Connection, Executor};
+
+use super::{Conn, Error, Result};
 use crate::time::Instant;
 
 /// Postgres's own timeouts miss a session whose client stops halfway through sending or reading a message.
@@ -21,4 +23,18 @@ pub async fn require_writable(conn: &mut Conn, now: Instant) -> Result<()> {
     super::log::head(conn).await?;
     sqlx::query("SELECT refuse_wrong_clock($1)").bind(now).execute(&mut *conn).await?;
     sqlx::query("UPDATE head SET seq = seq WHERE false").execute(conn).await.map(drop)
+}
+
+/// Writes 4 MB and takes them back. A small write proves nothing, since it fits into pages that the tables have already.
+pub async fn require_room(conn: &mut Conn) -> Result<()> {
+    const NOT_PERMITTED: &str = "42501";
+    let mut trial = conn.begin().await?;
+    let written =
+        trial.execute("CREATE TEMP TABLE room AS SELECT repeat('x', 1000) FROM generate_series(1, 4000)").await;
+    trial.rollback().await?;
+    match written {
+        // Then only the next write can tell.
+        Err(Error::Database(refusal)) if refusal.code().is_some_and(|code| code == NOT_PERMITTED) => Ok(()),
+        written => written.map(drop),
+    }
 }

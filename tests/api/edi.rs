@@ -13,7 +13,7 @@ use crate::{
     submit::{app_for_examples, example},
 };
 
-const X12: &str = "application/edi-x12";
+pub const X12: &str = "application/edi-x12";
 
 fn policy() -> Value {
     let feeds = json!({"dock": {"constants": {"source_node": "hamburg"}}});
@@ -21,7 +21,7 @@ fn policy() -> Value {
 }
 
 /// Its control numbers are new each time, as those of a resend are.
-fn interchange(sender: &str, sets: &[(&str, String)]) -> String {
+pub fn interchange(sender: &str, sets: &[(&str, String)]) -> String {
     let control = fastrand::u32(1..1_000_000_000);
     let sets = sets
         .iter()

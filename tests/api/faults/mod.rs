@@ -1,6 +1,8 @@
 //! A batch answered 200 is there exactly once, and any other is there whole or not at all, whatever fails.
 
 mod backup;
+mod clerk;
+mod full_disk;
 mod outage;
 mod overload;
 mod proxy;

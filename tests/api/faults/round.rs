@@ -6,7 +6,7 @@ use std::{
     env,
     sync::atomic::{AtomicBool, Ordering::SeqCst},
     thread::{self, sleep},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use dateline::store::private::PrivatePostgres;
@@ -17,6 +17,7 @@ use nix::{
 };
 
 use super::{
+    clerk::{self, Clerk},
     proxy::{Commit, Flow, Proxy},
     traffic::{self, Traffic},
     volume::Volume,
@@ -63,53 +64,59 @@ fn each_kind_of_fault_once() {
 }
 
 #[test]
-#[ignore = "takes minutes: cargo test --test api two_hundred_faults -- --ignored --nocapture"]
-fn two_hundred_faults() {
-    round(200, fastrand::u64(..));
+#[ignore = "takes minutes: DATELINE_FAULTS=1000 cargo test --test api many_faults -- --ignored --nocapture"]
+fn many_faults() {
+    round(env::var("DATELINE_FAULTS").map_or(200, |count| count.parse().unwrap()), fastrand::u64(..));
 }
 
 fn round(faults: usize, default_seed: u64) {
     let seed = env::var("DATELINE_FAULT_SEED").map_or(default_seed, |seed| seed.parse().unwrap());
     println!("DATELINE_FAULT_SEED={seed}");
     let (mut rng, traffic, finished) = (Rng::with_seed(seed), Traffic::default(), AtomicBool::new(false));
-    let mut rig = Rig::start(&traffic);
+    let mut rig = Rig::start(&traffic, faults);
     let mut kinds = FAULTS.to_vec();
     if !rig.volume.can_fill {
         println!("not filling the disk: mounting a volume takes root");
         kinds.retain(|&fault| fault != Fault::FillDisk);
     }
+    let started = Instant::now();
     let mut plan: Vec<_> = kinds.into_iter().cycle().take(faults).collect();
     rng.shuffle(&mut plan);
 
-    let (sent, changes) = thread::scope(|scope| {
+    let (sent, days, changes) = thread::scope(|scope| {
         let (traffic, finished) = (&traffic, &finished);
         let _also_on_panic = (Raise(&traffic.ending), Raise(finished));
         let senders = [true, true, false, false].map(|with_keys| {
             let rng = rng.fork();
             scope.spawn(move || traffic.send(rng, with_keys))
         });
-        let consumer_rng = rng.fork();
+        let (clerk_rng, consumer_rng) = (rng.fork(), rng.fork());
+        let clerk = scope.spawn(move || Clerk::work(traffic, clerk_rng));
         let consumer = scope.spawn(move || traffic.consume(consumer_rng, finished));
         for (number, fault) in plan.into_iter().enumerate() {
             traffic.sticky.store(number % 16 < 8, SeqCst);
+            assert!(!clerk.is_finished(), "the clerk has failed");
             await_progress(traffic);
             sleep(Duration::from_millis(rng.u64(..100)));
-            println!("{:>3} {fault:?}", number + 1);
+            println!("{:>4} {:>7.1?} {fault:?}", number + 1, started.elapsed());
             rig.inject(fault, &mut rng);
         }
         traffic.ending.store(true, SeqCst);
         let sent = senders.map(|sender| sender.join().unwrap());
+        let days = clerk.join().unwrap();
         finished.store(true, SeqCst);
-        (sent, consumer.join().unwrap())
+        (sent, days, consumer.join().unwrap())
     });
     println!(
-        "{:?} batches taken, after {:?} retries; {} changes",
+        "{:?} batches taken, after {:?} retries; {days} days of other acts, after {:?} retries; {} changes",
         traffic.acknowledged,
         traffic.retried,
+        traffic.acts_retried,
         changes.len()
     );
     assert!(traffic.retried.load(SeqCst) > 0, "no fault reached a sender");
     rig.replicas.iter().for_each(super::await_ready);
+    clerk::assert_done(&rig.replicas[0], days);
     traffic::assert_intact(&rig.replicas[0], sent.into(), &changes);
 }
 
@@ -137,8 +144,8 @@ struct Rig<'a> {
 }
 
 impl<'a> Rig<'a> {
-    fn start(traffic: &'a Traffic) -> Self {
-        let volume = Volume::of_megabytes(320);
+    fn start(traffic: &'a Traffic, faults: usize) -> Self {
+        let volume = Volume::of_megabytes(320 + faults as u32);
         let postgres = PrivatePostgres::start(volume.path()).unwrap();
         let mut owner = Session::open(&postgres.url());
         for setting in ["max_wal_size = '64MB'", "min_wal_size = '32MB'"] {

@@ -18,13 +18,14 @@ use fastrand::Rng;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::clerk;
 use crate::harness::{Client, Reply, Request, Server, eventually, merged, token};
 
 /// 2025-05-01. No site's clocks change in the weeks after it, so every movement must end up booked.
 const QUIET_SEASON: Instant = Instant(1_746_057_600 * SECOND);
 
 pub fn policy() -> Value {
-    merged(SupplyChain::policy(), json!({"plants": {"plant": {"timezone": "UTC"}}}))
+    merged(merged(SupplyChain::policy(), clerk::policy()), json!({"plants": {"plant": {"timezone": "UTC"}}}))
 }
 
 #[derive(Default)]
@@ -33,6 +34,8 @@ pub struct Traffic {
     pub replicas: RwLock<Vec<String>>,
     pub acknowledged: AtomicUsize,
     pub retried: AtomicUsize,
+    /// The same for the clerk's acts.
+    pub acts_retried: AtomicUsize,
     /// Makes the senders hang up after a few milliseconds.
     pub impatient: AtomicBool,
     /// Sends everything to the first replica. Only a lone writer keeps its caches and decides ahead of the lock.
@@ -56,7 +59,7 @@ impl Traffic {
             let scenario = Scenario { start: QUIET_SEASON, days: 20, ..Scenario::new(400, rng.u64(..)) };
             let (chain, device) = (SupplyChain::simulate(scenario), format!("press-{:x}", scenario.seed));
             let mut cycles = 0..0;
-            for reports in chain.batches(rng.usize(20..200)) {
+            for reports in chain.batches(rng.usize(10..100)) {
                 cycles = cycles.end..cycles.end + rng.usize(1..20);
                 let readings: Value = cycles.clone().map(|cycle| reading(&device, cycle)).collect();
                 for (stream, body) in [("inventory", reports), ("telemetry", readings.to_string().into_bytes())] {
@@ -106,7 +109,7 @@ impl Traffic {
         }
     }
 
-    fn any_replica(&self, rng: &mut Rng, role: &str) -> Client {
+    pub fn any_replica(&self, rng: &mut Rng, role: &str) -> Client {
         let replicas = self.replicas.read().unwrap();
         let base_url = replicas[if self.sticky.load(SeqCst) { 0 } else { rng.usize(..replicas.len()) }].clone();
         Client { base_url, token: Some(token(role, json!({}))) }
@@ -114,7 +117,7 @@ impl Traffic {
 }
 
 /// No answer and "try again later" are worth a retry. Anything else but 200 is a fault of the service.
-fn attempt(request: Request) -> Option<Value> {
+pub fn attempt(request: Request) -> Option<Value> {
     match request.try_send().ok()? {
         reply @ Reply { status: 429 | 503, .. } => {
             assert_ne!(reply.header("retry-after"), "", "{}", reply.text);
@@ -145,7 +148,8 @@ pub fn assert_intact(server: &Server, senders: Vec<Sent>, changes: &[Value]) {
         sent.chains.into_iter().for_each(|chain| truth.absorb(chain));
     }
     let ledger = server.movements();
-    assert_eq!(truth.score(ledger.clone(), server.by("analyst").items("/v1/dlq?status=open")), Score::default());
+    let simulated = ledger.iter().filter(|movement| movement["receiving_entity"] != clerk::ENTITY);
+    assert_eq!(truth.score(simulated.cloned(), server.by("analyst").items("/v1/dlq?status=open")), Score::default());
 
     let by_id = |movement: &Value| (movement["movement_id"].to_string(), movement["event_ts"].clone());
     let mut posted = BTreeMap::new();
@@ -156,10 +160,10 @@ pub fn assert_intact(server: &Server, senders: Vec<Sent>, changes: &[Value]) {
     }
     assert!(posted == ledger.iter().map(by_id).collect(), "the feed does not add up to the ledger");
 
-    let entries = server.by("auditor").items("/v1/audit");
-    let numbers = entries.iter().map(|entry| entry["seq"].as_u64().unwrap()).collect_vec();
-    assert!(numbers.into_iter().eq(1..=entries.len() as u64), "the audit has a gap");
-    assert_verifies(server, &checkpoint(server));
+    let numbers = server.by("auditor").walk("/v1/audit").map(|entry| entry["seq"].as_u64().unwrap()).collect_vec();
+    assert!(numbers.iter().copied().eq(1..=numbers.len() as u64), "the audit has a gap");
+    // On the database, so that it also compares the derived tables.
+    server.cli(&["audit", "verify", "--checkpoint", &server.launch.file("checkpoint.json", checkpoint(server))]).ok();
 }
 
 pub fn checkpoint(server: &Server) -> String {

@@ -67,8 +67,10 @@ impl Launch {
         path.to_str().unwrap().to_owned()
     }
 
+    /// `DATELINE_TEST_BINARY` names another build to test, by its full path.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_dateline"));
+        let binary = env::var("DATELINE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_dateline").into());
+        let mut command = Command::new(binary);
         for (name, _) in env::vars().filter(|(name, _)| name.starts_with("DATELINE_") || name == "DATABASE_URL") {
             command.env_remove(name);
         }
