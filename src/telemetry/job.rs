@@ -158,11 +158,10 @@ impl Job {
                 }
                 self.arrive(new.clone(), admission, timeline);
             }
-            Some(Step::RefileDuplicate(resend)) => {
-                if resend.stored_copy(timeline)?.is_none() {
-                    self.refile(&resend.new, timeline, plant)?;
-                }
-            }
+            Some(Step::RefileDuplicate(resend)) => match resend.stored_copy(timeline)? {
+                Some(_) => {}
+                None => self.refile(&resend.new, timeline, plant)?,
+            },
             Some(Step::Find { records, places }) => {
                 places.iter().try_for_each(|place| timeline.require(place.clone()))?;
                 for place in places {
