@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Claim, Line, Report, Ruled, Slot, Verdict};
+use super::{Claim, Line, Report, Ruled, Rules, Slot, Verdict};
 use crate::{
     model::Name,
     policy::LineSettings,
@@ -29,6 +29,9 @@ pub struct Excerpt {
     /// The reports within this time may change.
     core: RangeInclusive<Instant>,
 }
+
+/// The reports of each account, in order of time.
+type Accounts<'l> = IndexMap<[&'l Name; 6], Vec<(Instant, Slot)>, foldhash::fast::RandomState>;
 
 /// One product's account of one event type, in one place and entity.
 fn account_of(claim: &Claim) -> [&Name; 6] {
@@ -72,9 +75,9 @@ impl Line {
         &self,
         newcomers: impl ExactSizeIterator<Item = &'c Claim> + Clone,
         ruled_on: &[Slot],
-        settings: &LineSettings,
+        rules: &Rules,
     ) -> Option<Excerpt> {
-        let half = self.reports.len() / 2;
+        let (half, settings) = (self.reports.len() / 2, rules.settings);
         if self.reports.len() < LONG_FROM || newcomers.len() > half {
             return None;
         }
@@ -82,7 +85,7 @@ impl Line {
             return None;
         }
         let mut touched = if newcomers.len() > 0 { self.named_by(newcomers.clone()) } else { ruled_on.to_vec() };
-        let accounts = self.accounts();
+        let accounts = Some(self.accounts()).filter(|accounts| accounts.len() * MARGIN <= half)?;
         // An unknown type is compared with other nodes' running totals, which take in every report.
         let [types, nodes] = [1, 0].map(|field| accounts.keys().map(move |account| account[field]));
         if !types.clone().all(|event_type| settings.is_known(event_type)) && !nodes.clone().all_equal() {
@@ -111,6 +114,7 @@ impl Line {
             let ends = [own[0], own[own.len() - 1]];
             touched.extend(own[start..end].iter().chain(&ends).map(|(_, slot)| *slot));
         }
+        touched.extend(self.fixed_and_untold(&accounts, rules));
         touched.into_iter().for_each(|slot| is_taken[slot as usize] = true);
         is_taken[self.reports.len() - MARGIN..].fill(true);
 
@@ -130,11 +134,11 @@ impl Line {
         self.slots().filter(|(_, report)| is_named(&report.claim)).map(|(slot, _)| slot).collect()
     }
 
-    /// The reports that take part in matching, each account's in order of time.
-    fn accounts(&self) -> IndexMap<[&Name; 6], Vec<(Instant, Slot)>, foldhash::fast::RandomState> {
+    /// Of the reports that take part in matching.
+    fn accounts(&self) -> Accounts<'_> {
         /// Comparing with this many is quicker than hashing.
         const FEW: usize = 4;
-        let mut accounts = IndexMap::<_, Vec<_>, _>::default();
+        let mut accounts = Accounts::default();
         for (slot, report) in self.slots().filter(|(_, report)| report.is_matched()) {
             let account = account_of(&report.claim);
             let own = match accounts.keys().take(FEW).position(|known| *known == account) {
@@ -145,6 +149,29 @@ impl Line {
         }
         accounts.values_mut().for_each(|own| own.sort());
         accounts
+    }
+
+    /// The fixed bookings that another account, as trusted or more, may yet tell at some other time.
+    fn fixed_and_untold(&self, accounts: &Accounts, rules: &Rules) -> Vec<Slot> {
+        let trust = |own: &[(Instant, Slot)]| self.at(own[own.len() - 1].1).claim.trust;
+        let mut fixed = Vec::new();
+        for (account, own) in accounts {
+            let others = accounts.iter().filter(|(other, _)| other[1] == account[1] && *other != account);
+            let rivals = others.map(|(_, theirs)| theirs).filter(|theirs| trust(theirs) >= trust(own)).collect_vec();
+            let mut open = own
+                .iter()
+                .take_while(|_| !rivals.is_empty())
+                .map(|(_, slot)| *slot)
+                .filter(|slot| self.at(*slot).booked_by_ruling().is_some() || rules.is_frozen(self.at(*slot)))
+                .collect_vec();
+            if let ([rival], false) = (&rivals[..], open.is_empty()) {
+                let lost = rival.iter().map(|(_, slot)| self.at(*slot)).filter(|it| it.verdict() == Verdict::Overruled);
+                let told: HashSet<Slot> = lost.map(|it| it.standing.lead).collect();
+                open.retain(|slot| !told.contains(slot));
+            }
+            fixed.extend(open);
+        }
+        fixed
     }
 
     /// The time in which a report can confirm one of these, or be confirmed by it.

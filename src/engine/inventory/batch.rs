@@ -91,7 +91,7 @@ impl Posting<'_> {
         };
         let mut before = Line::default();
         for (number, line) in lines.iter_mut().enumerate() {
-            if let Some(mut excerpt) = line.excerpt(arrivals.claims_on(number), &[], self.settings(line)) {
+            if let Some(mut excerpt) = line.excerpt(arrivals.claims_on(number), &[], &self.rules(line)) {
                 before.copy_from(&excerpt.line);
                 let index = ReportIndex::of(&excerpt.line, arrivals.claims_on(number));
                 let repeats = self.take_in(&mut excerpt.line, arrivals.copy(number).map(absent), index);

@@ -65,7 +65,7 @@ impl Posting<'_> {
     /// `None`, with nothing changed, if it has to be tried on the whole line. That also gives any objection.
     fn rule_on_excerpt(&mut self, line: &mut Line, ruling: &Ruling, scope: &Scope) -> Option<()> {
         let sides = Sides::of(line, ruling.dlq_id, ruling.report_id).ok()?;
-        let mut excerpt = line.excerpt(std::iter::empty(), &sides.all(), self.settings(line))?;
+        let mut excerpt = line.excerpt(std::iter::empty(), &sides.all(), &self.rules(line))?;
         let before = excerpt.line.clone();
         let sides = Sides::of(&before, ruling.dlq_id, ruling.report_id).ok()?;
         self.rule(ruling, &sides, std::slice::from_mut(&mut excerpt.line), None).ok()?;

@@ -58,8 +58,8 @@ impl Posting<'_> {
             let of_type = leads.filter(move |(_, report)| report.claim.event_type == event_type);
             of_type.filter_map(|(_, report)| Some((report.moment()?, report)))
         };
-        let Some((received, receipt)) = leads("receipt").min_by_key(|(moment, _)| moment.instant) else { return };
         let Some((sent, dispatch)) = leads("dispatch").min_by_key(|(moment, _)| moment.instant) else { return };
+        let Some((received, receipt)) = leads("receipt").min_by_key(|(moment, _)| moment.instant) else { return };
         let limit = self.settings(line).max_transit_days(&receipt.claim.entity);
         if !(0..=limit).contains(&(received.local_day() - sent.local_day()).into()) {
             let pair = Pair::of(&dispatch.claim.node, &receipt.claim.node);

@@ -81,7 +81,7 @@ fn accounts<'i>(items: impl IntoIterator<Item = &'i Item<'i>>, settings: &LineSe
 pub fn decide<'i>(part: &[&'i Item<'i>], settings: &LineSettings, plan: &mut Plan<'i>) {
     let place = |item: &&'i Item<'i>| item.claim().extras().place.as_str();
     if part.iter().all(|item| place(item).is_empty()) {
-        return plan.absorb(decide_place(&accounts(part.iter().copied(), settings), &[]));
+        return plan.absorb(decide_place(&accounts(part.iter().copied(), settings), &[], settings));
     }
     let by_place = part.iter().copied().into_group_map_by(place).into_iter().sorted_by_key(|(place, _)| *place);
     let (mut anywhere, mut located) = (Accounts::new(), Vec::new());
@@ -99,13 +99,13 @@ pub fn decide<'i>(part: &[&'i Item<'i>], settings: &LineSettings, plan: &mut Pla
             let items = items.sorted_by(|one, other| one.in_time(other)).collect();
             anywhere.push(Account { id: u32::MAX - level as u32, rank: (i32::MIN, false), only_confirms: true, items });
         }
-        return plan.absorb(decide_place(&anywhere, &[]));
+        return plan.absorb(decide_place(&anywhere, &[], settings));
     }
     let fixed = anywhere.iter().flat_map(|account| &account.items).copied().filter(|item| item.is_fixed());
     let fixed = fixed.sorted_by(|one, other| one.in_time(other)).collect_vec();
     let mut all = Plan::default();
     let untold = confirm_together(&fixed, &mut located, &mut all);
-    located.iter().for_each(|accounts| all.absorb(decide_place(accounts, &untold)));
+    located.iter().for_each(|accounts| all.absorb(decide_place(accounts, &untold, settings)));
     all.bookings.extend(fixed);
     all.bookings =
         all.bookings.iter().copied().unique_by(|item| item.slot).sorted_by(|one, other| one.in_time(other)).collect();
@@ -137,8 +137,8 @@ fn confirm_together<'i>(fixed: &[&'i Item<'i>], located: &mut [Accounts<'i>], pl
 }
 
 /// `fixed_elsewhere` are bookings of no place, which a report of any place may be telling again.
-fn decide_place<'i>(accounts: &[Account<'i>], fixed_elsewhere: &[&'i Item<'i>]) -> Plan<'i> {
-    let mut plan = choose(accounts, fixed_elsewhere);
+fn decide_place<'i>(accounts: &[Account<'i>], fixed_elsewhere: &[&'i Item<'i>], settings: &LineSettings) -> Plan<'i> {
+    let mut plan = choose(accounts, fixed_elsewhere, settings);
     // An account that is late or closed out as a whole must not take the others' bookings with it.
     let is_kept_out = |(_, verdict, _): &(_, Verdict, _)| matches!(verdict, Verdict::Late | Verdict::ClosedPeriod);
     if accounts.len() > 1
@@ -148,7 +148,7 @@ fn decide_place<'i>(accounts: &[Account<'i>], fixed_elsewhere: &[&'i Item<'i>]) 
     {
         let held = plan.held_bookings[0].0.account;
         let (kept_out, others): (Accounts, Accounts) = accounts.iter().cloned().partition(|account| account.id == held);
-        let mut without = decide_place(&others, fixed_elsewhere);
+        let mut without = decide_place(&others, fixed_elsewhere, settings);
         if !without.bookings.is_empty() && kept_out.iter().all(|it| it.free().len() == plan.held_bookings.len()) {
             for (item, verdict, rival) in plan.held_bookings {
                 let told_already =
@@ -161,7 +161,7 @@ fn decide_place<'i>(accounts: &[Account<'i>], fixed_elsewhere: &[&'i Item<'i>]) 
     plan
 }
 
-fn choose<'i>(accounts: &[Account<'i>], fixed_elsewhere: &[&'i Item<'i>]) -> Plan<'i> {
+fn choose<'i>(accounts: &[Account<'i>], fixed_elsewhere: &[&'i Item<'i>], settings: &LineSettings) -> Plan<'i> {
     let may_book = |account: &&Account| !account.only_confirms && account.rank == accounts[0].rank;
     let equals: SmallVec<[&Account; 2]> = accounts.iter().take_while(may_book).collect();
     let (cancelled, mut equals): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) =
@@ -187,6 +187,11 @@ fn choose<'i>(accounts: &[Account<'i>], fixed_elsewhere: &[&'i Item<'i>]) -> Pla
     if is_tie {
         hold_tie(&mut plan, &|item| equals.iter().any(|account| account.id == item.account));
     }
+    // On a key that goes on for years, one ruling must not put every later report in doubt.
+    unsure.retain(|(item, fixed)| {
+        item.window.overlaps(&fixed.window)
+            || item.moment.instant.distance(fixed.moment.instant) <= settings.duplicate_window
+    });
     hold_doubtful(&mut plan, unsure);
     plan
 }

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
@@ -53,14 +54,41 @@ pub fn find<'i>(bookings: &[&'i Item<'i>], reports: &[&'i Item<'i>]) -> Matched<
     // A node that posts in another order than things happened is better matched one to one first.
     if !best.left.is_empty() && !best.runs.is_empty() && near.len() > 2 {
         let other = matched_by([one_to_one, by_running_sums, in_any_order, net_of_reversals]);
-        if other.left.len() < best.left.len() {
-            best = other;
-        }
+        let runs = better_runs(std::mem::take(&mut best.runs).into_vec(), other.runs.into_vec());
+        best = Matched { runs: SmallVec::new(), left: near.clone(), unconfirmed: bookings.into() };
+        best.take(runs);
     }
     if !far.is_empty() {
         best.left = best.left.into_iter().merge_by(far, |one, other| one.in_time(other).is_le()).collect();
     }
     best
+}
+
+/// Wherever two matchings differ, the second's runs if they take in more reports there, and else the first's.
+fn better_runs<'i>(first: Vec<Run<'i>>, second: Vec<Run<'i>>) -> Vec<Run<'i>> {
+    // Runs that share a report or a booking are in one group, which is named by one of them.
+    let mut parents = (0..first.len() + second.len()).collect_vec();
+    let group_of = |parents: &mut [usize], mut run: usize| {
+        while parents[run] != run {
+            parents[run] = parents[parents[run]];
+            run = parents[run];
+        }
+        run
+    };
+    let mut run_of = HashMap::default();
+    for (at, run) in first.iter().chain(&second).enumerate() {
+        for other in run.bookings.iter().chain(&run.reports).filter_map(|item| run_of.insert(item.slot, at)) {
+            let group = group_of(&mut parents, other);
+            parents[group] = at;
+        }
+    }
+    let runs = first.into_iter().map(|run| (0, run)).chain(second.into_iter().map(|run| (1, run)));
+    let runs = runs.enumerate().map(|(at, (side, run))| (group_of(&mut parents, at), side, run)).collect_vec();
+    let mut reports = vec![[0; 2]; runs.len()];
+    runs.iter().for_each(|(group, side, run)| reports[*group][*side] += run.reports.len());
+    let is_better =
+        |(group, side, _): &(usize, usize, _)| *side == usize::from(reports[*group][1] > reports[*group][0]);
+    runs.into_iter().filter(is_better).map(|(.., run)| run).collect()
 }
 
 impl<'i> Matched<'i> {

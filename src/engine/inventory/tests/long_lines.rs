@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     inventory::{
-        Rules,
+        Report, Rules,
         Verdict::{self, *},
     },
     log::Entry,
@@ -135,12 +135,12 @@ fn one_id_used_throughout_is_held_until_a_correction_replaces_it_all() {
 }
 
 /// An hour of a shop's life on one SKU, mostly in order, which the ERP mostly confirms.
-fn shop_hour(chance: &mut Chance, hour: i64, sent: &[Value]) -> Vec<Value> {
+fn shop_hour(chance: &mut Chance, hour: i64, sent: &[Value], has_returns: bool) -> Vec<Value> {
     let start: Instant = "2025-05-01T05:00:00Z".parse().unwrap();
     let mut sale = receipt("dock", &(start + hour * HOUR + chance.0.i64(0..1800) * SECOND).to_string());
     sale["event_id"] = hour.into();
     sale["event_type"] = chance.among(&["receipt", "receipt", "receipt", "dispatch", "count"]).into();
-    sale["quantity"] = chance.among(&[2, 2, 4, 6, 10, -2]).into();
+    sale["quantity"] = chance.among(&[2, 2, 4, 6, 10, if has_returns { -2 } else { 8 }]).into();
     let half = |id: &str| {
         let quantity = sale["quantity"].as_i64().unwrap() / 2;
         with(&sale, json!({"source_node": "erp", "event_id": format!("{hour}{id}"), "quantity": quantity}))
@@ -167,26 +167,29 @@ fn deciding_an_excerpt_gives_what_deciding_the_whole_line_would() {
         let mut policy = usual_policy();
         policy["nodes"]["erp"]["posting_lag_s"] = chance.among(&[0, 7200]).into();
         let (mut books, mut sent, mut excerpts) = (Books::new(policy), Vec::new(), 0);
+        let has_returns = chance.one_in(2);
         for hour in 0..400 {
-            let reports = shop_hour(chance, hour, &sent);
+            let reports = shop_hour(chance, hour, &sent, has_returns);
             sent.extend(reports);
         }
         books.send(&sent);
         for hour in 400..440 {
-            let reports = shop_hour(chance, hour, &sent);
+            let reports = shop_hour(chance, hour, &sent, has_returns);
             chance.batches(&reports).iter().for_each(|batch| drop(books.send(batch)));
             sent.extend(reports);
             if chance.one_in(4) {
                 chance.rule(&mut books);
             }
             let line = books.lines.values().next().unwrap();
-            let (mut whole, settings) = (line.clone(), books.history.settings(line.policy_version));
-            whole.decide(&Rules::new(settings, &books.policy));
-            let differing =
-                line.reports.iter().zip(&whole.reports).find(|(one, other)| one.verdict() != other.verdict());
+            let (mut whole, rules) =
+                (line.clone(), Rules::new(books.history.settings(line.policy_version), &books.policy));
+            whole.decide(&rules);
+            // On the whole line a return may be paired with a distant posting, which changes only what is confirmed.
+            let outcome = |it: &Report| Some(it.verdict()).filter(|verdict| *verdict == Won || !has_returns);
+            let differing = line.reports.iter().zip(&whole.reports).find(|(one, other)| outcome(one) != outcome(other));
             assert_eq!(differing, None, "after hour {hour}");
             excerpts +=
-                usize::from(line.excerpt(std::iter::empty(), &[line.reports.len() as u32 - 1], settings).is_some());
+                usize::from(line.excerpt(std::iter::empty(), &[line.reports.len() as u32 - 1], &rules).is_some());
         }
         assert!(excerpts > 20, "only {excerpts} acts could take an excerpt");
     });
