@@ -71,6 +71,10 @@ impl Catalog {
         self.products.is_empty()
     }
 
+    pub fn has_aliases_of(&self, node: &str) -> bool {
+        self.aliases.0.get(node).is_some_and(|lines| !lines.is_empty())
+    }
+
     /// The product that a node means by `sku`. An exact spelling comes first, and then any other that fits one
     /// product only. In both rounds the node's alias comes before a product's own id.
     pub fn find(&self, node: &str, sku: &str) -> Option<ProductRef<'_>> {

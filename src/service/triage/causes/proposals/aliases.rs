@@ -133,7 +133,9 @@ fn cause(node: &Name, all: &[Twins], shortest: &BTreeMap<Name, &Name>, policy: &
         }
         (products, doubles) = (products + 1, doubles + meetings);
     }
-    if doubles < LEAST_EVIDENCE && proposal.products.is_empty() && in_catalog == 0 {
+    // For a node that is known to have ids of its own, a single line is no coincidence.
+    let least = if policy.catalog.has_aliases_of(node) { 1 } else { LEAST_EVIDENCE };
+    if doubles < least && proposal.products.is_empty() && in_catalog == 0 {
         return None;
     }
     proposal.is_applied = proposal.products.is_empty() && in_catalog > 0;

@@ -55,12 +55,14 @@ pub fn findings<'s>(sample: impl Iterator<Item = &'s Sampled>, sizes: &Sizes, po
         if 2 * gaps.iter().filter(|(entry, _)| entry.has_zone_gap).count() > gaps.len() {
             return None;
         }
+        let declared = i64::from(policy.document.nodes.get(node.as_str())?.posting_lag_s.unwrap_or(0)) * SECOND;
+        // One that lies in its booking's window and still waits was posted once too often, which no repair mends.
+        gaps.retain(|(entry, gap)| entry.reason != Reason::DupPayloadDivergent || *gap > declared);
         gaps.sort_by_key(|(entry, gap)| (*gap, entry.id));
         // One stray entry must not stretch the lag for all the others.
-        let usual = gaps[(gaps.len() - 1) * 9 / 10].1;
+        let usual = gaps[gaps.len().checked_sub(1)? * 9 / 10].1;
         gaps.retain(|(_, gap)| *gap <= 4 * usual);
         let longest = gaps.last().filter(|_| gaps.len() >= LEAST_EVIDENCE)?.1;
-        let declared = i64::from(policy.document.nodes.get(node.as_str())?.posting_lag_s.unwrap_or(0)) * SECOND;
         let is_applied = declared >= longest;
         let lag = if is_applied { declared } else { rounded_up(longest) };
         let entries = gaps.iter().map(|(entry, _)| *entry).collect_vec();

@@ -70,6 +70,15 @@ fn a_lag_covers_the_usual_gaps_of_equal_totals_and_nothing_else() {
 }
 
 #[test]
+fn postings_that_came_twice_within_the_declared_lag_call_for_no_repair() {
+    let mut sample = sample(&[("S", "10", "10", DAY), ("S", "10", "10", 2 * DAY), ("S", "10", "10", 3 * HOUR)]);
+    sample.iter_mut().for_each(|entry| entry.reason = Reason::DupPayloadDivergent);
+    let found = |policy: &Policy| lag::findings(sample.iter(), &cases::Sizes::learn(&sample), policy).len();
+    assert_eq!(found(&policy(json!({"trust_rank": 20, "posting_lag_s": 259_200}), json!([]))), 0);
+    assert_eq!(found(&bare()), 1, "a total may lie in the window of its last pallet only");
+}
+
+#[test]
 fn a_case_size_is_sure_only_where_two_deliveries_agree() {
     let sample = sample(&[
         ("77", "5 CS", "60 EA", 0),
@@ -108,6 +117,15 @@ fn shipment(bookings: &[&str]) -> Shipment {
         Booked { sku: sku.into(), event_type: "receipt".into(), winner, total, uom, first_at, nodes }
     });
     booked.collect()
+}
+
+#[test]
+fn one_double_booking_is_enough_for_a_node_that_has_aliases() {
+    let shipments = [shipment(&["wms M-3 9", "erp WASHER 9"])];
+    assert_eq!(proposals(aliases::causes(&shipments, &bare())), json!([]));
+    let listed = json!([{"sku_id": "NUT", "uom": "", "units": {}, "aliases": {"wms": ["M-2"]}}]);
+    let found = proposals(aliases::causes(&shipments, &policy(json!({"trust_rank": 20}), listed)));
+    assert_eq!(found[0]["unsure_products"], json!([{"sku_id": "WASHER", "aliases": {"wms": ["M-3"]}}]));
 }
 
 #[test]
