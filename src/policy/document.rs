@@ -262,6 +262,10 @@ impl Document {
     }
 
     pub fn from_toml(text: &str) -> Result<Self, String> {
+        // It is valid TOML, but more likely a failed copy than a wish to remove every node.
+        if text.trim_start_matches('\u{feff}').trim().is_empty() {
+            return Err("the policy is empty".into());
+        }
         let table: toml::Table = text.parse().map_err(|error: toml::de::Error| error.to_string())?;
         serde_path_to_error::deserialize(dates_as_text(table.into())).map_err(|error| error.to_string())
     }

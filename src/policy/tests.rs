@@ -27,6 +27,7 @@ fn a_policy_means_the_same_in_toml_and_json() {
 #[test]
 fn a_mistake_is_named_by_its_field() {
     for (toml, start) in [
+        ("\r\n", "the policy is empty"),
         ("node.erp.trust_rank = 1", "node: unknown field"),
         ("inventory.dedup_tolerance = 1", "inventory.dedup_tolerance: unknown field"),
         ("inventory.dedup_tolerance_s = 301", "inventory.dedup_tolerance_s: must be 0 to 300"),
