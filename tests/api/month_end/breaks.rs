@@ -29,6 +29,17 @@ fn accept(app: &App, listed: &[Value]) -> Reply {
 }
 
 #[test]
+fn a_break_names_its_unit_since_receipts_in_another_do_not_count() {
+    let app = App::with_policy(usual_policy());
+    app.ingest(json!([
+        merged(told("carrier", "dispatch", "cases", 16, 70 * 24), json!({"uom": "CS"})),
+        merged(told("memphis", "receipt", "cases", 192, 69 * 24), json!({"uom": "EA"})),
+    ]));
+    let listed = app.by("reader").items("/v1/inventory/breaks?kind=short_received");
+    assert_eq!(column(&listed, "detail"), json!(["0 CS received against 16 CS dispatched"]));
+}
+
+#[test]
 fn each_kind_is_listed_once_it_is_due_oldest_first_and_clears_itself() {
     let app = App::with_policy(erp_confirms(2 * 86_400));
     app.ingest(json!([

@@ -180,7 +180,9 @@ fn show(caller: &Caller, deadlines: &Deadlines, line: &Line, found: &Break) -> B
     let (claim, entity, accepted_in) = (&found.booking.claim, found.booking.entity(), line.accepted_in(found));
     let mut booked = line.reports.iter().filter(|report| report.standing.booking.is_some());
     let is_whole = found.kind == BreakKind::Unconfirmed || booked.all(|report| caller.sees(report.entity()));
-    let (total, against) = (plain(&found.total.wide()), plain(&found.against.wide()));
+    // Without the unit, a line that was received in another one would read as never received.
+    let [total, against] = [&found.total, &found.against]
+        .map(|quantity| format!("{} {}", plain(&quantity.wide()), found.booking.uom()).trim_end().to_owned());
     let detail = match found.kind {
         _ if !is_whole => "one side lies outside this token's entities".into(),
         BreakKind::Unconfirmed => {
