@@ -65,11 +65,12 @@ pub fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
             "
 Console:   http://{address}/console#token={token}
 
-  1. On Overview, press the button beside each cause, and run the repair that it previews.
+  1. On Overview, press the button beside each cause, and run the repair that it previews,
+     until no cause has a button.
   2. The files of {SILENT_NODE} stopped before the month ended. On Uploads, send
      {}
-  3. Rule on what is left in the Queue. These systems really disagree.
-  4. On Close, close October for the entity nz.
+  3. Rule on what is left in the Queue: miscounts, missing scans and stamps of a repeated hour.
+  4. On Close, close October 2025 for the entity nz, and open its cut-off report and tie-out.
 
 API docs:  http://{address}/docs
 

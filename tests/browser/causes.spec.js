@@ -93,7 +93,7 @@ test("a case size that rests on one delivery is added only when it is ticked", a
   );
   await signIn(page, service, "analyst,admin");
   await page.getByRole("button", { name: "Add the case sizes" }).click();
-  await expect(page.getByRole("dialog").locator("tbody tr")).toHaveText(["NUT1 CS = 12 EA", `${skus[2]}1 CS = 12 EA`]);
+  await expect(page.getByRole("dialog").locator("tbody tr")).toHaveText([`${skus[2]}1 CS = 12 EA`, "NUT1 CS = 12 EA"]);
   await saveAndRepair(page, 2);
   expect([await booked("C1"), await booked("C3")]).toEqual([["NUT 120 EA"], [`${skus[2]} 30 CS`]]);
 });
@@ -131,4 +131,29 @@ test("codes are mapped, reversed and skipped", async ({ page }) => {
   await page.getByLabel("Value of 102").fill("receipt");
   await saveAndRepair(page, 4);
   expect(await booked("K1")).toEqual(["CAP 10 EA"]);
+});
+
+test("a double booking that the small sample misses still shows on Overview and before a close", async ({ page }) => {
+  const ordinary = ["memphis", "erp"].map((source_node) =>
+    deliveries(
+      Array.from({ length: 60 }, (_, at) => `${source_node} ${at}`),
+      () => ({ sku_id: "PIN", source_node }),
+    ),
+  );
+  await send(...ordinary);
+  await send(
+    deliveries(["R1"], () => ({ sku_id: "M-99", source_node: "memphis" })),
+    deliveries(["R1"], () => ({ sku_id: "RIVET", source_node: "erp" })),
+  );
+  expect(JSON.stringify(await service.api("GET", "/v1/dlq/summary"))).not.toContain("M-99");
+
+  await signIn(page, service, "analyst,admin");
+  const doubles = page.locator(".card", { hasText: "Lines that are booked twice" });
+  await expect(doubles).toContainText("M-99 for RIVET");
+  await visit(page, "close");
+  await expect(page.getByLabel("Close through")).toHaveValue("2025-07-31");
+  await doubles.getByRole("button", { name: "Add the product ids" }).click();
+  await page.getByLabel("I have checked these").check();
+  await saveAndRepair(page, 0);
+  expect(await booked("R1")).toEqual(["RIVET 10 EA"]);
 });

@@ -2,7 +2,7 @@
 
 import { readFileSync } from "node:fs";
 import axe from "axe-core";
-import { expect, figure, grouped, settled, sharedService, signIn, test, visit } from "./support/fixtures.js";
+import { confirm, expect, figure, grouped, settled, sharedService, signIn, test, visit } from "./support/fixtures.js";
 
 const demo = sharedService(["demo", "--reports", "6000"]);
 
@@ -104,7 +104,7 @@ test("an auditor finds what the repair changed, has it explained, and takes a ch
 test("following the other causes and uploading the missing file leaves only real disagreements", async ({ page }) => {
   test.slow();
   const before = (await demo.api("GET", "/v1/dlq/summary")).total;
-  await signIn(page, demo, "analyst,admin");
+  await signIn(page, demo, "analyst,admin,ingest");
   // The two warehouses that count in cases share their sizes, so the second needs only its repair.
   for (const step of ["Add the product ids", "Allow the lag", "Add the case sizes", "Preview the repair"]) {
     await visit(page, "overview");
@@ -115,15 +115,39 @@ test("following the other causes and uploading the missing file leaves only real
     await page.getByRole("button", { name: "Run", exact: true }).click();
     await expect(page.getByText("The repair is done")).toBeVisible({ timeout: 120_000 });
   }
-  const [file] = /\/\S+\.csv/.exec(demo.printed()) ?? [""];
-  const headers = { authorization: `Bearer ${demo.token("ingest")}`, "content-type": "text/csv" };
-  const sent = await fetch(`${demo.url}/v1/inventory/batches`, { method: "POST", headers, body: readFileSync(file) });
-  expect(sent.status).toBe(200);
+  await visit(page, "upload");
+  await page.locator("input[type=file]").setInputFiles(/\/\S+\.csv/.exec(demo.printed()) ?? []);
+  await page.getByRole("button", { name: "Try it" }).click();
+  await expect(page.getByLabel("Decimal mark"), "a file that reads as it is needs no mapping").toBeHidden();
+  await page.getByRole("button", { name: /^Send \d/ }).click();
+  await expect(page.getByRole("link", { name: "See its rows" })).toBeVisible();
 
   /** @type {Api<"Summary">} */
   const { total, causes } = await demo.api("GET", "/v1/dlq/summary");
   expect(causes.filter((cause) => cause.proposal)).toEqual([]);
   expect(total).toBeLessThan(before / 50);
+});
+
+test("Close offers the first open month, and closes it", async ({ page }) => {
+  await signIn(page, demo, "analyst,admin");
+  await visit(page, "close", { entity: "nz" });
+  await page.getByRole("button", { name: "Close the period" }).click();
+  for (const openEntries of await page.getByRole("checkbox").all()) await openEntries.check();
+  await confirm(page, "October");
+  await expect(page.getByRole("row", { name: /October/ })).toContainText("2025-10-31");
+  await page.getByRole("link", { name: "Cut-off report" }).click();
+  await expect(page.getByLabel("Last day")).toHaveValue("2025-10-31");
+});
+
+test("Shifts opens on a whole shift, and its notes and Sign out are in view on a laptop", async ({ page }) => {
+  await page.setViewportSize({ width: 1280, height: 800 });
+  await signIn(page, demo, "ingest,analyst,auditor,admin");
+  await expect(page.getByRole("button", { name: "Sign out" })).toBeInViewport({ ratio: 1 });
+  await visit(page, "shifts");
+  await expect(page.getByRole("row", { name: /robot/ })).toContainText("100%");
+  await visit(page, "device", { plant_id: "berlin", device_id: "robot" });
+  await page.keyboard.press("End");
+  await expect(page.getByText("1 counter value left out")).toBeInViewport({ ratio: 1 });
 });
 
 test("the pages pass an accessibility check, in light and in dark", async ({ page }) => {
@@ -139,6 +163,11 @@ test("the pages pass an accessibility check, in light and in dark", async ({ pag
     line: { sku_id, asn_id },
     audit: { sku_id, asn_id },
     policy: {},
+    breaks: {},
+    close: {},
+    "cut-off": { entity: "nz", period_end: "2025-10-31" },
+    uploads: {},
+    shifts: {},
   };
   for (const [at, [name, query]] of Object.entries(pages).entries()) {
     await page.emulateMedia({ colorScheme: at % 2 ? "dark" : "light", reducedMotion: "reduce" });

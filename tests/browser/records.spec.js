@@ -136,3 +136,16 @@ test("a download that breaks off saves nothing, and says so", async ({ page }) =
   await expect(page.getByRole("status")).toContainText("Download CSV failed. The answer broke off before its end.");
   expect(saved).toBe(0);
 });
+
+test("a date alone is given no time of day, and a raw row has its file's header", async ({ page }) => {
+  const header = "sku_id;asn_id;event_type;source_node;event_ts;quantity;receiving_entity";
+  const rows = [header, "CAP;D;receipt;memphis;2025-08-20 11:00;96;us", "CAP;D;receipt;erp;2025-08-21;69,5;us"];
+  const headers = { authorization: `Bearer ${service.token("ingest")}`, "content-type": "text/csv" };
+  await fetch(`${service.url}/v1/inventory/batches`, { method: "POST", headers, body: rows.join("\n") });
+  const [{ dlq_id }] = (await service.api("GET", "/v1/dlq?asn_id=D")).items;
+  await signIn(page, service, "analyst");
+  await visit(page, "dispute", { id: dlq_id });
+  await expect(page.getByRole("img", { name: /The candidates/ })).toContainText("a date alone");
+  await expect(page.locator("main")).not.toContainText(/05:00|h apart/);
+  await expect(page.locator(".raw").first()).toHaveText(`${header}\n${rows[2]}`);
+});

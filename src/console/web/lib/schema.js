@@ -85,7 +85,7 @@ export const labelOf = (name) =>
   words(name)
     .replace(/ s$/, ", seconds")
     .replace(/ pct$/, ", %")
-    .replace(/\bedi\b/i, "EDI");
+    .replace(/\b(edi|epcis)\b/i, (name) => name.toUpperCase());
 
 /**
  * Every setting that differs between two values, by its path.

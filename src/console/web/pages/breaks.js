@@ -24,7 +24,7 @@ const FILTERS = [
   ...LINE,
   { name: "node", label: "Node" },
   { name: "entity", label: "Entity" },
-  { name: "min_age_days", label: "Days old, at least", type: "number" },
+  { name: "min_age_days", label: "Least age, days", type: "number" },
   { name: "day_to", label: "Up to fiscal day", type: "date" },
   {
     name: "status",

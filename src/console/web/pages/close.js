@@ -3,9 +3,10 @@
 import { failedWith, get, post, readPolicy } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { DAY, counted, isoDay, number, sum } from "../lib/format.js";
-import { href, refresh } from "../lib/route.js";
+import { go, href, refresh } from "../lib/route.js";
 import { may } from "../lib/session.js";
 import { badge, button, card, day, heading, id, link, muted, none, reasonLabel, stats, time } from "../parts/basics.js";
+import { doubleBookings } from "../parts/causes.js";
 import { closeDialogs, openDialog } from "../parts/dialog.js";
 import { filterBar, form, noteField } from "../parts/forms.js";
 import { chosenPeriod, dayAfter, entityFilter, monthEnd, monthStart, noEntity } from "../parts/period.js";
@@ -17,6 +18,7 @@ import { pagedTable, table } from "../parts/table.js";
 /** @typedef {Api<"Closing">} Preview */
 
 const SHOWN_UPLOADS = 100;
+const LINKED_ENTRIES = 12;
 
 /** @param {Preview} preview */
 function openClosing({ entity, closed_through, open_disputes }) {
@@ -25,7 +27,8 @@ function openClosing({ entity, closed_through, open_disputes }) {
     await post("/v1/inventory/closings", { entity, closed_through, note, accept_open: open_disputes });
     closeDialogs();
     toast(id(entity), ` is closed through ${closed_through}.`);
-    refresh();
+    // The page would otherwise move on to the next month, and its reports with it.
+    go("close", { entity, period_end: closed_through });
   };
   /** @param {unknown} error */
   const remedy = (error) => failedWith(error, 409) && button("Look again", refresh);
@@ -91,10 +94,8 @@ async function otherFigures({ entity, closed_through }) {
 
 /** @param {Preview} preview */
 function openEntries({ open_disputes, by_reason, dlq_ids }) {
-  const listed =
-    dlq_ids.length < open_disputes
-      ? `Go to one of the first ${number(dlq_ids.length)} that you may read: `
-      : "Go to entry ";
+  const linked = dlq_ids.slice(0, LINKED_ENTRIES);
+  const listed = linked.length < open_disputes ? "Start with entry " : "Go to entry ";
   return card(
     { title: "Open entries", hint: "They may belong to the period. A close needs them ruled on, or accepted as open." },
     table(by_reason, [
@@ -102,11 +103,12 @@ function openEntries({ open_disputes, by_reason, dlq_ids }) {
       ["Entries", (it) => number(it.count), "number"],
     ]),
     may("analyst", "auditor") &&
+      linked.length > 0 &&
       h(
         "p",
         {},
         muted(listed),
-        dlq_ids.flatMap((dlq_id, at) => [at > 0 && ", ", link(dlq_id, "dispute", { id: dlq_id })]),
+        linked.flatMap((dlq_id, at) => [at > 0 && ", ", link(dlq_id, "dispute", { id: dlq_id })]),
       ),
   );
 }
@@ -126,17 +128,19 @@ async function inTheWay(entity, closed_through) {
     to: may("analyst", "auditor") ? href("queue", queue) : undefined,
     tone: open_disputes ? "rose" : "green",
   };
-  const others = await otherFigures(preview);
+  // Of all entities, since one entity's few lines may be too little evidence.
+  const [others, doubles] = await Promise.all([otherFigures(preview), doubleBookings({ day_to: closed_through })]);
   const close = may("admin") && button("Close the period", () => openClosing(preview), { class: "primary" });
   const unseen = others.length === 0 && " Breaks, feeds and uploads are shown to a token with the reader role.";
   return [
     notice(
       "blue",
       [id(entity), ` is not closed through ${closed_through}`],
-      ["This is what stands in the way.", unseen],
+      [open_disputes || doubles ? "This is what stands in the way." : "No open entry stands in the way.", unseen],
       close,
     ),
     stats([open, ...others]),
+    doubles,
     open_disputes > 0 && openEntries(preview),
   ];
 }
@@ -152,6 +156,21 @@ const HISTORY = [
   ["Note", (it) => it.note, "wide"],
 ];
 
+/**
+ * The end of the first open month, so that one press never closes several. Null if that month has not ended.
+ * @param {string} entity
+ * @param {string | null | undefined} closed
+ */
+async function nextMonthEnd(entity, closed) {
+  const firstBooked = async () => {
+    if (!may("reader", "analyst", "auditor")) return null;
+    const { items } = await get("/v1/inventory/totals", { receiving_entity: entity, group_by: "fiscal_day", limit: 1 });
+    return items[0]?.fiscal_day;
+  };
+  const first = closed ? dayAfter(closed) : await firstBooked();
+  return first && monthEnd(first) < isoDay(Date.now() - DAY) ? monthEnd(first) : null;
+}
+
 /** @param {Params} params */
 export async function closePage(params) {
   const { policy } = await readPolicy();
@@ -159,8 +178,7 @@ export async function closePage(params) {
   const lead = "Freeze an entity's fiscal days, once nothing stands in the way.";
   if (!Object.hasOwn(policy.entities, entity)) return [heading("Close", lead), noEntity()];
   const closed = policy.entities[entity].closed_through;
-  const next = closed && monthEnd(dayAfter(closed));
-  const period_end = params.period_end || (next && next < isoDay(Date.now() - DAY) ? next : lastMonthEnd);
+  const period_end = params.period_end || (await nextMonthEnd(entity, closed)) || lastMonthEnd;
   const period = { entity, period_start: monthStart(period_end), period_end };
   const [waiting, history] = await Promise.all([
     get("/v1/inventory/closings", { entity, status: "proposed" }),

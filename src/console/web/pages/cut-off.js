@@ -84,6 +84,7 @@ export async function cutOffPage(params) {
           (cursor) => get("/v1/inventory/cut-off", { ...query, days: Number(query.days), section, cursor, limit: 50 }),
           [...MOVEMENT, ...columns],
           empty("None"),
+          "scrolls",
         ),
       ),
     ),

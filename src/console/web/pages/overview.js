@@ -4,7 +4,7 @@ import { REASONS } from "../lib/reasons.js";
 import { href } from "../lib/route.js";
 import { may } from "../lib/session.js";
 import { card, columns, heading, link, stats } from "../parts/basics.js";
-import { causeList } from "../parts/causes.js";
+import { causeList, doubleBookings } from "../parts/causes.js";
 import { PERIOD, filterBar } from "../parts/forms.js";
 import { byKind, pairLabel, signalTable } from "../parts/signals.js";
 import { badFilter, empty, later, notice } from "../parts/states.js";
@@ -127,6 +127,7 @@ async function figures(params) {
       },
     ]),
     causes.length > 0 && card({ title: "Largest causes" }, await causeList(causes, days)),
+    all > 0 && !causes.some((cause) => cause.proposal || cause.suspect_node) && later(() => doubleBookings(days), null),
     columns(
       card(
         {

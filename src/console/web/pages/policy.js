@@ -3,7 +3,7 @@ import { h } from "../lib/dom.js";
 import { SECOND, distinct, span } from "../lib/format.js";
 import { inShort, labelOf, policySections } from "../lib/schema.js";
 import { may, session } from "../lib/session.js";
-import { actions, button, card, columns, facts, heading, id, link, muted, none } from "../parts/basics.js";
+import { actions, button, card, columns, facts, heading, id, link, muted, none, whole } from "../parts/basics.js";
 import { catalogPanel } from "../parts/catalog.js";
 import { saveJson } from "../parts/download.js";
 import { openRemoval, openSettings } from "../parts/policy-dialogs.js";
@@ -12,6 +12,8 @@ import { table } from "../parts/table.js";
 /** @import { VersionedPolicy } from "../lib/api.js" */
 /** @import { Setting } from "../lib/schema.js" */
 /** @typedef {Record<string, unknown>} Values */
+
+const SHORT_VALUE = 32;
 
 /**
  * In the order in which they are set up. A section that is not named here comes last, under its own name.
@@ -48,6 +50,18 @@ const shown = (name, value) =>
     : [id(inShort(value)), name.endsWith("_s") && Number(value) >= 60 && muted(` (${span(Number(value) * SECOND)})`)];
 
 /**
+ * A long value folds, since only an admin has a form in which to see it.
+ * @param {string} name
+ * @param {unknown} value
+ */
+function cell(name, value) {
+  const text = value === undefined ? "" : inShort(value);
+  return text.length > SHORT_VALUE
+    ? h("details", {}, h("summary", {}, h("bdi", {}, `${text.slice(0, SHORT_VALUE - 8)}…`)), whole(text))
+    : shown(name, value);
+}
+
+/**
  * @param {VersionedPolicy} stored
  * @param {string} section
  * @param {Setting} setting Of one member.
@@ -79,7 +93,7 @@ function membersCard(stored, section, setting, members) {
     rows.length
       ? table(rows, [
           ["Name", ([name]) => id(name)],
-          ...inUse.map((name) => /** @type {Column} */ ([labelOf(name), ([, values]) => shown(name, values[name])])),
+          ...inUse.map((name) => /** @type {Column} */ ([labelOf(name), ([, values]) => cell(name, values[name])])),
           ["", ([name]) => controls(name), "tight"],
         ])
       : muted("None yet."),

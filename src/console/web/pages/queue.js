@@ -29,6 +29,7 @@ const filters = (policy) => [
   ...LINE,
   { name: "node", label: "Node or plant", suggestions: Object.keys({ ...policy.nodes, ...policy.plants }) },
   { name: "partner", label: "Partner", suggestions: Object.keys(policy.nodes) },
+  { name: "entity", label: "Entity", options: [["", "Any"], ...Object.keys(policy.entities).map((name) => [name])] },
   REASON,
   STREAM,
   {

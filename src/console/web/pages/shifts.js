@@ -29,15 +29,19 @@ async function shiftsOn(plant_id, day, zone) {
 }
 
 /**
- * The day of the plant's last reading, or the one before if that reading's shift started then.
+ * The day of the last shift that the plant's readings cover to its end, or else of the one that they stop in.
  * @param {Api<"Device">[]} devices
  */
 async function lastDay(devices) {
   const { plant_id, device_id, last_ts, timezone } = devices.reduce((last, it) =>
     Date.parse(it.last_ts ?? "") > (Date.parse(last.last_ts ?? "") || 0) ? it : last,
   );
-  const [shift] = last_ts ? (await get("/v1/telemetry/shifts", { plant_id, device_id, from: last_ts })).items : [];
-  return shift?.day ?? localDay(Date.parse(last_ts ?? "") || Date.now(), timezone);
+  if (!last_ts) return localDay(Date.now(), timezone);
+  const lastHeard = Date.parse(last_ts);
+  const from = new Date(lastHeard - DAY).toISOString();
+  const { items } = await get("/v1/telemetry/shifts", { plant_id, device_id, from });
+  const shift = items.findLast((it) => Date.parse(it.end) <= lastHeard) ?? items.at(-1);
+  return shift?.day ?? localDay(lastHeard, timezone);
 }
 
 /** @param {Api<"Shift">[]} shifts */

@@ -77,15 +77,11 @@ function firstRows({ rows, fields, refusal }) {
   const values = names
     .filter((name) => rows.some((row) => Object.hasOwn(row.values, name)))
     .map((name) => [id(name), (row) => id(Object.hasOwn(row.values, name) ? row.values[name] : null)]);
-  return table(
-    rows,
-    [
-      ["Row", (row) => String(row.line ?? row.index + 1), "number"],
-      ...values,
-      ["Note", (row) => (row.skipped ? muted(`Skipped: ${row.skipped}`) : row.flaw), "wide"],
-    ],
-    "scrolls",
-  );
+  /** @type {import("../parts/table.js").Column<Api<"PreviewRow">>} */
+  const note = ["Note", (row) => (row.skipped ? muted(`Skipped: ${row.skipped}`) : row.flaw), "wide"];
+  // The note comes first, since a wide file's last columns are out of view.
+  const notes = rows.some((row) => row.skipped || row.flaw) ? [note] : [];
+  return table(rows, [["Row", (row) => String(row.line ?? row.index + 1), "number"], ...notes, ...values], "scrolls");
 }
 
 /**
@@ -213,6 +209,7 @@ export async function uploadPage() {
     if (preview instanceof Error) return fill(steps, card({ title: id(current.name) }, settings, failure(preview)));
 
     const feed = current.draft ?? stored?.policy.feeds[current.feedName] ?? { columns: {} };
+    const needsMapping = Boolean(current.draft || preview.refusal || preview.rows.some((row) => row.flaw));
     const { run, shown } = trial(
       current,
       preview,
@@ -227,7 +224,14 @@ export async function uploadPage() {
           hint: !stored && "An admin can map a file's own columns here, and save that as a feed.",
         },
         settings,
-        stored && mapping(preview, feed, stored.policy, (draft) => change({ draft, stream: preview.stream })),
+        stored &&
+          preview.columns.length + preview.sheets.length > 0 &&
+          h(
+            "details",
+            { open: needsMapping },
+            h("summary", {}, "Map its columns and codes"),
+            mapping(preview, feed, stored.policy, (draft) => change({ draft, stream: preview.stream })),
+          ),
       ),
       card({ title: "The first rows, as they would be read" }, firstRows(preview)),
       !preview.refusal && shown,

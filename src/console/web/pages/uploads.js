@@ -20,6 +20,7 @@ import {
   stats,
   statusBadge,
   time,
+  whole,
 } from "../parts/basics.js";
 import { csvButton, fileButton } from "../parts/download.js";
 import { filterBar, form } from "../parts/forms.js";
@@ -140,7 +141,7 @@ async function rowsCard({ upload_id, stream }, params) {
       ["Line", ({ sku_id, asn_id }) => (sku_id && asn_id ? lineLink({ sku_id, asn_id }) : none())],
       ["Fiscal day", (it) => day(it.fiscal_day), "tight"],
       ["Why it waited", finding],
-      ["As it was sent", (it) => id(it.raw.slice(0, 300)), "wide"],
+      ["As it was sent", (it) => whole(it.raw.slice(0, 300)), "wide"],
     ],
     empty("No such rows", stream === "telemetry" && "Of readings, only the dead letters are listed."),
   );
@@ -172,7 +173,7 @@ function skippedRows({ batches }) {
     [
       ["Row", (it) => String(it.line ?? it.index + 1), "number"],
       ["Cause", (it) => it.cause],
-      ["As it was sent", (it) => id(it.raw.slice(0, 300)), "wide"],
+      ["As it was sent", (it) => whole(it.raw.slice(0, 300)), "wide"],
     ],
     none(),
   );

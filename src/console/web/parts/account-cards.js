@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { counted, number, utcOffset } from "../lib/format.js";
-import { sidesToPick, statusNow, totalOf } from "./accounts.js";
+import { isDateAlone, sidesToPick, statusNow, totalOf } from "./accounts.js";
 import { button, card, day, facts, id, link, muted, rawRecord, standingBadge, time } from "./basics.js";
 import { quantity } from "./movements.js";
 import { empty } from "./states.js";
@@ -17,6 +17,9 @@ import { table } from "./table.js";
  * @param {string | null | undefined} rfc3339
  */
 const inUtc = (rfc3339) => rfc3339 && h("span", {}, time(rfc3339), " UTC");
+
+/** @param {Side} side */
+const instantOf = (side) => (isDateAlone(side) ? muted("a date alone") : inUtc(side.event_ts));
 
 /**
  * @param {Side} side
@@ -35,6 +38,7 @@ function standing(side, entry) {
  * @param {Side} side
  */
 function readingNow({ now, ...then }) {
+  const isStillADate = isDateAlone(then) && now?.event_ts === then.event_ts;
   const names = /** @type {const} */ (["quantity", "uom", "event_ts", "fiscal_day"]);
   return (
     now?.event_ts &&
@@ -42,7 +46,15 @@ function readingNow({ now, ...then }) {
     h(
       "div",
       {},
-      h("mark", {}, "Now ", quantity(now), " at ", inUtc(now.event_ts), ", fiscal day ", day(now.fiscal_day)),
+      h(
+        "mark",
+        {},
+        "Now ",
+        quantity(now),
+        !isStillADate && [" at ", inUtc(now.event_ts)],
+        ", fiscal day ",
+        day(now.fiscal_day),
+      ),
     )
   );
 }
@@ -68,7 +80,7 @@ function oneReport(side, candidates) {
       ["Sent to", side.action && h("mark", {}, `${side.action} an earlier report`)],
       ["Stamp as sent", side.raw_ts && id(side.raw_ts)],
       ["Read as", typeof side.utc_offset_s === "number" && utcOffset(side.utc_offset_s)],
-      ["Instant", compared("event_ts", inUtc(side.event_ts))],
+      ["Instant", compared("event_ts", instantOf(side))],
       ["Either of", side.possible_instants.length > 0 && side.possible_instants.map((it) => h("div", {}, inUtc(it)))],
       ["Fiscal day", compared("fiscal_day", day(side.fiscal_day))],
       ["Event", compared("event_type", id(side.event_type))],
@@ -92,7 +104,7 @@ const severalReports = (sides, entry) => [
   table(
     sides,
     [
-      ["Instant", (side) => [inUtc(side.event_ts), h("small", {}, "sent as ", id(side.raw_ts)), readingNow(side)]],
+      ["Instant", (side) => [instantOf(side), h("small", {}, "sent as ", id(side.raw_ts)), readingNow(side)]],
       ["Fiscal day", (side) => [day(side.fiscal_day), h("small", {}, id(side.receiving_entity))], "tight"],
       ["Quantity", (side) => [...quantity(side), side.action && h("small", {}, `to ${side.action}`)], "number"],
       ["Now", (side) => standing(side, entry), "tight"],

@@ -31,6 +31,12 @@ export function sidesToPick({ candidates }) {
 export const statusNow = (side, { status }) => (status === "open" ? side : side.now)?.resolve_status;
 
 /**
+ * Its instant is only the start of its fiscal day, which no page may show as a time.
+ * @param {Side} side
+ */
+export const isDateAlone = (side) => Boolean(side.fiscal_day) && typeof side.utc_offset_s !== "number";
+
+/**
  * Units stand apart, since none adds up with another.
  * @param {Side[]} sides
  */

@@ -58,6 +58,12 @@ export const none = () => muted("–");
  */
 export const id = (text) => (text ? h("bdi", { class: "id" }, text) : none());
 
+/**
+ * Like `id`, for text that a table must not cut short.
+ * @param {string} text
+ */
+export const whole = (text) => h("bdi", { class: "whole" }, text);
+
 /** @param {string | null | undefined} rfc3339 */
 export const time = (rfc3339) =>
   rfc3339 ? h("time", { datetime: rfc3339, title: rfc3339 }, instant(rfc3339)) : none();
@@ -151,8 +157,11 @@ export const raw = (text) => h("pre", { class: "raw", tabindex: 0 }, text);
  * A record as it was sent, under its file's header if it has one.
  * @param {{ raw?: string | null, raw_columns?: string[] | null }} record
  */
-export const rawRecord = ({ raw: text, raw_columns }) =>
-  text ? raw([raw_columns?.join(","), text].filter(Boolean).join("\n")) : null;
+export function rawRecord({ raw: text, raw_columns }) {
+  if (!text || !raw_columns) return text ? raw(text) : null;
+  const delimiter = ["\t", ";", "|"].find((mark) => text.split(mark).length >= raw_columns.length) ?? ",";
+  return raw(`${raw_columns.join(delimiter)}\n${text}`);
+}
 
 /**
  * What a report's status means for the ledger. A report that is `RESOLVED` is the one that is booked.

@@ -160,7 +160,7 @@ export async function catalogPanel() {
   /** @param {Product} product */
   const name = (product) =>
     mayEdit
-      ? button(id(product.sku_id), () => openEditor(product, done), { class: "quiet", ...OPENS })
+      ? button(id(product.sku_id), () => openEditor(product, done), { class: "link", ...OPENS })
       : id(product.sku_id);
   /** @param {string} sought */
   const products = (sought) =>

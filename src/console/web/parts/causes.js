@@ -5,8 +5,8 @@ import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { may } from "../lib/session.js";
 import { zoneClock } from "../lib/zones.js";
-import { actions, button, link, reasonLabel } from "./basics.js";
-import { proposalStep } from "./proposal.js";
+import { actions, button, card, link, reasonLabel, toned } from "./basics.js";
+import { FULL_SAMPLE, proposalStep } from "./proposal.js";
 import { openZoneChange, openZoneRequest } from "./zone.js";
 
 /** @import { Query } from "../lib/route.js" */
@@ -37,8 +37,19 @@ function entriesOf({ node, partner, failure_reason, proposal }, within = {}) {
  */
 const evidenceLink = (cause, within) =>
   cause.proposal?.kind === "aliases"
-    ? link("Show bookings", "ledger", { winner_node: cause.node }, { class: "button quiet" })
+    ? link(
+        "Show bookings",
+        "ledger",
+        { winner_node: cause.node, fiscal_day_from: within.day_from, fiscal_day_to: within.day_to },
+        { class: "button quiet" },
+      )
     : link("Show entries", "queue", entriesOf(cause, within), { class: "button quiet" });
+
+/** @param {Api<"Cause">} cause */
+const label = (cause) =>
+  cause.proposal?.kind === "aliases"
+    ? h("span", { class: "dotted", ...toned("rose") }, "Booked twice")
+    : reasonLabel(cause.failure_reason);
 
 /**
  * @param {Api<"Cause">} cause
@@ -82,9 +93,21 @@ export async function causeList(causes, within) {
       "li",
       {},
       h("b", {}, number(cause.count)),
-      h("div", {}, h("p", {}, `${cause.diagnosis}.`), reasonLabel(cause.failure_reason)),
+      h("div", {}, h("p", {}, `${cause.diagnosis}.`), label(cause)),
       actions(steps[at], evidenceLink(cause, within)),
     ),
   );
   return h("ul", { class: "causes" }, items);
+}
+
+/**
+ * Lines that are booked twice have no dead letter, and a page's small sample misses them once they are few.
+ * @param {Query} days
+ */
+export async function doubleBookings(days) {
+  if (!may("analyst", "auditor")) return null;
+  const { causes } = await get("/v1/dlq/summary", { ...days, sample: FULL_SAMPLE });
+  const doubles = causes.filter((cause) => cause.proposal?.kind === "aliases");
+  const hint = "They are in no queue, and the ledger's totals count them twice.";
+  return doubles.length > 0 && card({ title: "Lines that are booked twice", hint }, await causeList(doubles, days));
 }

@@ -105,7 +105,7 @@ export async function shiftTable(view) {
             { title: "This shift across the plant" },
           ),
       ],
-      ["True length", (it) => span(it.length_s * SECOND), "number"],
+      ["Length", (it) => span(it.length_s * SECOND), "number"],
       ...figures,
     ]),
     has_more && muted(`The first ${MOST_ROWS} shifts of the range. The CSV has them all.`),

@@ -18,7 +18,7 @@ import { reloadIfStale } from "./zone.js";
 /** @typedef {{ fields: Child[], save: (values: Params) => Promise<Child> }} Editor `save` says what it stored. */
 
 /** A page's summary reads a small sample. Before anything is saved, the largest one finds the rarer products too. */
-const FULL_SAMPLE = 50_000;
+export const FULL_SAMPLE = 50_000;
 const MOST_ROWS = 200;
 
 /**
@@ -80,13 +80,10 @@ function productTable(products) {
  * @param {Proposal} proposal
  * @returns {Promise<Editor>}
  */
-async function productEditor({ products, unsure_products: unsure }) {
+async function productEditor({ kind, products, unsure_products: unsure }) {
   return {
     fields: [
-      products.length > 0 && [
-        h("p", {}, `For ${counted(products.length, "product")}, two or more deliveries agree:`),
-        ...productTable(products),
-      ],
+      // These need a decision, so they stand above the list that may fill the dialog.
       unsure.length > 0 && [
         h(
           "p",
@@ -95,6 +92,11 @@ async function productEditor({ products, unsure_products: unsure }) {
         ),
         ...productTable(unsure),
         checkbox("unsure", "I have checked these; add them too"),
+        kind === "aliases" && muted("An id that is right and is not added goes on being booked twice."),
+      ],
+      products.length > 0 && [
+        h("p", {}, `For ${counted(products.length, "product")}, two or more deliveries agree:`),
+        ...productTable(products),
       ],
     ],
     async save(values) {

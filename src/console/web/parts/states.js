@@ -101,11 +101,12 @@ export const loading = () => h("div", { class: "skeleton", role: "progressbar", 
 /**
  * A part of a page that loads, and may fail, on its own.
  * @param {() => Promise<Child>} load
+ * @param {Child} meanwhile Null for a part that is usually empty.
  */
-export function later(load) {
+export function later(load, meanwhile = loading()) {
   const place = h("div", { class: "later" });
   const attempt = () => {
-    fill(place, loading());
+    fill(place, meanwhile);
     load().then(
       (content) => fill(place, content),
       (error) => fill(place, failure(error, button("Try again", attempt))),

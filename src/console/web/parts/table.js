@@ -59,13 +59,14 @@ export function table(rows, columns, style = "") {
  * @param {(cursor?: string) => Promise<{ items: Row[], next_cursor?: string | null, has_more: boolean }>} load
  * @param {Column<Row>[]} columns
  * @param {Child} whenEmpty
+ * @param {"scrolls" | ""} style
  */
-export async function pagedTable(load, columns, whenEmpty) {
+export async function pagedTable(load, columns, whenEmpty, style = "") {
   const first = await load().catch(badFilter);
   if (first instanceof Node) return first;
   let page = first;
   if (!page.items.length) return whenEmpty;
-  const shown = table(page.items, columns);
+  const shown = table(page.items, columns, style);
   const body = /** @type {HTMLElement} */ (shown.querySelector("tbody"));
   const foot = h("footer", { class: "actions" });
   const more = async () => {

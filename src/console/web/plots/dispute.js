@@ -3,13 +3,13 @@
 import { svg } from "../lib/dom.js";
 import { DAY, HOUR, SECOND, clock, distinct, instant, shortDay, span, utcOffset } from "../lib/format.js";
 import { clockAsRead, localDays, zoneClock } from "../lib/zones.js";
-import { sidesToPick, statusNow } from "../parts/accounts.js";
+import { isDateAlone, sidesToPick, statusNow } from "../parts/accounts.js";
 import { toned } from "../parts/basics.js";
 import { plot, text, timeAxis } from "./frame.js";
 import { extent, linear } from "./scale.js";
 
 /** @import { Area } from "./frame.js" */
-/** @typedef {{ name: string, note: string, clock: import("../lib/zones.js").Clock, instants: number[], tone?: string, isSettled?: boolean }} Lane */
+/** @typedef {{ name: string, note: string, clock: import("../lib/zones.js").Clock, instants: number[], tone?: string, isSettled?: boolean, hasNoTime?: boolean }} Lane */
 
 const LANE = 58;
 const BAND = 44;
@@ -33,16 +33,20 @@ function lanesOf(entry, policy) {
       const instants = account.flatMap((it) => (it.event_ts ? [it.event_ts] : it.possible_instants)).map(Date.parse);
       if (!instants.length) return [];
       const source = side.source_node ?? "";
-      const zone = (policy.nodes[source] ?? policy.plants[source])?.timezone;
+      const hasNoTime = account.every(isDateAlone);
+      const zone = hasNoTime
+        ? policy.entities[side.receiving_entity ?? ""]?.fiscal_zone
+        : (policy.nodes[source] ?? policy.plants[source])?.timezone;
       const offset = side.utc_offset_s ?? zoneClock(zone)?.(instants[0]) ?? 0;
       return [
         {
           name: `${at + 1}  ${source}`,
-          note: side.event_ts ? `read as ${utcOffset(offset)}` : "in a repeated hour",
+          note: hasNoTime ? "a date alone" : side.event_ts ? `read as ${utcOffset(offset)}` : "in a repeated hour",
           clock: clockAsRead(zone, instants[0], offset),
           instants: distinct(instants).sort((one, other) => one - other),
           tone: statusNow(side, entry) === "DEAD_LETTERED" ? "amber" : "teal",
           isSettled: Boolean(side.event_ts),
+          hasNoTime,
         },
       ];
     });
@@ -86,7 +90,7 @@ function drawLane(lane, top, [from, to], x) {
         text(
           x(ms) + (isLeft ? -11 : 11),
           top + 33,
-          `${clock(ms + lane.clock(ms) * SECOND)} local`,
+          lane.hasNoTime ? "this day" : `${clock(ms + lane.clock(ms) * SECOND)} local`,
           isLeft ? "strong end" : "strong",
         ),
     );
@@ -130,6 +134,7 @@ export function disputePlot(entry, policy) {
   const lanes = lanesOf(entry, policy);
   if (!lanes.length) return null;
   const instants = lanes.flatMap((lane) => lane.instants);
+  const hasGap = instants.length > 1 && !lanes.some((lane) => lane.hasNoTime);
   const watermarks = entry.watermark ? [Date.parse(entry.watermark)] : [];
   const [first, last] = extent([...instants, ...watermarks]);
   // Half a day on each side is sure to show every lane a midnight.
@@ -172,7 +177,7 @@ export function disputePlot(entry, policy) {
           text(x(ms) + 6, area.bottom - 7, "watermark", "watermark-name"),
         ]),
         lanes.map((lane, at) => drawLane(lane, area.top + at * LANE, range, x)),
-        [instants.length > 1 && drawGap(extent(instants), instants.length, area, x), timeAxis(area, range, x)],
+        [hasGap && drawGap(extent(instants), instants.length, area, x), timeAxis(area, range, x)],
       ],
     };
   });
