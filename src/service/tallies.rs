@@ -10,10 +10,19 @@ use crate::{
     time::Day,
 };
 
+const FOLD_EVERY: Duration = Duration::from_secs(3);
+/// While batches pour in, most counts change again and many cancel out, so a later fold has less to write.
+const FOLDS_PUT_OFF: usize = 3;
+
 pub async fn keep_folding(app: Arc<App>) {
     let rounds = async {
         loop {
-            tokio::time::sleep(Duration::from_secs(3)).await;
+            for _ in 0..=FOLDS_PUT_OFF {
+                tokio::time::sleep(FOLD_EVERY).await;
+                if !app.writer.is_busy() {
+                    break;
+                }
+            }
             let round = app.bounded(async { Ok(store::tallies::fold(&mut *app.db.for_writes().await?).await?) });
             if let Err(error) = round.await {
                 tracing::debug!(%error, "the tallies were not folded");

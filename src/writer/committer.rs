@@ -56,11 +56,14 @@ impl Committer {
         self.recent.lock().expect("no one panics while holding it")
     }
 
+    /// Whether a group is being stored, or just was.
+    pub fn is_busy(&self) -> bool {
+        self.busy.try_lock().is_err() || self.recent().stored_at.is_some_and(|at| at.elapsed() < TRUSTED_FOR)
+    }
+
     /// Whether the next group may be decided on the head that the last one leaves, without asking the database.
     pub fn is_trusted(&self) -> bool {
-        let Recent { stored_at, overtaken_at, .. } = *self.recent();
-        let is_recent = self.busy.try_lock().is_err() || stored_at.is_some_and(|at| at.elapsed() < TRUSTED_FOR);
-        is_recent && overtaken_at.is_none_or(|at| at.elapsed() > WARY_FOR)
+        self.is_busy() && self.recent().overtaken_at.is_none_or(|at| at.elapsed() > WARY_FOR)
     }
 
     pub async fn conn(&self, db: &Database) -> Result<Conn> {

@@ -134,6 +134,11 @@ impl Writer {
         Ok(Transaction { writer: self.clone(), state, conn, group, mode, rulebook, has_changed_state: false })
     }
 
+    /// Whether this replica is writing, or just was.
+    pub fn is_busy(&self) -> bool {
+        self.committer.is_busy() || self.state.try_lock().is_err()
+    }
+
     /// Resolves at this replica's next commit.
     pub fn next_commit(&self) -> Notified<'_> {
         self.committer.committed.notified()

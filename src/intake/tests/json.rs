@@ -27,6 +27,7 @@ fn a_body_that_is_no_batch_is_refused_with_the_cause() {
         (r#"{"readings": []}"#, r#"{"events": […]}"#),
         (r#"{"events": {"sku_id": 1}}"#, "events must hold an array"),
         (r#""text""#, "invalid type: a string"),
+        (r#"{"type": "EPCISDocument", "epcisBody": {"eventList": []}}"#, "/v1/epcis/capture"),
         ("{\"sku_id\": 1}\n{\"sku_id\": 2}", "application/x-ndjson"),
         (&r#"{"events":"#.repeat(1000), "recursion limit"),
     ] {

@@ -1,4 +1,4 @@
-//! The telemetry stream's part of ingest .
+//! The telemetry stream's part of ingest.
 
 use super::{StreamBatch, Submission, answers::RecordResult};
 use crate::{

@@ -5,9 +5,10 @@ import { h } from "../lib/dom.js";
 import { HOUR, SECOND, counted, number, span } from "../lib/format.js";
 import { go, refresh } from "../lib/route.js";
 import { may } from "../lib/session.js";
-import { actions, id, link, muted, raw } from "./basics.js";
+import { id, link, muted } from "./basics.js";
 import { closeDialogs, openDialog } from "./dialog.js";
 import { checkbox, field, form, input, select } from "./forms.js";
+import { askAnAdmin } from "./request.js";
 import { task, toast } from "./states.js";
 import { table } from "./table.js";
 import { reloadIfStale } from "./zone.js";
@@ -215,19 +216,7 @@ async function openRequest(diagnosis, { kind }) {
   const request =
     `dateline finds that ${diagnosis}.\n\nPlease sign in with the roles admin and analyst, and choose "${title}" ` +
     `at ${location.origin}/console#/overview`;
-  const copy = async () => {
-    await navigator.clipboard.writeText(request);
-    closeDialogs();
-    toast("The request is copied.");
-  };
-  const content = h(
-    "div",
-    { class: "form" },
-    h("p", {}, "This change takes the admin role. Send an admin this, and run the repair once it is done."),
-    raw(request),
-    isSecureContext && actions(task("Copy the request", copy, { class: "primary" })),
-  );
-  openDialog("Ask an admin", content);
+  askAnAdmin(request);
 }
 
 /**

@@ -6,10 +6,11 @@ import { distinct, utcOffset } from "../lib/format.js";
 import { go, refresh } from "../lib/route.js";
 import { may } from "../lib/session.js";
 import { zonesThatFit } from "../lib/zones.js";
-import { actions, button, id, muted, raw } from "./basics.js";
+import { actions, button, id, muted } from "./basics.js";
 import { closeDialogs, openDialog } from "./dialog.js";
 import { field, form, input } from "./forms.js";
-import { task, toast } from "./states.js";
+import { askAnAdmin } from "./request.js";
+import { toast } from "./states.js";
 
 /** @import { VersionedPolicy } from "../lib/api.js" */
 /** @typedef {{ offset: number, at: number, entity?: string | null }} Evidence The offset that the stamps fit at one instant. */
@@ -79,17 +80,5 @@ export function openZoneRequest(node, diagnosis, { policy }, evidence) {
   const request =
     `Please set the timezone of the node ${node} in dateline's policy to the zone that its clock keeps` +
     `${likely ? `, probably ${likely}` : ""}.\n\nThe evidence: ${diagnosis}.\n\n${location.origin}/console#/policy`;
-  const copy = async () => {
-    await navigator.clipboard.writeText(request);
-    closeDialogs();
-    toast("The request is copied.");
-  };
-  const content = h(
-    "div",
-    { class: "form" },
-    h("p", {}, "Changing the policy takes the admin role. Send an admin this, and run the repair once it is done."),
-    raw(request),
-    isSecureContext && actions(task("Copy the request", copy, { class: "primary" })),
-  );
-  openDialog("Ask an admin", content);
+  askAnAdmin(request);
 }

@@ -84,6 +84,9 @@ impl<'t, R: Deserialize<'t>, F: FnMut(R) -> ControlFlow<()>> Visitor<'t> for &mu
                 found = Some(Found::List);
                 continue;
             }
+            if key == "epcisBody" {
+                return Err(A::Error::custom("it is an EPCIS document; post it to /v1/epcis/capture"));
+            }
             // Telegraf posts a lone metric unless it is told to batch.
             if self.shape.fields.contains(&&*key) || (self.shape.has_signals && key == "fields") {
                 found.get_or_insert(Found::LoneRecord);
