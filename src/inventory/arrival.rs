@@ -55,9 +55,13 @@ impl Report {
 
     /// Two rows of one upload that differ, if only in a column that nothing reads, are no redelivery.
     pub fn is_another_row_than(&self, other: &Self) -> bool {
-        self.claim.extras().unread != other.claim.extras().unread
-            && self.upload() == other.upload()
-            && self.claim.unread_difference(&other.claim).is_some()
+        let (own, others) = (&self.claim.extras().unread, &other.claim.extras().unread);
+        let twins = [self, other].map(|report| &report.circumstances().twin);
+        twins[0].turn != twins[1].turn
+            || (own != others
+                && (twins[1].tells_apart(&self.claim, &other.claim)
+                    || (self.upload() == other.upload()
+                        && self.claim.unread_differences(&other.claim).next().is_some())))
     }
 
     /// Whether a file has again what the file that replaced another lacked.
@@ -92,7 +96,9 @@ impl Report {
             Verdict::Cancels => Some(Precedence::Cancel),
             Verdict::ClosedPeriod if self.claim.action == Action::Report => Some(Precedence::Waiting),
             _ if self.set_aside || self.claim.fault().is_some() => None,
-            _ if self.booked_by_ruling().is_some() => Some(Precedence::Ruling),
+            _ if self.booked_by_ruling().is_some() || !self.circumstances().covers.is_empty() => {
+                Some(Precedence::Ruling)
+            }
             _ if self.claim.action == Action::Correct => Some(Precedence::Correction),
             _ => Some(Precedence::Report),
         }
@@ -141,6 +147,13 @@ impl Line {
             }
         }
         let (precedence, standing) = firmest.unzip();
+        if self.at(slot).claim.action != Action::Report && admission == Admission::Admitted {
+            let alike = self.alike(slot, index, Concern::Holders);
+            let last = alike.iter().copied().rfind(|old| self.at(*old).precedence().is_some());
+            if self.is_unsure_of_pallet(slot, alike) {
+                return self.set_aside(slot, Verdict::UnknownPallet, last);
+            }
+        }
         let new = self.at(slot);
         let is_outdated = match new.claim.action {
             Action::Report => standing.is_some_and(|old| self.at(old).claim.action != Action::Report),
@@ -204,8 +217,14 @@ impl Line {
         }
     }
 
-    /// The other present reports with this one's event id or its very text, and held ones that it spells anew.
     fn related_to(&self, slot: Slot, index: &mut ReportIndex, concern: Concern) -> SmallVec<[Slot; 4]> {
+        let mut related = self.alike(slot, index, concern);
+        self.keep_same_pallet(slot, &mut related, concern);
+        related
+    }
+
+    /// The other present reports with this one's event id or its very text, and held ones that it spells anew.
+    fn alike(&self, slot: Slot, index: &mut ReportIndex, concern: Concern) -> SmallVec<[Slot; 4]> {
         let new = self.at(slot);
         let is_related = |old: &Report| {
             let is_alike = old.claim.shares_event_id(&new.claim)

@@ -83,6 +83,8 @@ pub struct Extras {
     pub place: Name,
     /// The type of the EDI document that it came in. Each is an account of its own.
     pub document: Name,
+    /// From a document that changes only some lines: the event id of the first like line that it does not list.
+    pub next_event_id: Name,
     pub reported: Option<Reported>,
     /// Without an event id: the columns that nothing reads, each with a hash of its text.
     pub unread: Vec<(Name, u32)>,
@@ -156,11 +158,12 @@ impl Claim {
             && canonical_unit(&extras.uom) == canonical_unit(&others.uom)
     }
 
-    /// A column that nothing reads, and in which the two differ.
-    pub fn unread_difference<'c>(&'c self, other: &'c Self) -> Option<&'c Name> {
+    /// The columns that nothing reads, and in which the two differ. One may come twice.
+    pub fn unread_differences<'c>(&'c self, other: &'c Self) -> impl Iterator<Item = &'c Name> {
         let (own, others) = (&self.extras().unread, &other.extras().unread);
-        let lacking = |from: &'c [(Name, u32)], within: &[(Name, u32)]| from.iter().find(|it| !within.contains(it));
-        (own != others).then(|| lacking(own, others).or_else(|| lacking(others, own))).flatten().map(|(name, _)| name)
+        let lacking =
+            |from: &'c [(Name, u32)], within: &'c [(Name, u32)]| from.iter().filter(|it| !within.contains(it));
+        lacking(own, others).chain(lacking(others, own)).map(|(name, _)| name)
     }
 
     /// Takes what tells a report from another from a fresh reading of its raw text.

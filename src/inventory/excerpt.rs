@@ -84,7 +84,10 @@ impl Line {
         if self.is_carried_over() || self.has_sender_out_of_reach() {
             return None;
         }
-        let mut touched = if newcomers.len() > 0 { self.named_by(newcomers.clone()) } else { ruled_on.to_vec() };
+        let mut touched = match newcomers.len() {
+            0 => [ruled_on, &self.named_by(ruled_on.iter().map(|slot| &self.at(*slot).claim))].concat(),
+            _ => [self.named_by(newcomers.clone()), self.overruled_and_reversed_by(newcomers.clone())].concat(),
+        };
         let accounts = Some(self.accounts()).filter(|accounts| accounts.len() * MARGIN <= half)?;
         // An unknown type is compared with other nodes' running totals, which take in every report.
         let [types, nodes] = [1, 0].map(|field| accounts.keys().map(move |account| account[field]));
@@ -132,6 +135,14 @@ impl Line {
         ids.retain(|id| !id.is_empty());
         let is_named = |claim: &Claim| texts.contains(&claim.fingerprint) || ids.contains(&claim.event_id);
         self.slots().filter(|(_, report)| is_named(&report.claim)).map(|(slot, _)| slot).collect()
+    }
+
+    fn overruled_and_reversed_by<'c>(&self, claims: impl Iterator<Item = &'c Claim>) -> Vec<Slot> {
+        let reversals = claims.filter_map(|claim| claim.quantity).filter(|quantity| quantity.is_negative());
+        let reversed: HashSet<_> = reversals.map(|quantity| quantity.negated().to_bytes()).collect();
+        let is_reversed =
+            |it: &Report| it.verdict() == Verdict::Overruled && reversed.contains(&it.quantity().to_bytes());
+        self.slots().take_while(|_| !reversed.is_empty()).filter(|(_, it)| is_reversed(it)).map(|it| it.0).collect()
     }
 
     /// Of the reports that take part in matching.
@@ -192,7 +203,8 @@ impl Line {
     fn with_linked(&self, mut is_taken: Vec<bool>) -> Vec<Slot> {
         let mut links = Vec::new();
         for (slot, report) in self.slots() {
-            report.refers_to().filter(|other| *other != slot).for_each(|other| links.push((slot, other)));
+            let covered = report.circumstances().covers.iter().filter_map(|id| self.slot_of(*id));
+            links.extend(report.refers_to().chain(covered).filter(|other| *other != slot).map(|other| (slot, other)));
         }
         let mut has_grown = true;
         while std::mem::take(&mut has_grown) {

@@ -14,12 +14,15 @@ mod excerpt;
 mod line;
 mod matching;
 mod normalize;
+mod open_period;
+mod pallets;
 mod reasons;
 mod repair;
 mod report;
 mod report_index;
 mod ruling;
 mod tie_out;
+mod twins;
 mod verdict;
 
 pub use balance::{Excess, Total};
@@ -35,4 +38,5 @@ pub use report::{Booking, Circumstances, Difference, Report, Ruled, Standing, Va
 pub use report_index::{Concern, ReportIndex};
 pub use ruling::Sides;
 pub use tie_out::{Tie, TieOutKind, TieOutScope};
+pub use twins::Twin;
 pub use verdict::Verdict;

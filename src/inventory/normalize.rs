@@ -77,6 +77,9 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
         let extras = claim.extras_mut();
         (extras.lot, extras.serial, extras.location, extras.document) = (lot, serial, location, document);
     }
+    if let Some(origin) = record.edi.as_ref().filter(|origin| !origin.next_event_id.is_empty()) {
+        claim.extras_mut().next_event_id = origin.next_event_id.clone();
+    }
     if claim.event_id.is_empty() && !record.unread.is_empty() {
         claim.extras_mut().unread.clone_from(&record.unread);
     }

@@ -102,11 +102,14 @@ impl Line {
                     quoted(&report.claim.sku)
                 )
             }
-            Verdict::Restamped => match report.claim.unread_difference(&rival.claim) {
+            Verdict::Restamped => match report.claim.unread_differences(&rival.claim).next() {
                 Some(column) if report.moment() == rival.moment() && report.quantity() == rival.quantity() => format!(
                     "two rows of {node} have no event_id and differ only in the column {}; map it to lot, serial or event_id, or list it under the feed's ignore",
                     quoted(column)
                 ),
+                _ if report.circumstances().twin.turn > 0 => {
+                    format!("{node} has no event_id, and reports {mine} again after reversing it")
+                }
                 _ if report.quantity() != rival.quantity() => format!(
                     "{node} has no event_id and reports {mine} at the very stamp at which it reported {theirs} before"
                 ),

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::{Claim, Moment, Slot, Verdict};
+use super::{Claim, Moment, Slot, Twin, Verdict};
 use crate::{
     model::{Corrections, Id, Name, Quantity, Reason, RecordRef},
     time::{Day, Instant},
@@ -36,6 +36,7 @@ pub struct Circumstances {
     pub floor: Option<Instant>,
     /// The entities that its sender's token was confined to.
     pub confined_to: Option<Vec<Name>>,
+    pub twin: Twin,
     pub corrections: Corrections,
     /// The act that last corrected it.
     pub corrected_in: Option<Id>,
@@ -47,6 +48,8 @@ pub struct Circumstances {
     pub posted_on: Option<Day>,
     /// What is booked on that day in place of what it says.
     pub difference: Option<Difference>,
+    /// The other reports and the bookings that this difference was worked out from, even where it came to nothing.
+    pub covers: Vec<Id>,
     /// Each act that accepted a break of its line, with that break's digest.
     pub accepted_breaks: Vec<(Id, u64)>,
 }
@@ -200,6 +203,12 @@ impl Report {
     pub fn booked_by_ruling(&self) -> Option<Id> {
         let (act, ruled) = self.circumstances.as_ref()?.rulings.last()?;
         matches!(ruled, Ruled::Books | Ruled::BooksInOpenPeriod).then_some(*act)
+    }
+
+    /// Takes back what `book_in_open_period` noted.
+    pub fn forget_posting(&mut self) {
+        let circumstances = self.circumstances_mut();
+        (circumstances.posted_on, circumstances.difference, circumstances.covers) = (None, None, Vec::new());
     }
 
     /// The act since which it has said what it says.

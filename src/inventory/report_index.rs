@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet, fast::FixedState};
 use itertools::Either;
 use smallvec::SmallVec;
 
-use super::{Claim, Line, Moment, Report, Slot, Verdict};
+use super::{Action, Claim, Line, Moment, Report, Slot, Verdict};
 
 /// For fewer newcomers, scanning is cheaper than indexing.
 const WORTH_IT_FROM: usize = 8;
@@ -22,15 +22,16 @@ pub enum Concern {
 
 impl Concern {
     /// Once false for a report, it stays so until a ruling or a repair.
-    fn applies_to(self, report: &Report) -> bool {
+    pub(super) fn applies_to(self, report: &Report) -> bool {
         match self {
             Self::Holders => !report.set_aside || matches!(report.verdict(), Verdict::Cancels | Verdict::ClosedPeriod),
             Self::Replaceable => !report.set_aside || report.reason().is_some(),
         }
     }
 
-    fn mark(self, claim: &Claim) -> Option<u64> {
-        (!claim.event_id.is_empty()).then(|| origin(claim).wrapping_add(self as u64))
+    /// Of the reports with its event id: all of them, or those with one serial, since a document may list thousands.
+    fn mark(self, claim: &Claim, serial: Option<&str>) -> Option<u64> {
+        (!claim.event_id.is_empty()).then(|| FixedState::default().hash_one((origin(claim), self as u8, serial)))
     }
 }
 
@@ -44,7 +45,8 @@ impl ReportIndex {
         if newcomers.len() < WORTH_IT_FROM {
             return Self::default();
         }
-        let mut index = Self(Some(newcomers.clone().flat_map(marks).map(|mark| (mark, SmallVec::new())).collect()));
+        let sought = newcomers.clone().flat_map(|claim| marks(claim).chain(id_marks(claim, Some(""))));
+        let mut index = Self(Some(sought.map(|mark| (mark, SmallVec::new())).collect()));
         // Every mark holds one of these two, which are far cheaper to compare.
         let (texts, ids): (HashSet<_>, HashSet<_>) = newcomers.map(|it| (it.fingerprint, it.event_id.as_str())).unzip();
         let may_matter = |claim: &Claim| texts.contains(&claim.fingerprint) || ids.contains(claim.event_id.as_str());
@@ -69,12 +71,21 @@ impl ReportIndex {
         let Some(index) = &mut self.0 else { return Either::Left(0..line.reports.len() as Slot) };
         let mut found: SmallVec<[Slot; 4]> =
             sayings(claim).filter_map(|mark| index.get(&mark)).flatten().copied().collect();
-        if let Some(concern) = concern
-            && let Some(slots) = concern.mark(claim).and_then(|mark| index.get_mut(&mark))
-        {
-            slots.retain(|slot| concern.applies_to(line.at(*slot)));
-            found.extend_from_slice(slots);
-        }
+        let mut with_serial = |serial| {
+            let slots = concern.and_then(|it| Some((it, index.get_mut(&it.mark(claim, serial)?)?)));
+            slots.map_or_else(SmallVec::new, |(concern, slots)| {
+                slots.retain(|slot| concern.applies_to(line.at(*slot)));
+                slots.clone()
+            })
+        };
+        let serial = claim.extras().serial.as_str();
+        let same = if serial.is_empty() { SmallVec::new() } else { with_serial(Some(serial)) };
+        let is_of_pallet = |slot: &Slot| {
+            let old = &line.at(*slot).claim;
+            !std::ptr::eq(old, claim) && old.pallet() == claim.pallet()
+        };
+        let is_enough = !serial.is_empty() && (claim.action == Action::Report || same.iter().any(is_of_pallet));
+        found.extend(same.into_iter().chain(with_serial(is_enough.then_some(""))));
         found.sort_unstable();
         found.dedup();
         Either::Right(found.into_iter())
@@ -82,7 +93,11 @@ impl ReportIndex {
 }
 
 fn marks(claim: &Claim) -> impl Iterator<Item = u64> {
-    sayings(claim).chain([Concern::Holders, Concern::Replaceable].into_iter().filter_map(|it| it.mark(claim)))
+    sayings(claim).chain(id_marks(claim, None)).chain(id_marks(claim, Some(&claim.extras().serial)))
+}
+
+fn id_marks(claim: &Claim, serial: Option<&str>) -> impl Iterator<Item = u64> + use<> {
+    [Concern::Holders, Concern::Replaceable].map(|it| it.mark(claim, serial)).into_iter().flatten()
 }
 
 /// Its text, and what it says in each pass. An unreadable stamp says nothing.

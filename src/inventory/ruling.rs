@@ -1,16 +1,13 @@
 //! A person's decision on a dead letter, turned into facts about its reports.
 
-use bigdecimal::{BigDecimal, Zero};
+use bigdecimal::BigDecimal;
 use foldhash::HashSet;
 use itertools::Itertools;
 
-use super::{Action, Difference, Line, Report, ReportIndex, Ruled, Slot, Verdict};
-use crate::{
-    model::{Id, Objection, Quantity, canonical_unit},
-    policy::Policy,
-};
+use super::{Action, Line, Report, ReportIndex, Ruled, Slot, Verdict};
+use crate::model::{Id, Objection, canonical_unit};
 
-type Rulings = Vec<(Slot, Ruled)>;
+pub(super) type Rulings = Vec<(Slot, Ruled)>;
 
 impl Line {
     pub fn enact_all(&mut self, act: Id, rulings: Rulings) {
@@ -32,6 +29,7 @@ impl Line {
             self.set_aside(slot, if ruled == Ruled::Discarded { Verdict::Discarded } else { Verdict::Withdrawn }, None);
             if ruled == Ruled::Withdrawn && !self.at(slot).claim.event_id.is_empty() {
                 self.pass_on_event_id(slot);
+                self.restore_what_was_corrected(slot);
             }
         } else if was_held_back {
             self.at_mut(slot).set_aside = false;
@@ -48,10 +46,33 @@ impl Line {
             |report: &Report| report.verdict() == Verdict::ReusedId && report.standing.against == Some(withdrawn);
         let waiting = self.slots().filter(|(_, report)| waits(report)).map(|(slot, _)| slot).collect_vec();
         let Some((&first, others)) = waiting.split_first() else { return };
-        let is_unsettled = self.at(first).claim.extras().second_pass.is_some();
-        self.at_mut(first).set_aside = false;
-        self.judge(first, if is_unsettled { Verdict::RepeatedHour } else { Verdict::Joined }, None);
+        self.let_in(first);
         others.iter().for_each(|other| self.set_aside(*other, Verdict::ReusedId, Some(first)));
+    }
+
+    /// Without the file that brought a correction, an earlier file's word stands again. A document is withdrawn in all
+    /// its versions.
+    fn restore_what_was_corrected(&mut self, withdrawn: Slot) {
+        let correction = self.at(withdrawn);
+        if correction.claim.action != Action::Correct || !correction.claim.extras().document.is_empty() {
+            return;
+        }
+        let was_corrected = |report: &Report| {
+            (report.verdict(), report.standing.against) == (Verdict::Replaced, Some(withdrawn))
+                && report.upload() != correction.upload()
+                && report.claim.action != Action::Cancel
+                && report.claim.fault().is_none()
+        };
+        let earlier = self.slots().filter(|(_, report)| was_corrected(report));
+        if let Some((slot, _)) = earlier.min_by_key(|(_, report)| report.claim.action != Action::Correct) {
+            self.let_in(slot);
+        }
+    }
+
+    fn let_in(&mut self, slot: Slot) {
+        let is_unsettled = self.at(slot).claim.extras().second_pass.is_some();
+        self.at_mut(slot).set_aside = false;
+        self.judge(slot, if is_unsettled { Verdict::RepeatedHour } else { Verdict::Joined }, None);
     }
 
     /// Takes back what one act ruled. False if it ruled nothing here. The line must then be replayed.
@@ -59,10 +80,13 @@ impl Line {
         let is_of_act = |(ruled_in, _): &(Id, Ruled)| *ruled_in == act;
         let ruled = self.reports.iter_mut().filter(|report| report.circumstances().rulings.iter().any(is_of_act));
         let forgotten = ruled.map(|report| {
-            let circumstances = report.circumstances_mut();
-            if circumstances.rulings.contains(&(act, Ruled::BooksInOpenPeriod)) {
-                (circumstances.posted_on, circumstances.difference) = (None, None);
+            // A difference that came to nothing left the report overruled, with a note of what it covers.
+            if report.circumstances().rulings.first().is_some_and(is_of_act)
+                || report.circumstances().rulings.contains(&(act, Ruled::BooksInOpenPeriod))
+            {
+                report.forget_posting();
             }
+            let circumstances = report.circumstances_mut();
             circumstances.rulings.retain(|ruling| !is_of_act(ruling));
             circumstances.kept_out.take_if(|_| circumstances.rulings.is_empty());
         });
@@ -80,8 +104,8 @@ impl Line {
 /// The reports of one dead letter.
 pub struct Sides {
     pub held: Vec<Slot>,
-    rivals: Vec<Slot>,
-    chosen: Option<Slot>,
+    pub(super) rivals: Vec<Slot>,
+    pub(super) chosen: Option<Slot>,
 }
 
 impl Sides {
@@ -165,7 +189,7 @@ impl Sides {
     }
 
     /// The held reports that tell a movement of their own, and not one that another held account tells too.
-    fn own_movements(&self, line: &Line) -> Vec<Slot> {
+    pub(super) fn own_movements(&self, line: &Line) -> Vec<Slot> {
         let leading = self.held.iter().copied().filter(|slot| !line.at(*slot).standing.follows);
         let accounts = leading.into_group_map_by(|slot| line.at(*slot).claim.account()).into_values();
         let accounts = accounts.sorted_by_key(|slots| (std::cmp::Reverse(line.at(slots[0]).claim.trust), slots[0]));
@@ -192,7 +216,11 @@ impl Sides {
         let report = line.at(slot);
         let is_about_an_id = matches!(
             report.verdict(),
-            Verdict::ReusedId | Verdict::OutOfReach | Verdict::UnknownOriginal | Verdict::SentAgain
+            Verdict::ReusedId
+                | Verdict::OutOfReach
+                | Verdict::UnknownOriginal
+                | Verdict::UnknownPallet
+                | Verdict::SentAgain
         );
         let rival_is_booked = report.standing.against.is_some_and(|rival| line.at(rival).verdict() == Verdict::Won);
         Ok(match report.ruled() {
@@ -201,85 +229,13 @@ impl Sides {
             _ => Ruled::Books,
         })
     }
-
-    /// Books on the first open day what the held reports change, and leaves the closed days as they are.
-    pub fn book_in_open_period(&self, line: &mut Line, policy: &Policy) -> Result<Rulings, Objection> {
-        let late = self.own_movements(line);
-        late.iter().try_for_each(|slot| check_bookable(line, *slot))?;
-        let (first, is_closed) =
-            (line.at(late[0]), |it: &Report| it.fiscal_day().is_some_and(|day| policy.is_closed(it.entity(), day)));
-        // The bookings that the held reports would take the place of, if the days were open.
-        let replaced = match first.claim.action != Action::Report && first.set_aside {
-            true => line
-                .slots()
-                .filter(|(_, it)| it.claim.shares_event_id(&first.claim))
-                .map(|(slot, _)| slot)
-                .collect_vec(),
-            false if first.verdict() == Verdict::Restamped || first.verdict() == Verdict::Late => Vec::new(),
-            false => {
-                let runs = line
-                    .confirmations()
-                    .into_iter()
-                    .filter(|(run, _)| line.at(run[0]).claim.account() == first.claim.account());
-                let agreed: HashSet<Slot> = runs.flat_map(|(_, bookings)| bookings).copied().collect();
-                let contested = self.rivals.iter().filter(|slot| !agreed.contains(slot) && is_closed(line.at(**slot)));
-                contested.copied().filter(|slot| line.at(*slot).claim.event_type == first.claim.event_type).collect()
-            }
-        };
-        let replaced = replaced.into_iter().filter(|slot| line.at(*slot).verdict() == Verdict::Won).collect_vec();
-        let closed = replaced.iter().chain(&late).map(|slot| line.at(*slot)).find(|it| is_closed(it));
-        let first_open = closed.and_then(|it| Some(policy.entities.get(it.entity())?.closed_through? + 1));
-        let first_open = first_open
-            .ok_or_else(|| Objection::Invalid("action: nothing of this entry lies in a closed period".into()))?;
-        if replaced.is_empty() {
-            for slot in &late {
-                let posted_on = is_closed(line.at(*slot)).then_some(first_open);
-                line.at_mut(*slot).circumstances_mut().posted_on = posted_on;
-            }
-            return Ok(late.into_iter().map(|slot| (slot, Ruled::BooksInOpenPeriod)).collect());
-        }
-        let difference = difference(line, &late, &replaced)?;
-        let mut rulings: Rulings = late.iter().map(|slot| (*slot, Ruled::Joins(replaced[0]))).collect();
-        if !difference.quantity.wide().is_zero()
-            || difference.value.as_ref().is_some_and(|(amount, _)| !amount.wide().is_zero())
-        {
-            let circumstances = line.at_mut(late[0]).circumstances_mut();
-            (circumstances.posted_on, circumstances.difference) = (Some(first_open), Some(difference));
-            rulings[0].1 = Ruled::BooksInOpenPeriod;
-        }
-        Ok(rulings)
-    }
 }
 
-fn sum(line: &Line, slots: &[Slot]) -> BigDecimal {
+pub(super) fn sum(line: &Line, slots: &[Slot]) -> BigDecimal {
     slots.iter().map(|slot| line.at(*slot).quantity().wide()).sum()
 }
 
-fn difference(line: &Line, late: &[Slot], replaced: &[Slot]) -> Result<Difference, Objection> {
-    let (booking, invalid) = (line.at(replaced[0]), |cause: &str| Objection::Invalid(format!("action: {cause}")));
-    let told = late.iter().copied().filter(|slot| line.at(*slot).claim.action != Action::Cancel).collect_vec();
-    let all = || told.iter().chain(replaced).map(|slot| line.at(*slot));
-    if !all().filter(|it| !it.uom().is_empty()).map(|it| canonical_unit(it.uom())).all_equal()
-        || !all().map(Report::entity).all_equal()
-    {
-        return Err(invalid(
-            "the unit or the entity differs from the booking's, so there is no one difference to book",
-        ));
-    }
-    let amounts =
-        |slots: &[Slot]| slots.iter().map(|slot| Some(line.at(*slot).value().0?.wide())).sum::<Option<BigDecimal>>();
-    let amount = amounts(&told).zip(amounts(replaced)).filter(|_| all().map(|it| it.value().1).all_equal());
-    Ok(Difference {
-        quantity: Quantity::exactly(&(sum(line, &told) - sum(line, replaced)))
-            .ok_or_else(|| invalid("the difference needs more than 28 digits"))?,
-        value: amount.and_then(|(told, booked)| Some((Quantity::exactly(&(told - booked))?, booking.value().1.into()))),
-        moment: booking.moment().unwrap_or_default(),
-        entity: booking.entity().clone(),
-        uom: booking.uom().clone(),
-    })
-}
-
-fn check_bookable(line: &Line, slot: Slot) -> Result<(), Objection> {
+pub(super) fn check_bookable(line: &Line, slot: Slot) -> Result<(), Objection> {
     let report = line.at(slot);
     if report.claim.fault().is_none() && (report.known_moment().is_some() || report.claim.action == Action::Cancel) {
         return Ok(());

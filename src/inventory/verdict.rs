@@ -27,6 +27,7 @@ pub enum Verdict {
     ContradictsRuling,
     OutOfReach,
     UnknownOriginal,
+    UnknownPallet,
     UnknownType,
     AmbiguousProduct,
     Disagrees,
@@ -58,7 +59,7 @@ impl Verdict {
         use Verdict::*;
         Some(match self {
             RepeatedHour => Reason::AmbiguousLocalTime,
-            ReusedId | ContradictsRuling | OutOfReach | UnknownOriginal | Disagrees | StillReported => {
+            ReusedId | ContradictsRuling | OutOfReach | UnknownOriginal | UnknownPallet | Disagrees | StillReported => {
                 Reason::DupPayloadDivergent
             }
             Tied => Reason::TrustTieUnresolved,
@@ -102,6 +103,7 @@ impl Verdict {
             Self::UnknownOriginal => {
                 "it corrects an event_id that never came, and its node has other reports of this key"
             }
+            Self::UnknownPallet => "it does not show which of several pallets or lines it corrects or cancels",
             Self::UnknownType => "its event_type is not known, and another node reports that total under a known one",
             Self::AmbiguousProduct => "its sku_id fits two products of this shipment",
             Self::Disagrees => "it confirms no booking: the booked account gives another quantity, unit or entity",

@@ -51,6 +51,7 @@ fn write_value(value: &Value, numbers: &Numbers, json: &mut String) -> Result<()
         Value::Cell(cell) if cell.eq_ignore_ascii_case("false") => json.push_str("false"),
         Value::Cell(cell) => match numbers.read(cell)? {
             Some(digits) if !has_leading_zero(&digits) => json.push_str(&one_spelling(&digits)?),
+
             _ => write_text(cell, json),
         },
         Value::Json(text) => {
@@ -83,7 +84,20 @@ pub fn as_number(json: &str) -> Option<Name> {
 
 /// The value of a stored signal that is a number.
 pub fn number_in(json: &str) -> Option<f64> {
-    if json.starts_with('"') { as_number(json)?.parse().ok() } else { json.parse().ok() }
+    let padded = || padded_number_in(json).filter(|_| json.contains(['.', ',']));
+    if json.starts_with('"') {
+        as_number(json).and_then(|it| it.parse().ok()).or_else(padded)
+    } else {
+        json.parse().ok()
+    }
+}
+
+/// The value of text such as `0950`, which is a number if its signal is a total or has other numbers.
+pub fn padded_number_in(json: &str) -> Option<f64> {
+    let text = json.strip_prefix('"')?.strip_suffix('"').filter(|text| has_leading_zero(text))?;
+    text.bytes()
+        .all(|byte| byte.is_ascii_digit() || b"-.,".contains(&byte))
+        .then(|| text.replace(',', ".").parse().ok())?
 }
 
 /// Stored signals as they would be written today, so that a redelivery is equal to them.

@@ -156,6 +156,20 @@ fn a_replacement_or_a_cancel_reaches_all_lines() {
 }
 
 #[test]
+fn a_change_finds_its_line_by_the_lot_and_waits_if_nothing_shows_which_it_is() {
+    let app = App::with_policy(policy());
+    send(&app, &[ship_notice("00", "1200", &["BOLT*LT*A 10", "BOLT*LT*B 5", "NUT 1", "NUT 2"])]);
+    send(&app, &[ship_notice("04", "1300", &["BOLT*LT*B 6", "NUT 1", "NUT 3"])]);
+    assert_books(&app, &["BOLT 10", "BOLT 6", "NUT 1", "NUT 3"]);
+    send(&app, &[ship_notice("05", "1400", &["BOLT*LT*C 7", "BOLT*LT*A 10", "NUT 1", "NUT 3"])]);
+    assert_books(&app, &["BOLT 10", "BOLT 7", "NUT 1", "NUT 3"]);
+    let unsure = send(&app, &[ship_notice("04", "1500", &["BOLT 8", "NUT 4"])]);
+    assert_eq!(unsure["counts"]["dead_lettered"], 2);
+    assert_eq!(booked(&app, "sku_id quantity"), ["BOLT 10", "BOLT 7", "NUT 1", "NUT 3"]);
+    assert_verifies(&app, &checkpoint(&app));
+}
+
+#[test]
 fn a_replaced_receipt_leaves_the_shipment_and_the_lot_that_it_first_named() {
     let app = App::with_policy(policy());
     let advice = |number: &str, function: u8, rest: &str| {

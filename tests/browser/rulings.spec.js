@@ -221,6 +221,10 @@ test("on a closed day a ruling is refused in plain words, and the difference goe
   await page.keyboard.press("Escape");
   await page.getByRole("button", { name: "Book in the open period" }).click();
   await expect(preview(page).getByRole("row").nth(1)).toHaveText(/2025-07-01usreceipt\+1\+4 EA/);
+  await page.getByLabel("A further movement").check();
+  await expect(preview(page).getByRole("row").nth(1)).toHaveText(/\+104 EA/);
+  await page.getByLabel("The movement that is booked").check();
+  await expect(preview(page).getByRole("row").nth(1)).toHaveText(/\+1\+4 EA/);
   await confirm(page, "recounted");
   await expect(page.getByText("Resolved by tester")).toBeVisible();
   await visit(page, "ledger", { sku_id: "CLOSED" });

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::Posting;
 use crate::{
     engine::{Result, State},
-    inventory::{Action, Arrivals, Circumstances, Claim, Line, Report, ReportIndex, Slot, Verdict},
+    inventory::{Action, Arrivals, Circumstances, Claim, Line, Report, ReportIndex, Slot, Twin, Verdict},
     log::{BatchInfo, Entry},
     model::{LineId, Name, Objection, RecordRef, Scope, same_id},
 };
@@ -79,22 +79,30 @@ impl Posting<'_> {
             Circumstances { upload, floor, confined_to: batch.confined_to.clone(), ..Circumstances::default() };
         let circumstances = (circumstances != Circumstances::default()).then(|| Arc::new(circumstances));
         let (act, arrival_day) = (self.draft.act, batch.arrived_at.utc_day());
-        let absent = |(index, claim)| Report {
-            record: RecordRef { batch: act, index },
-            arrival_day,
-            claim,
-            set_aside: true,
-            standing: Default::default(),
-            counterparts: Default::default(),
-            shared_value: None,
-            circumstances: circumstances.clone(),
+        let absent = |(index, claim), twin: Option<&Twin>| {
+            let mut report = Report {
+                record: RecordRef { batch: act, index },
+                arrival_day,
+                claim,
+                set_aside: true,
+                standing: Default::default(),
+                counterparts: Default::default(),
+                shared_value: None,
+                circumstances: circumstances.clone(),
+            };
+            if let Some(twin) = twin.filter(|twin| **twin != Twin::default()) {
+                report.circumstances_mut().twin = twin.clone();
+            }
+            report
         };
         let mut before = Line::default();
         for (number, line) in lines.iter_mut().enumerate() {
+            let twins = Twin::of_each(arrivals.claims_on(number));
+            let absent = |(at, claim)| absent(claim, twins.get::<usize>(at));
             if let Some(mut excerpt) = line.excerpt(arrivals.claims_on(number), &[], &self.rules(line)) {
                 before.copy_from(&excerpt.line);
                 let index = ReportIndex::of(&excerpt.line, arrivals.claims_on(number));
-                let repeats = self.take_in(&mut excerpt.line, arrivals.copy(number).map(absent), index);
+                let repeats = self.take_in(&mut excerpt.line, arrivals.copy(number).enumerate().map(absent), index);
                 if excerpt.stands_for_the_line(&before) {
                     self.record_excerpt(&before, excerpt, line, &repeats);
                     continue;
@@ -102,7 +110,7 @@ impl Posting<'_> {
             }
             before.copy_from(line);
             let index = ReportIndex::of(line, arrivals.claims_on(number));
-            let repeats = self.take_in(line, arrivals.take(number).map(absent), index);
+            let repeats = self.take_in(line, arrivals.take(number).enumerate().map(absent), index);
             self.record(&before, line, &repeats);
         }
     }

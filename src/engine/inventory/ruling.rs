@@ -129,7 +129,7 @@ impl Posting<'_> {
         let circumstances = lines[0].at_mut(slot).circumstances_mut();
         (circumstances.corrections, circumstances.corrected_in) = (reread.corrections, Some(self.draft.act));
         (circumstances.rulings, circumstances.kept_out) = (Vec::new(), None);
-        (circumstances.posted_on, circumstances.difference) = (None, None);
+        lines[0].at_mut(slot).forget_posting();
         let mut report = lines[0].at(slot).clone();
         // It keeps its fingerprint, so that the uncorrected record is still known when it is sent again.
         report.claim = Claim { fingerprint: report.claim.fingerprint, ..reread.claim };

@@ -29,7 +29,9 @@ pub(super) fn take<'s>(facts: &mut Facts<'s>, kind: Kind, segment: &'s Segment) 
         "CPS" => facts.open_level(false),
         "LIN" => {
             facts.open_level(true);
-            take_id(facts, segment, segment.first::<4>()[3]);
+            let [_, _, action, id] = segment.first();
+            facts.own.is_deleted = action == "2";
+            take_id(facts, segment, id);
         }
         // 1 adds an id and 5 gives the main one. The others name a substitute and the like.
         "PIA" if is_item && matches!(segment.first::<2>()[1], "1" | "5") => {
@@ -52,6 +54,10 @@ fn take_beginning<'s>(facts: &mut Facts<'s>, kind: Kind, segment: &'s Segment) {
     facts.set_purpose(function, read_purpose(function));
     if kind == Kind::Invoic {
         facts.is_credit = matches!(name, "381" | "261" | "81");
+        // A corrected invoice.
+        if name == "384" && facts.purpose == Purpose::Original {
+            facts.purpose = Purpose::Replace;
+        }
         facts.no_movement = match name {
             "325" => Some("it is a pro forma invoice"),
             "83" | "84" => Some("it adjusts only the value of an earlier invoice"),
@@ -91,10 +97,13 @@ fn take_date<'s>(facts: &mut Facts<'s>, kind: Kind, segment: &'s Segment) -> boo
 
 fn take_reference<'s>(facts: &mut Facts<'s>, kind: Kind, segment: &'s Segment) -> bool {
     let [qualifier, number] = segment.components(segment.first::<2>()[1]);
+    // A credit note names the invoice that it credits, not one that it replaces.
+    let is_own_kind = matches!((qualifier, kind), ("AAK", Kind::Desadv) | ("ALO", Kind::Recadv))
+        || (matches!((qualifier, kind), ("IV" | "OI", Kind::Invoic)) && !facts.is_credit);
     match qualifier {
-        "ACW" if facts.depth == 0 && facts.earlier_number.is_empty() => {
-            facts.earlier_number = number;
-            !number.is_empty()
+        "ACW" if facts.depth == 0 => facts.earlier_number.offer_text(1, 0, number),
+        _ if is_own_kind && facts.depth == 0 && facts.purpose.supersedes() => {
+            facts.earlier_number.offer_text(0, 0, number)
         }
         "BT" => facts.lot.offer(facts.depth, number),
         "SE" => facts.serial.offer(facts.depth, number),
@@ -137,16 +146,20 @@ fn take_quantity<'s>(facts: &mut Facts<'s>, kind: Kind, segment: &'s Segment) ->
     };
     if facts.offer_quantity(rank, quantity, unit) {
         facts.own.is_counted_by_package = facts.own.is_in_packages;
+        facts.own.is_ambiguous = false;
         facts.own.more.clear();
         return true;
     }
     // With no total before them, the packages' own quantities add up.
     let own = &mut facts.own;
-    let is_part = own.is_counted_by_package
-        && own.quantity.rank() == Some(rank)
-        && own.quantity.value.is_some_and(|(_, first_unit)| first_unit == unit);
+    let is_alike =
+        own.quantity.rank() == Some(rank) && own.quantity.value.is_some_and(|(_, first_unit)| first_unit == unit);
+    let is_part = is_alike && own.is_counted_by_package;
     own.more.extend(is_part.then_some(quantity));
-    is_part
+    let is_rival =
+        is_alike && rank > 1 && !own.is_in_packages && own.quantity.value.is_some_and(|(first, _)| first != quantity);
+    own.is_ambiguous |= is_rival;
+    is_part || is_rival
 }
 
 fn take_value<'s>(facts: &mut Facts<'s>, segment: &'s Segment) -> bool {

@@ -130,6 +130,14 @@ pub(super) struct Price<'s> {
     pub per: &'s str,
 }
 
+/// An X12 line's allowance or charge.
+pub(super) struct Adjustment<'s> {
+    pub is_allowance: bool,
+    /// In hundredths. If it is empty, `percent` is given.
+    pub amount: &'s str,
+    pub percent: &'s str,
+}
+
 /// Text is as it stands in its segment, release characters included.
 #[derive(Default)]
 pub(super) struct Facts<'s> {
@@ -139,7 +147,7 @@ pub(super) struct Facts<'s> {
     pub kind: Option<Kind>,
     pub number: &'s str,
     /// The number of an earlier document that this one replaces or cancels, if it has a new one itself.
-    pub earlier_number: &'s str,
+    pub earlier_number: Best<&'s str>,
     pub purpose: Purpose,
     /// A purpose code that is not understood.
     pub odd_purpose: Option<&'s str>,
@@ -171,8 +179,11 @@ pub(super) struct Own<'s> {
     pub is_counted_by_package: bool,
     pub amount: Best<&'s str>,
     pub price: Best<Price<'s>>,
-    /// X12's allowances, which are negative, and charges, in hundredths.
-    pub adjustments: Vec<(bool, &'s str)>,
+    /// Two quantities of one kind, either of which may be the line's or a part of it.
+    pub is_ambiguous: bool,
+    /// A change has taken the line out of its document.
+    pub is_deleted: bool,
+    pub adjustments: Vec<Adjustment<'s>>,
     /// An EDIFACT line has an allowance or a charge, so its gross price does not give its amount.
     pub is_adjusted: bool,
 }
@@ -194,6 +205,11 @@ impl<'s> Facts<'s> {
             (_, None) => return false,
         }
         true
+    }
+
+    /// Its shipment, product, lot and serial. Lines that share these are told apart by their order.
+    pub fn goods(&self) -> [&'s str; 4] {
+        [self.shipment.text(), self.products.first().unwrap_or(&""), self.lot.text(), self.serial.text()]
     }
 
     /// What a level below starts with.

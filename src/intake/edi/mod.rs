@@ -15,6 +15,7 @@ pub use charset::decode;
 pub use documents::{Part, cut};
 pub use facts::{Kind, Purpose};
 use foldhash::HashMap;
+use itertools::Itertools;
 pub use record::{Origin, number_in};
 pub(super) use record::{name_sender, read};
 pub use versions::{LineKey, Plan, Sighting, Version, Withdrawal};
@@ -85,9 +86,12 @@ impl Extracts {
         };
         let Some(kind) = facts.kind else {
             return match cut {
-                Some(cause) if !document.has_header() && document.most_lines() > 0 => {
-                    self.push(&levels, header, Heading { ordinal: 1, digest: 0, separators, flaw: &cause }, position)
-                }
+                Some(cause) if !document.has_header() && document.most_lines() > 0 => self.push(
+                    &levels,
+                    header,
+                    Heading { ordinal: 1, listed: None, digest: 0, separators, flaw: &cause },
+                    position,
+                ),
                 _ if !document.has_header() => skip(&mut self.batch, "it stands outside any document".into()),
                 _ => skip(&mut self.batch, format!("documents of the type {} are not read", quoted(facts.type_code))),
             };
@@ -102,14 +106,22 @@ impl Extracts {
         let is_whole = |line: &&Level| !line.facts.products.is_empty() && line.facts.own.quantity.value.is_some();
         let lines: Vec<_> = levels.lines().filter(|line| !is_cancel && (cut.is_none() || is_whole(line))).collect();
         let mut version = Version::new(kind, facts, separators, self.digest(facts, &lines));
-        let heading = Heading { ordinal: 1, digest: version.digest, separators, flaw: flaw.as_deref().unwrap_or("") };
+        let heading = Heading {
+            ordinal: 1,
+            listed: None,
+            digest: version.digest,
+            separators,
+            flaw: flaw.as_deref().unwrap_or(""),
+        };
 
         let (mut ordinals, first) = (HashMap::default(), self.batch.records.len());
+        let listed = (facts.purpose == Purpose::Change).then(|| lines.iter().counts_by(|line| line.facts.goods()));
         for line in &lines {
-            let ordinal = ordinals.entry((line.facts.shipment.text(), line.facts.products.first())).or_insert(0);
+            let ordinal = ordinals.entry(line.facts.goods()).or_insert(0);
             *ordinal += 1;
             version.add_line(&line.facts, *ordinal, separators);
-            self.push(&levels, line, Heading { ordinal: *ordinal, ..heading }, position)?;
+            let listed = listed.as_ref().map(|counts| counts[&line.facts.goods()] as u32);
+            self.push(&levels, line, Heading { ordinal: *ordinal, listed, ..heading }, position)?;
         }
         match (lines.is_empty(), &flaw) {
             (true, Some(_)) => self.push(&levels, header, heading, position)?,
@@ -151,8 +163,7 @@ impl Extracts {
         let mut digest = xxh3_64(purpose.map_or("", <&str>::from).as_bytes());
         for facts in [header].into_iter().chain(lines.iter().map(|line| &line.facts)) {
             let ((quantity, unit), own) = (facts.own.quantity.value.unwrap_or_default(), &facts.own);
-            let ids =
-                [facts.shipment.text(), facts.products.first().unwrap_or(&""), facts.lot.text(), facts.serial.text()];
+            let (ids, quantity) = (facts.goods(), if own.is_deleted { "0" } else { quantity });
             let values = [quantity, unit, own.amount.text(), own.price.value.unwrap_or_default().amount];
             let stamps = [facts.issued, facts.moved].map(|stamp| stamp.value.unwrap_or_default().parts());
             said.clear();

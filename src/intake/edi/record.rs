@@ -8,8 +8,9 @@
 //! SN1**10*EA
 //! ```
 //!
-//! The heading has what only the whole document shows: that this is the second line of its product, a digest of the
-//! document, the separators, and why the document is refused, if it is.
+//! The heading has what only the whole document shows: that this is the second line of its product (`#2/3` in a
+//! change that lists three), a digest of the document,
+//! the separators, and why the document is refused, if it is.
 
 use std::fmt::Write;
 
@@ -18,7 +19,7 @@ use compact_str::format_compact;
 use smallvec::SmallVec;
 
 use super::{
-    facts::{Facts, Kind, Purpose},
+    facts::{Adjustment, Facts, Kind, Purpose},
     segments::{Segment, Separators},
 };
 use crate::{
@@ -36,11 +37,15 @@ pub struct Origin {
     pub sender: Name,
     /// Tells a document that is issued anew from one that is sent again.
     pub digest: u64,
+    /// In a change, which may list only some lines: the event id that a further line like this one would have.
+    pub next_event_id: Name,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Heading<'h> {
     pub ordinal: u32,
+    /// In a change: how many such lines it lists.
+    pub listed: Option<u32>,
     pub digest: u64,
     pub separators: Separators,
     pub flaw: &'h str,
@@ -49,7 +54,9 @@ pub(super) struct Heading<'h> {
 impl<'h> Heading<'h> {
     pub fn write(&self, out: &mut String) {
         let Separators { element, component, release, .. } = self.separators;
-        write!(out, "#{} {:016x} {element}{component}", self.ordinal, self.digest).expect("a string takes any text");
+        let listed = self.listed.map(|count| format_compact!("/{count}")).unwrap_or_default();
+        write!(out, "#{}{listed} {:016x} {element}{component}", self.ordinal, self.digest)
+            .expect("a string takes any text");
         if release.is_some() || !self.flaw.is_empty() {
             out.push(release.unwrap_or(' '));
         }
@@ -58,15 +65,17 @@ impl<'h> Heading<'h> {
 
     fn read(line: &'h str) -> Option<Self> {
         let mut words = line.strip_prefix('#')?.splitn(3, ' ');
-        let (ordinal, digest) = (words.next()?.parse().ok()?, u64::from_str_radix(words.next()?, 16).ok()?);
+        let mut numbers = words.next()?.split('/').map(|number| number.parse().ok());
+        let (ordinal, listed) = (numbers.next()??, numbers.next().flatten());
+        let digest = u64::from_str_radix(words.next()?, 16).ok()?;
         let mut rest = words.next()?.chars();
         let (element, component, release) = (rest.next()?, rest.next()?, rest.next().filter(|c| *c != ' '));
         let separators = Separators { element, component, release, terminator: '\n' };
-        Some(Self { ordinal, digest, separators, flaw: rest.as_str() })
+        Some(Self { ordinal, listed, digest, separators, flaw: rest.as_str() })
     }
 }
 
-/// Lines are counted within their product, so that a document which is numbered anew still names the same ones.
+/// Lines are counted within their product, lot and serial, so that a document which is numbered anew still names the same ones.
 pub(super) fn event_id(kind: Kind, number: &str, ordinal: u32) -> Name {
     [kind.into(), "/", number, "/", itoa::Buffer::new().format(ordinal)].into_iter().collect()
 }
@@ -91,7 +100,9 @@ pub(in crate::intake) fn read(raw: &str, record: &mut Record) {
     if !heading.flaw.is_empty() {
         record.spoil(heading.flaw);
     }
-    record.edi = Some(Origin { sender: separators.plain(facts.sender), digest: heading.digest });
+    let next = |(kind, listed): (Kind, u32)| event_id(kind, &separators.plain(facts.number), listed.saturating_add(1));
+    let next_event_id = facts.kind.zip(heading.listed).map(next).unwrap_or_default();
+    record.edi = Some(Origin { sender: separators.plain(facts.sender), digest: heading.digest, next_event_id });
     let Some(kind) = facts.kind else { return };
     let mut fields = Fields { record, separators };
     fields.set_ids(kind, &facts, heading.ordinal);
@@ -160,6 +171,15 @@ impl Fields<'_> {
     }
 
     fn set_numbers(&mut self, kind: Kind, facts: &Facts) -> Result<(), Failure> {
+        // Not a cancel, which would be final, since a later version may have the line again.
+        if facts.own.is_deleted {
+            self.set_text("uom", facts.own.quantity.value.unwrap_or_default().1);
+            self.set("quantity", Value::Number(Name::const_new("0")));
+            return Ok(());
+        }
+        if facts.own.is_ambiguous {
+            return Err(invalid("the line gives several quantities of one kind, and no total"));
+        }
         let Some((sent, unit)) = facts.own.quantity.value else { return Ok(()) };
         self.set_text("uom", unit);
         let mut quantity = decimal(kind, "quantity", sent)?;
@@ -195,10 +215,15 @@ fn amount(kind: Kind, facts: &Facts, quantity: Quantity) -> Result<Option<Quanti
         let per = Some(decimal(kind, "price basis", price.per)?.wide()).filter(|per| !per.is_zero());
         total = total / per.ok_or_else(|| invalid("the price is for 0 units"))?;
     }
-    for (is_allowance, sent) in &own.adjustments {
-        // The standard implies two decimals, but some senders write the point.
-        let amount = decimal(kind, "allowance or charge", sent)?.wide().abs();
-        let amount = if sent.contains('.') { amount } else { amount / 100 };
+    let gross = total.clone();
+    for Adjustment { is_allowance, amount, percent } in &own.adjustments {
+        let number = |sent| Ok::<_, Failure>(decimal(kind, "allowance or charge", sent)?.wide().abs());
+        let amount = match *amount {
+            "" => &gross * number(percent)? / 100,
+            // The standard implies two decimals, but some senders write the point.
+            sent if sent.contains('.') => number(sent)?,
+            sent => number(sent)? / 100,
+        };
         total += if *is_allowance { -amount } else { amount };
     }
     narrow("amount", total.with_scale_round(AMOUNT_DECIMALS, RoundingMode::HalfEven)).map(Some)

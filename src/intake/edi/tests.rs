@@ -124,7 +124,7 @@ fn goods_are_counted_at_one_level() {
         // The product above, and the quantities lot by lot below.
         (
             "HL*3*2*I~LIN**BP*1~HL*4*3*P~SN1**5*EA~REF*LT*A~HL*5*3*P~SN1**7*EA~REF*LT*B",
-            "1 5 A 856/S1/1, 1 7 B 856/S1/2",
+            "1 5 A 856/S1/1, 1 7 B 856/S1/1",
         ),
         ("LIN**BP*1*LT*A~SN1**5*EA~LIN**BP*2~SN1**7*EA", "1 5 A 856/S1/1, 2 7 - 856/S1/1"),
         ("HL*3*2*I~LIN**BP*1", "1 - - 856/S1/1"),
@@ -190,6 +190,7 @@ fn an_invoice_line_has_its_amount() {
     for (text, expected) in [
         (x12("810", &format!("{big}~IT1*1*3*EA*.1**BP*B~TDS*30~SAC*C*D240***500")), "3 0.3 CAD"),
         (x12("810", &format!("{big}~IT1*1*250*EA*8*HP*BP*B~SAC*A*C310***150~SAC*N*C310***9")), "250 18.5 CAD"),
+        (x12("810", &format!("{big}~IT1*1*10*EA*10**BP*B~SAC*A*C310****3*10")), "10 90 CAD"),
         (x12("810", "BIG*20260107*I1*****CR~REF*SI*S1~IT1*1*3*EA*2**BP*B"), "-3 -6 -"),
         (
             edifact(
@@ -316,6 +317,35 @@ fn the_latest_version_holds_in_any_order() {
     assert_eq!(play(&["00 10 1, 05 11 2"; 2]), ["skips 0, withdraws but 1", "skips 0"]);
     assert_eq!(play(&["00 10 1, 01 11 1, 00 12 1"]), ["skips 0, withdraws but 0"]);
     assert_eq!(play(&["04 11 2", "00 10 1"]), ["", ""]);
+    assert_eq!(play(&["00 10 1", "05 12 2", "01 11 1", "01 10 1"]), ["", replaces, "", cancels]);
+}
+
+#[test]
+fn a_new_number_withdraws_the_document_that_it_names() {
+    for (kind, start, withdrawn) in [
+        ("INVOIC", "BGM+384+N+9'RFF+IV:OLD", "N OLD"),
+        ("INVOIC", "BGM+380+N+1'RFF+IV:OTHER'RFF+ACW:OLD", "N OLD"),
+        ("INVOIC", "BGM+381+N+5'RFF+IV:OLD", "N"),
+        ("INVOIC", "BGM+380+N+9'RFF+IV:OLD", ""),
+        ("DESADV", "BGM+351+N+5'RFF+AAK:OLD", "N OLD"),
+        ("RECADV", "BGM+632+N+5'RFF+AAK:SHIPMENT", "N"),
+    ] {
+        let versions = split(&edifact(kind, start), &INVENTORY, 1).unwrap().edi_versions;
+        let plan = Plan::new(&versions, Vec::new());
+        assert_eq!(plan.withdrawals.iter().map(|it| &it.number).join(" "), withdrawn, "{start}");
+    }
+}
+
+#[test]
+fn a_corrected_x12_invoice_is_a_replacement() {
+    assert_eq!(read_fields(x12("810", "BIG*20260107*I1*****CO~IT1*1*3*EA*2**BP*B"), "action"), ["correct"]);
+}
+
+#[test]
+fn a_deleted_line_has_no_quantity_and_one_with_two_waits() {
+    let read = |from, to| read_fields(edifact("DESADV", &DESADV.replace(from, to)), "quantity");
+    assert_eq!(read("LIN+1++", "LIN+1+2+"), ["0"]);
+    assert_mention(&read("10:PCE", "10:PCE'QTY+12:4:PCE"), &["several quantities of one kind"]);
 }
 
 /// `FUZZ_ROUNDS` makes it run longer.

@@ -33,11 +33,11 @@ pub struct Version {
 
 /// Equal for a stored report and the line that corrects it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct LineKey([Name; 3]);
+pub struct LineKey([Name; 5]);
 
 impl LineKey {
-    pub fn new(asn: &str, sku: &str, event_id: &str) -> Self {
-        Self([canonical_id(asn), sku.into(), event_id.into()])
+    pub fn new([asn, sku, lot, serial]: [&str; 4], event_id: &str) -> Self {
+        Self([canonical_id(asn), sku.into(), lot.trim().into(), serial.trim().into(), event_id.into()])
     }
 }
 
@@ -83,7 +83,7 @@ impl Version {
             digest,
             records: 0..0,
             issued: digits.fold(0, |number, digit| number * 10 + i64::from(digit - b'0')),
-            earlier_number: id(separators, header.earlier_number),
+            earlier_number: id(separators, header.earlier_number.text()),
             shipments: [id(separators, header.shipment.text())].into(),
             lines: Vec::new(),
         }
@@ -92,8 +92,9 @@ impl Version {
     pub(super) fn add_line(&mut self, line: &Facts, ordinal: u32, separators: Separators) {
         let shipment = id(separators, line.shipment.text());
         if self.purpose == Purpose::Replace {
-            let sku = id(separators, line.products.first().unwrap_or(&""));
-            self.lines.push(LineKey::new(&shipment, &sku, &event_id(self.kind, &self.number, ordinal)));
+            let goods = line.goods().map(|sent| id(separators, sent));
+            self.lines
+                .push(LineKey::new(goods.each_ref().map(Name::as_str), &event_id(self.kind, &self.number, ordinal)));
         }
         if self.shipments.last() != Some(&shipment) {
             self.shipments.push(shipment);
@@ -188,6 +189,8 @@ struct Standing {
     /// The purpose and date of the revision that holds, and whether it had a version to revise.
     revision: Option<(Purpose, i64, bool)>,
     shipments: std::collections::BTreeSet<Name>,
+    /// The date of the latest original.
+    original: Option<i64>,
     /// The versions in this batch that would go in so far.
     in_batch: Vec<usize>,
 }
@@ -204,6 +207,8 @@ impl Standing {
         };
         if purpose.revises() {
             self.current.clear();
+        } else {
+            self.original = self.original.max(Some(issued));
         }
         self.seen.insert(digest);
         self.current.insert(digest);
@@ -220,6 +225,8 @@ impl Standing {
             // Senders cancel a document and issue it anew under the same number, often on the same day.
             (Purpose::Original, Purpose::Cancel) => is_earlier || (new.issued <= issued && !had_version),
             (Purpose::Original | Purpose::Copy, _) => true,
+            // Many a cancel repeats the header of what it cancels, date and all.
+            (Purpose::Cancel, _) => is_earlier && Some(new.issued) != self.original,
             _ => is_earlier,
         }
     }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    facts::{Facts, Kind, Price, Purpose},
+    facts::{Adjustment, Facts, Kind, Price, Purpose},
     segments::Segment,
     stamps::Stamp,
 };
@@ -56,8 +56,10 @@ pub(super) fn take<'s>(facts: &mut Facts<'s>, kind: Kind, segment: &'s Segment) 
         ("SAC", Kind::Invoice) if facts.own.is_item => {
             let it: [&str; 13] = segment.first();
             // The other methods of handling settle it outside this invoice.
-            let counts = matches!(it[1], "A" | "C") && !it[5].is_empty() && matches!(it[12], "" | "02" | "06");
-            facts.own.adjustments.extend(counts.then_some((it[1] == "A", it[5])));
+            let (is_allowance, amount, percent) = (it[1] == "A", it[5], it[7]);
+            let counts =
+                matches!(it[1], "A" | "C") && [amount, percent] != ["", ""] && matches!(it[12], "" | "02" | "06");
+            facts.own.adjustments.extend(counts.then_some(Adjustment { is_allowance, amount, percent }));
             return counts;
         }
         _ => return false,
@@ -75,7 +77,14 @@ fn take_beginning<'s>(facts: &mut Facts<'s>, segment: &'s Segment) {
         "W17" => {
             (either(it[3], either(it[4], it[5])), "", it[2], it[7], [(SHIPMENT, it[5]), (ORDER, either(it[4], it[3]))])
         }
-        _ => (it[2], it[8], it[1], "", [(OWN_INVOICE, it[2]), (ORDER, it[4])]),
+        // A corrected invoice says so in its type, if not in its purpose.
+        _ => (
+            it[2],
+            if it[7] == "CO" && matches!(it[8], "" | "00") { "CO" } else { it[8] },
+            it[1],
+            "",
+            [(OWN_INVOICE, it[2]), (ORDER, it[4])],
+        ),
     };
     (facts.has_beginning, facts.number) = (true, number);
     facts.is_credit = it[0] == "BIG" && matches!(it[7], "CR" | "CN");

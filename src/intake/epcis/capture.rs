@@ -64,7 +64,9 @@ struct Report<'r> {
 impl<'c> Capture<'c> {
     pub fn new(events: &'c [Event], sender: &'c Sender<'c>) -> Self {
         let (known, asked, changed, outcome) = Default::default();
-        let has_withdrawals = events.iter().any(|event| event.is_withdrawn);
+        // After either, what was taken for a repeat may be a shipment of its own.
+        let has_withdrawals =
+            events.iter().any(|event| event.is_withdrawn || event.statement.meaning == StepMeaning::Void);
         Self { sender, events, has_withdrawals, known, asked, changed, outcome }
     }
 
@@ -73,7 +75,8 @@ impl<'c> Capture<'c> {
         let mut keys = self.keys_of_events();
         for at in self.open_entries(&keys) {
             let Entry { node, statement, keys: stored, .. } = &self.known.entries[at];
-            keys.extend(statement.keys(node).chain(stored.iter().copied()));
+            let own_day = statement.named_day_key(node, 0);
+            keys.extend(statement.sought_keys(node).chain(stored.iter().copied().filter(|key| *key != own_day)));
         }
         self.add_keys_of_contents(&mut keys);
         let near = self.known.entries.iter().filter(|entry| entry.keys.iter().any(|key| keys.contains(key)));
@@ -83,7 +86,8 @@ impl<'c> Capture<'c> {
     }
 
     fn keys_of_events(&self) -> HashSet<Key> {
-        let mut keys = self.events.iter().flat_map(|event| event.statement.keys(self.sender.source_node)).collect();
+        let mut keys =
+            self.events.iter().flat_map(|event| event.statement.sought_keys(self.sender.source_node)).collect();
         self.add_keys_of_contents(&mut keys);
         keys
     }
@@ -278,7 +282,7 @@ impl<'c> Capture<'c> {
             let (mut entry, stored) = (self.known.entries[at].clone(), HashSet::from_iter(stored));
             let moved = (entry.statement.meaning != StepMeaning::Skip).then(|| self.known.contents(&entry).met);
             let shipments = entry.lines.iter().filter_map(|line| line.asn.as_deref()).map(key::of_transaction);
-            let keys = entry.statement.keys(&entry.node).chain(moved.into_iter().flatten()).chain(shipments);
+            let keys = entry.statement.stored_keys(&entry.node).chain(moved.into_iter().flatten()).chain(shipments);
             let new = keys.filter(|key| !stored.contains(key)).unique().collect_vec();
             entry.keys.extend(&new);
             self.outcome.entries.push((entry, new));

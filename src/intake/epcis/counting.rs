@@ -182,8 +182,10 @@ impl Known {
             counted = -counted;
         } else if !matches!(&*statement.step, "shipping" | "receiving") && !told_otherwise.is_zero() {
             hold = Some("its node has reported this line before, perhaps as the same goods at another step".into());
-        } else if is_loose && statement.naming() == 0 && self.is_told_at_another_step(entry) {
-            hold = Some("an event at another step has the same goods, and neither names its shipment".into());
+        } else if is_loose && self.is_told_at_another_step(entry) {
+            hold = Some("an event at another step has the same goods, and they do not both name their shipment".into());
+        } else if is_loose && self.may_be_respelled(entry) {
+            hold = Some("it has no eventID, and another such event has the same goods, step and time".into());
         } else if is_loose || account.loose_lines > 0 {
             counted = beyond_other_steps(entry, account, &fresh);
             if counted != fresh {
@@ -205,8 +207,17 @@ impl Known {
         }
     }
 
+    /// An id that is made from an event's text changes when it comes as XML and again as JSON.
+    fn may_be_respelled(&self, Entry { node, statement, .. }: &Entry) -> bool {
+        let alike = self.by_substance.get(&substance(node, statement)).and_then(|kinds| kinds.get(&statement.kind));
+        let mut others = alike.into_iter().flatten().take(REACH).map(|at| &self.entries[*at].statement);
+        statement.lacks_id() && others.any(|other| other.lacks_id() && other.step == statement.step)
+    }
+
     fn is_told_at_another_step(&self, Entry { node, statement, .. }: &Entry) -> bool {
-        let days = (-1..=1).filter_map(|shift| self.by_day.get(&statement.day_key(node, shift)));
+        let named = (-1..=1).filter(|_| statement.naming() == 0).map(|shift| statement.named_day_key(node, shift));
+        let days =
+            (-1..=1).map(|shift| statement.day_key(node, shift)).chain(named).filter_map(|key| self.by_day.get(&key));
         let by_step = days.flatten().map(|(step, count)| (step, *count)).into_grouping_map().sum();
         by_step.values().max() > by_step.get(&statement.step).max(Some(&0))
     }

@@ -139,8 +139,27 @@ impl Statement {
         if self.meaning == StepMeaning::Receipt { "receipt" } else { "dispatch" }
     }
 
-    /// Those of the events that can bear on it.
-    pub fn keys(&self, node: &str) -> impl Iterator<Item = Key> {
+    /// Those of the events that can bear on it. One that names its shipment looks for those that do not, and not for
+    /// all the like shipments of its day.
+    pub fn sought_keys(&self, node: &str) -> impl Iterator<Item = Key> {
+        let days = match self.naming() {
+            _ if !self.moves_loose_goods() => Vec::new(),
+            0 => (-1..=1).map(|shift| self.named_day_key(node, shift)).collect(),
+            _ => vec![self.day_key(node, 0)],
+        };
+        self.keys(node).chain(days)
+    }
+
+    /// Those by which other events find it.
+    pub fn stored_keys(&self, node: &str) -> impl Iterator<Item = Key> {
+        self.keys(node).chain((self.naming() > 0 && self.moves_loose_goods()).then(|| self.named_day_key(node, 0)))
+    }
+
+    fn moves_loose_goods(&self) -> bool {
+        self.meaning != StepMeaning::Skip && self.goods.iter().any(|goods| !goods.is_serialized)
+    }
+
+    fn keys(&self, node: &str) -> impl Iterator<Item = Key> {
         let moves = self.meaning != StepMeaning::Skip;
         let transactions = self.despatch_advices.iter().chain(&self.orders).map(|id| key::of_transaction(id));
         let items = self.goods.iter().filter(|goods| goods.is_serialized).map(|goods| goods.key);
@@ -154,6 +173,11 @@ impl Statement {
     pub fn day_key(&self, node: &str, shift: i32) -> Key {
         let day = (self.instant.utc_day().0 + shift).to_string();
         key::joined(key::of(&["day", node, self.event_type(), &day]), &self.goods_key().to_le_bytes())
+    }
+
+    /// The same for one that names a transaction.
+    pub fn named_day_key(&self, node: &str, shift: i32) -> Key {
+        key::joined(self.day_key(node, shift), b"named")
     }
 
     /// Its lines by its own words alone: an SSCC counts as a product, and no other event counts at all. That is how

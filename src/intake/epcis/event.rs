@@ -174,6 +174,10 @@ impl Statement {
         }
     }
 
+    pub fn lacks_id(&self) -> bool {
+        self.id.starts_with("epcis:")
+    }
+
     /// How well it names its shipment: 2 by a despatch advice, 1 by an order, and 0 not at all.
     pub fn naming(&self) -> u8 {
         match (self.despatch_advices.len(), self.orders.len()) {

@@ -50,7 +50,7 @@ pub(super) struct Known {
     pub by_order: HashMap<Key, Timeline>,
     /// The movements that say the same of the same goods at the same instant, by their event's type.
     pub by_substance: HashMap<Key, BTreeMap<String, BTreeSet<usize>>>,
-    /// How many movements without a transaction each step has, by their goods and day.
+    /// How many movements each step has, by their goods, their day and whether they name a transaction.
     pub by_day: HashMap<Key, BTreeMap<String, i64>>,
     pub accounts: HashMap<Key, Accounts>,
     /// The sender's reports in the ledger, by `line_key`.
@@ -110,8 +110,10 @@ impl Known {
             let kinds = self.by_substance.entry(substance(node, statement)).or_default();
             toggle(kinds.entry(statement.kind.clone()).or_default(), at, sign);
         }
-        if statement.naming() == 0 && !lines.is_empty() {
-            let steps = self.by_day.entry(statement.day_key(node, 0)).or_default();
+        if !lines.is_empty() && statement.meaning != StepMeaning::Void {
+            let day =
+                if statement.naming() == 0 { statement.day_key(node, 0) } else { statement.named_day_key(node, 0) };
+            let steps = self.by_day.entry(day).or_default();
             *steps.entry(statement.step.clone()).or_default() += sign;
         }
         for line in lines {

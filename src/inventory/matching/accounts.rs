@@ -1,4 +1,4 @@
-//! Rules 3 and 6: which account of a part is booked, in each of its places.
+//! Rule 3: which account of a part and a place is booked.
 
 use std::cmp::Reverse;
 
@@ -8,36 +8,37 @@ use smallvec::SmallVec;
 
 use super::{
     Item, Items, Plan, Role,
+    fixed::{self, Unsure},
     item::{nearest, total},
     leftovers,
     plan::Held,
-    reversals, runs,
+    reversals,
 };
 use crate::{
     inventory::Verdict,
-    model::Id,
     policy::{LineSettings, TieBreak},
 };
 
 #[derive(Clone)]
-struct Account<'i> {
-    id: u32,
-    rank: (i32, bool),
-    only_confirms: bool,
+pub struct Account<'i> {
+    pub id: u32,
+    pub rank: (i32, bool),
+    pub only_confirms: bool,
+
     /// In order of time, with those that were cancelled or ruled on.
-    items: Items<'i>,
+    pub items: Items<'i>,
 }
 
 impl<'i> Account<'i> {
-    fn with(&self, has_role: impl Fn(Role) -> bool) -> Items<'i> {
+    pub fn with(&self, has_role: impl Fn(Role) -> bool) -> Items<'i> {
         self.items.iter().copied().filter(|item| has_role(item.role)).collect()
     }
 
-    fn free(&self) -> Items<'i> {
+    pub fn free(&self) -> Items<'i> {
         self.with(|role| role == Role::Free)
     }
 
-    fn cancelled(&self) -> Items<'i> {
+    pub fn cancelled(&self) -> Items<'i> {
         self.with(|role| matches!(role, Role::Cancelled(_)))
     }
 
@@ -46,10 +47,10 @@ impl<'i> Account<'i> {
     }
 }
 
-type Accounts<'i> = SmallVec<[Account<'i>; 3]>;
+pub type Accounts<'i> = SmallVec<[Account<'i>; 3]>;
 
 /// Those that may be booked come first: by trust, then by the tie break, then by name.
-fn accounts<'i>(items: impl IntoIterator<Item = &'i Item<'i>>, settings: &LineSettings) -> Accounts<'i> {
+pub fn accounts<'i>(items: impl IntoIterator<Item = &'i Item<'i>>, settings: &LineSettings) -> Accounts<'i> {
     let mut accounts = Accounts::new();
     for item in items {
         let only_confirms = item.claim().only_confirms;
@@ -77,67 +78,12 @@ fn accounts<'i>(items: impl IntoIterator<Item = &'i Item<'i>>, settings: &LineSe
     accounts
 }
 
-/// `part` is in order of time.
-pub fn decide<'i>(part: &[&'i Item<'i>], settings: &LineSettings, plan: &mut Plan<'i>) {
-    let place = |item: &&'i Item<'i>| item.claim().extras().place.as_str();
-    if part.iter().all(|item| place(item).is_empty()) {
-        return plan.absorb(decide_place(&accounts(part.iter().copied(), settings), &[], settings));
-    }
-    let by_place = part.iter().copied().into_group_map_by(place).into_iter().sorted_by_key(|(place, _)| *place);
-    let (mut anywhere, mut located) = (Accounts::new(), Vec::new());
-    for (place, items) in by_place {
-        match place.is_empty() {
-            true => anywhere = accounts(items, settings),
-            false => located.push(accounts(items, settings)),
-        }
-    }
-    let best = |accounts: &Accounts| accounts.first().filter(|first| !first.only_confirms).map(|first| first.rank);
-    if located.iter().all(|accounts| best(accounts) < best(&anywhere) || best(accounts).is_none()) {
-        // The places' first accounts confirm it together, and so do their second ones.
-        for level in 0..located.iter().map(Accounts::len).max().unwrap_or(0) {
-            let items = located.iter().filter_map(|accounts| accounts.get(level)).flat_map(|it| it.items.clone());
-            let items = items.sorted_by(|one, other| one.in_time(other)).collect();
-            anywhere.push(Account { id: u32::MAX - level as u32, rank: (i32::MIN, false), only_confirms: true, items });
-        }
-        return plan.absorb(decide_place(&anywhere, &[], settings));
-    }
-    let fixed = anywhere.iter().flat_map(|account| &account.items).copied().filter(|item| item.is_fixed());
-    let fixed = fixed.sorted_by(|one, other| one.in_time(other)).collect_vec();
-    let mut all = Plan::default();
-    let untold = confirm_together(&fixed, &mut located, &mut all);
-    located.iter().for_each(|accounts| all.absorb(decide_place(accounts, &untold, settings)));
-    all.bookings.extend(fixed);
-    all.bookings =
-        all.bookings.iter().copied().unique_by(|item| item.slot).sorted_by(|one, other| one.in_time(other)).collect();
-    let held = all.held_bookings.iter().map(|(item, ..)| *item);
-    let told: Items = all.bookings.iter().copied().chain(held).sorted_by(|one, other| one.in_time(other)).collect();
-    let cancelled: Items = located
-        .iter()
-        .flat_map(|accounts| accounts[0].cancelled())
-        .sorted_by(|one, other| one.in_time(other))
-        .collect();
-    anywhere.iter().for_each(|account| confirm(account, &told, &cancelled, &mut all));
-    plan.absorb(all);
-}
-
-/// The places' first accounts confirm together what is fixed with no place, so that no two of them confirm one
-/// booking. Takes those reports out of their accounts, and returns the bookings that are not confirmed.
-fn confirm_together<'i>(fixed: &[&'i Item<'i>], located: &mut [Accounts<'i>], plan: &mut Plan<'i>) -> Items<'i> {
-    let Some(first_fixed) = fixed.iter().map(|item| since(item)).min() else { return Items::new() };
-    let newcomers =
-        located.iter().flat_map(|accounts| accounts[0].free()).filter(|item| item.first_arrival() > first_fixed);
-    let newcomers: Items = newcomers.sorted_by(|one, other| one.in_time(other)).collect();
-    let matched = runs::find(fixed, &newcomers);
-    let confirming: HashSet<_> = matched.runs.iter().flat_map(|run| &run.reports).map(|item| item.slot).collect();
-    for accounts in located {
-        accounts[0].items.retain(|item| !confirming.contains(&item.slot));
-    }
-    plan.runs.extend(matched.runs);
-    matched.unconfirmed
-}
-
 /// `fixed_elsewhere` are bookings of no place, which a report of any place may be telling again.
-fn decide_place<'i>(accounts: &[Account<'i>], fixed_elsewhere: &[&'i Item<'i>], settings: &LineSettings) -> Plan<'i> {
+pub fn decide_place<'i>(
+    accounts: &[Account<'i>],
+    fixed_elsewhere: &[&'i Item<'i>],
+    settings: &LineSettings,
+) -> Plan<'i> {
     let mut plan = choose(accounts, fixed_elsewhere, settings);
     // An account that is late or closed out as a whole must not take the others' bookings with it.
     let is_kept_out = |(_, verdict, _): &(_, Verdict, _)| matches!(verdict, Verdict::Late | Verdict::ClosedPeriod);
@@ -213,9 +159,6 @@ fn attempt_each<'i>(
     agreed.map_or((first.0, first.1, true), |(plan, unsure)| (plan, unsure, false))
 }
 
-/// Bookings that may tell a fixed booking of another account again, each with that booking.
-type Unsure<'i> = Vec<(&'i Item<'i>, &'i Item<'i>)>;
-
 /// Books this account beside what is fixed, and has the others confirm it.
 fn attempt<'i>(
     booked: Option<&Account<'i>>,
@@ -234,7 +177,7 @@ fn attempt<'i>(
     let mut own = booked.map(Account::free).unwrap_or_default();
     if let Some(booked) = booked.filter(|booked| fixed.iter().any(|item| item.account != booked.id)) {
         let foreign: Items = fixed.iter().copied().filter(|item| item.account != booked.id).collect();
-        (own, unsure) = fit_in(booked, own, &foreign, &mut plan);
+        (own, unsure) = fixed::fit_in(booked, own, &foreign, &mut plan);
     }
     if !fixed.is_empty() {
         own.extend(fixed);
@@ -248,55 +191,20 @@ fn attempt<'i>(
     (plan, unsure)
 }
 
-fn since(fixed: &Item) -> Id {
-    if let Role::Fixed { since, .. } = fixed.role { since } else { Id(0) }
-}
-
-/// The booked account's reports that came after another account's were fixed confirm those first.
-/// Returns the reports that are still to be booked.
-fn fit_in<'i>(
-    account: &Account<'i>,
-    own: Items<'i>,
-    foreign: &[&'i Item<'i>],
-    plan: &mut Plan<'i>,
-) -> (Items<'i>, Unsure<'i>) {
-    let first_fixed = foreign.iter().map(|item| since(item)).min().unwrap_or_default();
-    let (newcomers, mut booked): (Items, Items) = own.into_iter().partition(|item| item.first_arrival() > first_fixed);
-    let matched = runs::find(foreign, &newcomers);
-    plan.runs.extend(matched.runs);
-    // Where a person overruled this account, it has told those bookings already, and only a report in their window can again.
-    let lost_to: HashSet<_> = account
-        .items
-        .iter()
-        .filter_map(|item| if let Role::Overruled(winner) = item.role { Some(winner) } else { None })
-        .collect();
-    let lost_in: HashSet<_> =
-        foreign.iter().filter(|item| lost_to.contains(&item.slot)).map(|item| since(item)).collect();
-    let (told, untold): (Items, Items) =
-        matched.unconfirmed.into_iter().partition(|item| lost_in.contains(&since(item)));
-    let unsure = matched.left.iter().filter_map(|&item| {
-        let in_window = nearest(&told, item).filter(|fixed| fixed.window.overlaps(&item.window));
-        let rival =
-            in_window.into_iter().chain(nearest(&untold, item)).find(|fixed| since(fixed) < item.first_arrival());
-        Some((item, rival?))
-    });
-    let unsure = unsure.collect();
-    booked.extend(matched.left);
-    (booked, unsure)
-}
-
 /// Rules 4 and 5, for an account that is not booked. `cancelled` is what the booked one took back.
-fn confirm<'i>(account: &Account<'i>, bookings: &[&'i Item<'i>], cancelled: &[&'i Item<'i>], plan: &mut Plan<'i>) {
+pub fn confirm<'i>(account: &Account<'i>, bookings: &[&'i Item<'i>], cancelled: &[&'i Item<'i>], plan: &mut Plan<'i>) {
     let reports = account.free();
     if reports.is_empty() {
         return;
     }
-    let others: Items = bookings
-        .iter()
-        .copied()
-        .filter(|item| !item.is_fixed() || account.items.binary_search_by(|own| own.in_time(item)).is_err())
-        .collect();
-    let is_reversed = bookings.iter().any(|item| item.units < 0) && total(bookings) == 0 && total(&reports) != 0;
+    let is_own = |item: &Item| {
+        item.account == account.id
+            || (item.is_fixed() && account.items.binary_search_by(|own| own.in_time(item)).is_ok())
+    };
+    let others: Items = bookings.iter().copied().filter(|item| !is_own(item)).collect();
+    let is_reversed = bookings.iter().any(|item| item.units < 0)
+        && total(bookings) == 0
+        && total(&account.with(|role| matches!(role, Role::Free | Role::Fixed { .. }))) != 0;
     if is_reversed || (bookings.is_empty() && !cancelled.is_empty()) {
         let left = reversals::cancel_out(reports, plan);
         if !left.is_empty() {
@@ -305,6 +213,7 @@ fn confirm<'i>(account: &Account<'i>, bookings: &[&'i Item<'i>], cancelled: &[&'
         return;
     }
     let (left, unconfirmed) = reversals::confirm(&others, reports, plan);
+    let left = reversals::of_overruled(left, || account.with(|role| matches!(role, Role::Overruled(_))), plan);
     leftovers::hold(&left, &unconfirmed, if others.is_empty() { bookings } else { &others }, plan);
 }
 

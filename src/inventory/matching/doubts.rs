@@ -25,11 +25,11 @@ fn take_out<'i>(items: &mut Items<'i>, plan: &Plan<'i>) {
 
 /// A correction of an event id that never came may be meant for one of its node's other reports.
 pub fn hold_unknown_originals<'i>(items: &mut Items<'i>, plan: &mut Plan<'i>) {
-    // In a document's new version, it is a line that was added.
+    // In a document that replaces another, it is a line that was added.
     let is_orphan = |item: &Item| {
         item.claim().action == Action::Correct
             && item.original.is_none()
-            && item.claim().extras().document.is_empty()
+            && (item.claim().extras().document.is_empty() || !item.claim().extras().next_event_id.is_empty())
             && is_unruled(item)
     };
     if !items.iter().any(|item| is_orphan(item)) {

@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, cmp::Ordering, hash::BuildHasher};
 
-use foldhash::{HashMap, fast::FixedState};
+use foldhash::{HashMap, HashSet, fast::FixedState};
 use smallvec::SmallVec;
 
 use super::{Selection, window::Window};
@@ -27,6 +27,8 @@ pub struct Item<'l> {
     pub role: Role,
     /// For a correction, the report that first had its event id.
     pub original: Option<&'l Report>,
+    /// The act since which it has been in the running. That of a correction's original, unless that was kept out.
+    pub counts_since: Id,
     /// Booking it would add to a closed day.
     pub is_closed: bool,
     pub late: Cell<Option<Doubt>>,
@@ -99,7 +101,7 @@ pub fn of_line<'l>(line: &'l Line, rules: &Rules, selection: Option<&Selection>)
     let taken = || line.slots().filter(|(_, report)| selection.is_none_or(|it| (it.takes)(report)));
     let scale = taken().map(|(_, report)| report.quantity().scale()).max().unwrap_or(0);
     let (originals, mut accounts) =
-        (originals(taken().map(|(_, report)| report)), SmallVec::<[(&Name, &Name); 4]>::new());
+        (Originals::of(taken().map(|(_, report)| report)), SmallVec::<[(&Name, &Name); 4]>::new());
     let items = taken().filter_map(|(slot, report)| {
         let is_fixed = selection.is_some_and(|it| it.fixed.binary_search(&slot).is_ok());
         let (claim, moment) = (&report.claim, report.moment()?);
@@ -120,6 +122,10 @@ pub fn of_line<'l>(line: &'l Line, rules: &Rules, selection: Option<&Selection>)
         let lag_s = if claim.lag_s == 0 || rules.settings.is_level(&claim.event_type) { 0 } else { claim.lag_s };
         let names_entity = claim.names_entity || selection.is_some_and(|it| it.is_strict);
         let entity = if names_entity { report.entity().as_str() } else { "" };
+        let originals = originals.as_ref().filter(|_| claim.action == Action::Correct);
+        let original = originals.and_then(|originals| originals.find(claim));
+        let was_ruled_out = originals.is_some_and(|it| it.ruled_out.contains(&event_of(claim)));
+        let counted = original.filter(|it| it.claim.fault().is_none() && !was_ruled_out);
         Some(Item {
             slot,
             report,
@@ -130,7 +136,8 @@ pub fn of_line<'l>(line: &'l Line, rules: &Rules, selection: Option<&Selection>)
             // A warehouse's own advice knows better than the shipper's or the buyer's notice.
             rank: (claim.trust, matches!(claim.extras().document.as_str(), "944" | "945")),
             role,
-            original: (claim.action == Action::Correct).then(|| originals.get(&event_of(claim)).copied()).flatten(),
+            original,
+            counts_since: counted.unwrap_or(report).arrival().min(report.arrival()),
             is_closed: rules.is_closed(report) && rules.overriding.binary_search(&slot).is_err(),
             late: Cell::new(None),
             restamped: Cell::new(None),
@@ -149,18 +156,42 @@ fn units(quantity: Quantity, scale: u32) -> i128 {
     })
 }
 
-fn event_of(claim: &Claim) -> [&Name; 3] {
+type Names<'l> = [&'l Name; 3];
+
+fn event_of(claim: &Claim) -> Names<'_> {
     [&claim.node, &claim.event_type, &claim.event_id]
 }
 
-/// The first plain report of each event id, if the line has any correction.
-fn originals<'l>(reports: impl Iterator<Item = &'l Report> + Clone) -> HashMap<[&'l Name; 3], &'l Report> {
-    let mut originals = HashMap::default();
-    if reports.clone().any(|report| report.claim.action == Action::Correct) {
-        let plain = reports.filter(|it| it.claim.action == Action::Report && it.verdict() != Verdict::Moved);
-        plain.for_each(|report| _ = originals.entry(event_of(&report.claim)).or_insert(report));
+/// What the corrections of a line correct.
+#[derive(Default)]
+struct Originals<'l> {
+    /// The first plain report of each event id and pallet, and with no pallet the first that was replaced.
+    first: HashMap<(Names<'l>, Option<Names<'l>>), &'l Report>,
+    /// The event ids of reports that a person overruled or discarded.
+    ruled_out: HashSet<Names<'l>>,
+}
+
+impl<'l> Originals<'l> {
+    /// `None` if the line has no correction.
+    fn of(reports: impl Iterator<Item = &'l Report> + Clone) -> Option<Self> {
+        reports.clone().find(|report| report.claim.action == Action::Correct)?;
+        let mut originals = Self::default();
+        for report in reports.filter(|it| it.verdict() != Verdict::Moved) {
+            let (claim, event) = (&report.claim, event_of(&report.claim));
+            if matches!(report.ruled(), Some(Ruled::Joins(_) | Ruled::Discarded)) {
+                originals.ruled_out.insert(event);
+            }
+            let pallets = [Some(Some(claim.pallet())), report.set_aside.then_some(None)].into_iter().flatten();
+            for pallet in pallets.filter(|_| claim.action == Action::Report) {
+                originals.first.entry((event, pallet)).or_insert(report);
+            }
+        }
+        Some(originals)
     }
-    originals
+
+    fn find(&self, correction: &'l Claim) -> Option<&'l Report> {
+        [Some(correction.pallet()), None].iter().find_map(|it| self.first.get(&(event_of(correction), *it))).copied()
+    }
 }
 
 fn cancelled_in(line: &Line, report: &Report) -> Option<Id> {

@@ -69,6 +69,12 @@ pub fn mark<'i>(key: &[&'i Item<'i>], bookings: &[&'i Item<'i>], settings: &Line
     let mut watermarks: SmallVec<[Watermark; 2]> = SmallVec::new();
     // For each account, the act in which it last reported or cancelled, and whether it cancelled.
     let mut last_acts: HashMap<u32, (Id, bool)> = HashMap::default();
+    // A corrected file comes before the act that withdraws what the earlier one had wrong.
+    let withdrawn = key.iter().filter_map(|item| match item.role {
+        Role::Cancelled(act) if item.report.verdict() == Verdict::Withdrawn => Some((item.report.upload(), act)),
+        _ => None,
+    });
+    let replaced_in = withdrawn.into_grouping_map().max();
     let is_level = settings.is_level(&key[0].claim().event_type);
     let act_of =
         |item: &Item| if let Role::Cancelled(act) = item.role { (act, false) } else { (item.first_arrival(), true) };
@@ -95,7 +101,12 @@ pub fn mark<'i>(key: &[&'i Item<'i>], bookings: &[&'i Item<'i>], settings: &Line
             .iter()
             .filter(|mark| mark.0.claim().extras().place == place && (is_level || mark.0.rank >= item.rank));
         let upload = item.original.unwrap_or(item.report).upload();
-        let mark = marks.filter_map(|mark| mark.outside(upload)).max_by_key(|mark| mark.moment.instant);
+        let is_replaced =
+            |mark: &Item| mark.account == item.account && replaced_in.get(&mark.report.upload()) > Some(&act);
+        let mark = marks
+            .filter_map(|mark| mark.outside(upload))
+            .filter(|mark| !is_replaced(mark))
+            .max_by_key(|mark| mark.moment.instant);
         let rival = mark.filter(|mark| !follows_cancel && lies_before(latest_moment(item), mark.moment, tolerance));
         if rival.is_some() || is_below_floor(item, tolerance) {
             item.late.set(Some((Verdict::Late, rival.map(|rival| rival.slot))));

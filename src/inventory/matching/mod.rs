@@ -6,10 +6,12 @@
 mod accounts;
 mod day_skew;
 mod doubts;
+mod fixed;
 mod item;
 mod lateness;
 mod leftovers;
 mod parts;
+mod places;
 mod plan;
 mod reversals;
 mod runs;
@@ -67,7 +69,7 @@ pub fn decide(line: &Line, rules: &Rules, selection: Option<&Selection>) -> Outc
 fn decide_key<'i>(key: &[&'i Item<'i>], rules: &Rules, plan: &mut Plan<'i>) {
     let match_all = || {
         let mut plan = Plan::default();
-        parts::each(key, rules.settings, |part| accounts::decide(part, rules.settings, &mut plan));
+        parts::each(key, rules.settings, |part| places::decide(part, rules.settings, &mut plan));
         plan
     };
     doubts::mark_restamped(key, rules.settings);

@@ -16,6 +16,8 @@ pub struct Plan<'i> {
     pub disputes: Vec<Held<'i>>,
     /// Reports that would be bookings, and why they wait. What confirms only such reports waits with them.
     pub held_bookings: Vec<(&'i Item<'i>, Verdict, Option<Slot>)>,
+    /// Those of them that are one dispute if they are held for a fixed booking, with all that they stand against.
+    pub contests: Vec<Held<'i>>,
 }
 
 /// Reports of one account that confirm some bookings. Both are in order of time.
@@ -70,6 +72,7 @@ impl<'i> Plan<'i> {
         self.reversed.extend(other.reversed);
         self.disputes.extend(other.disputes);
         self.held_bookings.extend(other.held_bookings);
+        self.contests.extend(other.contests);
     }
 
     pub fn hold(&mut self, verdict: Verdict, reports: Items<'i>, rivals: Items<'i>) {
@@ -96,7 +99,18 @@ impl<'i> Plan<'i> {
             let shared_value = if values.is_empty() { None } else { values.remove(&booking.slot).map(Box::new) };
             outcomes.push(Outcome { shared_value, ..Outcome::new(booking.slot, Verdict::Won) });
         }
-        for (item, verdict, against) in self.held_bookings {
+        let mut leads = HashMap::default();
+        for Held { mut reports, rivals, .. } in self.contests.into_iter().filter(|it| !it.rivals.is_empty()) {
+            let cause = |item: &Item| {
+                let (verdict, rival) = held.get(&item.slot)?;
+                Some(*verdict).filter(|it| rival.is_some() && (it.is_leftover() || *it == Verdict::ClosedPeriod))
+            };
+            let Some(verdict) = reports.iter().find_map(|item| cause(item)) else { continue };
+            reports.retain(|item| cause(item) == Some(verdict));
+            leads.extend(reports.iter().map(|item| (item.slot, reports[0].slot)));
+            write_together(&reports, verdict, None, &rivals, outcomes);
+        }
+        for (item, verdict, against) in self.held_bookings.into_iter().filter(|it| !leads.contains_key(&it.0.slot)) {
             outcomes.push(Outcome { against, ..Outcome::new(item.slot, verdict) });
         }
         for Run { mut bookings, reports } in self.runs {
@@ -106,9 +120,8 @@ impl<'i> Plan<'i> {
                 write_together(&reports, Verdict::Joined, Some(booking.slot), &bookings, outcomes);
                 continue;
             }
-            let (verdict, against) = held[&first];
-            let follower =
-                |item: &&Item| Outcome { lead: first, against, follows: true, ..Outcome::new(item.slot, verdict) };
+            let ((verdict, against), lead) = (held[&first], leads.get(&first).copied().unwrap_or(first));
+            let follower = |item: &&Item| Outcome { lead, against, follows: true, ..Outcome::new(item.slot, verdict) };
             outcomes.extend(reports.iter().map(follower));
         }
         for (slot, other) in self.reversed {

@@ -1,6 +1,7 @@
 //! Rule 5: the +N and the -N of an account that is not booked.
 
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::{Item, Items, Plan, runs};
 
@@ -34,6 +35,19 @@ pub fn cancel_out<'i>(reports: Items<'i>, plan: &mut Plan<'i>) -> Items<'i> {
     let (standing, pairs) = pair_off(reports, |_| true);
     plan.reversed.extend(pairs.into_iter().flat_map(|[one, other]| [(one.slot, other.slot), (other.slot, one.slot)]));
     standing
+}
+
+/// A node that puts right what a person overruled opens no new dispute. Returns the leftovers that reverse no such report.
+pub fn of_overruled<'i>(mut left: Items<'i>, overruled: impl Fn() -> Items<'i>, plan: &mut Plan<'i>) -> Items<'i> {
+    if left.iter().any(|item| item.units < 0) {
+        let mut open = overruled().into_iter().into_group_map_by(|item| -item.units);
+        left.retain(|item| {
+            let slips = open.get_mut(&item.units).filter(|_| item.units < 0);
+            let slip = slips.and_then(|slips| slips.pop_if(|slip| slip.window.is_like(&item.window)));
+            slip.map(|slip| plan.reversed.push((item.slot, slip.slot))).is_none()
+        });
+    }
+    left
 }
 
 /// Each report takes the latest earlier one with the opposite quantity.

@@ -62,7 +62,7 @@ enum Stored<'a> {
 
 // Each is stored as its place in its list.
 const ACTIONS: [Action; 3] = [Action::Report, Action::Correct, Action::Cancel];
-const VERDICTS: [Verdict; 30] = {
+const VERDICTS: [Verdict; 31] = {
     use Verdict::*;
     [
         Absent,
@@ -95,6 +95,7 @@ const VERDICTS: [Verdict; 30] = {
         StillReported,
         NothingToConfirm,
         OutOfReach,
+        UnknownPallet,
     ]
 };
 const REASONS: [Reason; 9] = {

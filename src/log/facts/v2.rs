@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ACTIONS, REASONS, StoredMoment, StoredRuled, VERDICTS, code, moment, named};
 use crate::{
-    inventory::{Booking, Circumstances, Claim, Difference, Extras, Moment, Report, Reported, Slot, Standing},
+    inventory::{Booking, Circumstances, Claim, Difference, Extras, Moment, Report, Reported, Slot, Standing, Twin},
     model::{Corrections, Failure, Id, LineId, Name, Quantity, RecordRef},
     time::{Day, Instant},
 };
@@ -43,9 +43,9 @@ pub struct ReportV2<'a> {
 
 #[derive(Serialize, Deserialize)]
 struct ExtrasV2<'a> {
-    /// Unit, currency, lot, serial, location, place and document.
+    /// Unit, currency, lot, serial, location, place, document and next event id.
     #[serde(borrow)]
-    names: [&'a str; 7],
+    names: [&'a str; 8],
     amount: Option<Quantity>,
     second_pass: Option<StoredMoment>,
     fault: Option<(u8, &'a str)>,
@@ -67,6 +67,9 @@ struct CircumstancesV2 {
     posted_on: Option<Day>,
     difference: Option<DifferenceV2>,
     accepted_breaks: Vec<(Id, u64)>,
+    covers: Vec<Id>,
+    /// Columns and turn.
+    twin: (Vec<Name>, u32),
 }
 
 /// Quantity, value, moment, entity and unit.
@@ -194,12 +197,13 @@ impl<'a> ExtrasV2<'a> {
             location,
             place,
             document,
+            next_event_id,
             reported,
             unread,
             is_skipped,
         } = extras;
         Self {
-            names: [uom, currency, lot, serial, location, place, document],
+            names: [uom, currency, lot, serial, location, place, document, next_event_id],
             amount: *amount,
             second_pass: second_pass.map(stored),
             fault: fault.as_ref().map(|fault| (code(&REASONS, fault.reason), fault.detail.as_str())),
@@ -211,7 +215,7 @@ impl<'a> ExtrasV2<'a> {
 
     fn read(self) -> postcard::Result<Extras> {
         let Self { names, amount, second_pass, fault, reported, unread, is_skipped } = self;
-        let [uom, currency, lot, serial, location, place, document] = names.map(Name::from);
+        let [uom, currency, lot, serial, location, place, document, next_event_id] = names.map(Name::from);
         let fault =
             fault.map(|(reason, detail)| Ok(Failure { reason: named(&REASONS, reason)?, detail: detail.into() }));
         let (fault, second_pass) = (fault.transpose()?, second_pass.map(moment));
@@ -227,6 +231,7 @@ impl<'a> ExtrasV2<'a> {
             location,
             place,
             document,
+            next_event_id,
             reported,
             unread,
             is_skipped,
@@ -247,6 +252,8 @@ impl CircumstancesV2 {
             posted_on,
             difference,
             accepted_breaks,
+            covers,
+            twin,
         } = circumstances.clone();
         let kept_out = kept_out.map(|verdict| code(&VERDICTS, verdict));
         let rulings = rulings.into_iter().map(|(act, ruled)| (act, StoredRuled::of(ruled))).collect();
@@ -262,6 +269,8 @@ impl CircumstancesV2 {
             posted_on,
             difference,
             accepted_breaks,
+            covers,
+            twin: (twin.columns, twin.turn),
         }
     }
 
@@ -277,6 +286,8 @@ impl CircumstancesV2 {
             posted_on,
             difference,
             accepted_breaks,
+            covers,
+            twin: (columns, turn),
         } = self;
         let kept_out = kept_out.map(|verdict| named(&VERDICTS, verdict)).transpose()?;
         let rulings = rulings.into_iter().map(|(act, ruled)| (act, ruled.read())).collect();
@@ -298,6 +309,8 @@ impl CircumstancesV2 {
             posted_on,
             difference,
             accepted_breaks,
+            covers,
+            twin: Twin { columns, turn },
         })
     }
 }

@@ -65,7 +65,7 @@ async fn dropped(conn: &mut Conn, until: u64, withdrawals: &[Withdrawal]) -> Res
         let (claim, extras) = (&report.claim, report.claim.extras());
         let document =
             edi::number_in(&claim.event_id).map(|number| (claim.node.as_str(), extras.document.as_str(), number));
-        let line = || LineKey::new(&claim.asn, claim.reported_sku(), &claim.event_id);
+        let line = || LineKey::new([&claim.asn, claim.reported_sku(), &extras.lot, &extras.serial], &claim.event_id);
         let stands = claim.action != inventory::Action::Cancel && (!report.set_aside || report.reason().is_some());
         stands && document.and_then(|it| by_document.get(&it)).is_some_and(|it| !it.kept.contains(&line()))
     };
@@ -105,7 +105,8 @@ pub(super) async fn withdraw(tx: &mut Transaction, caller: &Caller, withdrawals:
                 json!({
                     "sku_id": claim.reported_sku(), "asn_id": claim.asn, "event_type": claim.event_type, "source_node": claim.node,
                     "event_id": claim.event_id, "action": "cancel", "receiving_entity": claim.entity,
-                    "edi_document": claim.extras().document,
+                    "edi_document": claim.extras().document, "lot": claim.extras().lot, "serial": claim.extras().serial,
+                    "location": claim.extras().location,
                 })
             }));
         }

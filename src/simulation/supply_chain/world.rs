@@ -181,7 +181,7 @@ impl World {
             let (arrives, event_id) = (Instant(wrong.arrives.0 + 30 * MINUTE), wrong.event_id.clone());
             self.send(wrong.clone());
             if self.rng.bool() {
-                self.send(Report { action: Some("correct"), event_id, arrives, ..right });
+                self.send(Report { action: Some("correct"), event_id, arrives, lot: wrong.lot, ..right });
             } else {
                 self.send(right);
                 self.send(Report { action: Some("cancel"), arrives, ..wrong });

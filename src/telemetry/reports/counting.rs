@@ -158,6 +158,7 @@ impl Total {
         let links = links.filter(|((_, one), (_, next))| one < next && *one != to && *next != to);
         let (mut times, mut steps): (Vec<_>, Vec<_>) =
             links.map(|(one, next)| (next.0 - one.0, next.1 - one.1)).unzip();
+        let spread = steps.iter().copied().minmax().into_option().map_or(0.0, |(least, most)| most - least);
         let step = median(&mut steps);
         let expected =
             step.zip(median(&mut times)).map(|(step, time)| step * ((at - since) as f64 / time as f64).max(1.0));
@@ -168,21 +169,26 @@ impl Total {
         }
         // A small fall is a correction by hand. After a large one the total has counted up from 0.
         let after_reset = || if to <= from / 2.0 || Some(to / 3.0) <= expected { to.max(0.0) } else { 0.0 };
-        let count = if rise > 0.0 { rise } else { wrapped(from, to, expected, modulus).unwrap_or_else(after_reset) };
+        let count =
+            if rise > 0.0 { rise } else { wrapped((from, to), expected, spread, modulus).unwrap_or_else(after_reset) };
         self.last_rise = if is_credible(count) { count } else { 0.0 };
         Made::of(self.last_rise)
     }
 }
 
-/// The rise, if a fall is the total coming round. A signed register goes on with negative numbers.
-fn wrapped(from: f64, to: f64, expected: Option<f64>, declared: Option<u64>) -> Option<f64> {
+/// The rise, if a fall is the total coming round. A signed register goes on with negative numbers. `spread` is how
+/// far apart the other rises are.
+fn wrapped((from, to): (f64, f64), expected: Option<f64>, spread: f64, declared: Option<u64>) -> Option<f64> {
     let is_signed = |modulus: f64| to < 0.0 && modulus >= from - to;
     let declared = declared.map(|modulus| modulus as f64);
     let fits = |modulus: &f64| {
         let (rise, left) = (modulus - from + to, modulus - from);
         let is_nearly_full = left <= 3.0 * expected.unwrap_or(to.max(modulus.min(65536.0) / 256.0));
         // A total that is reset at 995 has not come round at 1,000, unless the pace says so.
-        let is_likelier = expected.is_some_and(|expected| (rise - expected).abs() < (to - expected).abs());
+        let is_likelier = expected.is_some_and(|expected| {
+            let miss = (rise - expected).abs();
+            miss < (to - expected).abs() && miss <= spread.max(1.0)
+        });
         match is_signed(*modulus) {
             true => [65536.0, 4294967296.0].contains(modulus) && rise <= modulus / 4.0,
             false => {

@@ -36,12 +36,15 @@ pub struct Verdict {
 pub fn judge(window: &Window, plant: &Plant, sampling: Sampling, zone: impl FnOnce() -> Option<Zone>) -> Verdict {
     let (low, period, high) = (window.quartile(1), window.quartile(2), window.quartile(3));
     let Some(interval) = window.interval_before(window.here) else { return Verdict { period, ..Verdict::default() } };
+    // A historian reads its tags one after the other, and the wait for the next poll is no hole.
+    let round = window.round().filter(|round| *round > 2 * period && sampling == Sampling::Periodic);
+    let period = round.unwrap_or(period);
     let hole = Hole { window, interval, period, modulus: plant.sequence_modulus };
     if interval > DAY && (interval > LONGEST_OUTAGE || hole.follows_stray_stamp() || hole.is_step_by_arrival()) {
         let period = if period < interval { period } else { 0 };
         return Verdict { period, gap: Some(Gap::Void), is_suspect: true };
     }
-    if sampling == Sampling::OnChange {
+    if sampling == Sampling::OnChange || (round.is_some() && interval <= period) {
         return Verdict { period, ..Verdict::default() };
     }
     let alike = |stamp: usize| window.interval_before(stamp) == Some(interval);

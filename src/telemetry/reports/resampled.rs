@@ -11,7 +11,12 @@ use super::{
     rounded, seconds,
     series::{BySignal, Value, bridge, json, named, offset_of, values_of},
 };
-use crate::{model::Name, policy::Sampling, telemetry::Span, time::Instant};
+use crate::{
+    model::Name,
+    policy::Sampling,
+    telemetry::{Span, signals::padded_number_in},
+    time::Instant,
+};
 
 #[derive(Default)]
 struct Bucket {
@@ -27,6 +32,8 @@ struct Bucket {
 
 #[derive(Default)]
 struct Sums {
+    /// With none, values such as `007` are codes, and have no mean.
+    has_plain_number: bool,
     /// Of all points, bridged ones too.
     by_point: Mean,
     by_time: Mean,
@@ -65,27 +72,34 @@ fn joined(one: Option<Range>, other: Option<Range>) -> Option<Range> {
 
 impl Bucket {
     fn add(&mut self, key: &(Name, Name), value: &Value, is_measured: bool) {
-        let &Value::Continuous { number, .. } = value else {
+        if let Value::Discrete { .. } = value {
             self.discrete.insert(key.0.clone(), value.clone());
-            return;
-        };
-        let sums = self.continuous.entry(key.clone()).or_default();
+        }
+        let Some((number, sums)) = self.sums_for(key, value) else { return };
         sums.by_point.add(number, 1.0);
         sums.measured = joined(sums.measured, is_measured.then_some(Range { min: number, max: number, sum: number }));
     }
 
     fn hold(&mut self, held: &BySignal<Value>, time: i64) {
         for (key, value) in held {
-            match value {
-                &Value::Continuous { number, .. } => {
-                    let sums = self.continuous.entry(key.clone()).or_default();
-                    sums.by_time.add(number, seconds(time));
-                    sums.held = joined(sums.held, Some(Range { min: number, max: number, sum: 0.0 }));
-                }
-                Value::Discrete { .. } if self.is_on_change => _ = self.discrete.insert(key.0.clone(), value.clone()),
-                Value::Discrete { .. } => {}
+            if self.is_on_change && matches!(value, Value::Discrete { .. }) {
+                self.discrete.insert(key.0.clone(), value.clone());
+            }
+            if let Some((number, sums)) = self.sums_for(key, value) {
+                sums.by_time.add(number, seconds(time));
+                sums.held = joined(sums.held, Some(Range { min: number, max: number, sum: 0.0 }));
             }
         }
+    }
+
+    fn sums_for(&mut self, key: &(Name, Name), value: &Value) -> Option<(f64, &mut Sums)> {
+        let number = match value {
+            Value::Continuous { number, .. } => *number,
+            Value::Discrete { json } => padded_number_in(json)?,
+        };
+        let sums = self.continuous.entry(key.clone()).or_default();
+        sums.has_plain_number |= matches!(value, Value::Continuous { .. });
+        Some((number, sums))
     }
 }
 
@@ -133,7 +147,7 @@ impl Resampled {
     fn close(&mut self, at: Instant, items: &mut Items<Point>) {
         for (position, period, mut bucket) in self.periods.close(at) {
             let is_on_change = bucket.is_on_change;
-            bucket.continuous.retain(|_, sums| is_on_change || sums.by_point.weight > 0.0);
+            bucket.continuous.retain(|_, sums| sums.has_plain_number && (is_on_change || sums.by_point.weight > 0.0));
             let mut signals: BTreeMap<_, _> =
                 bucket.discrete.iter().map(|(name, it)| (name.clone(), json(it))).collect();
             let mut ranges = BTreeMap::new();

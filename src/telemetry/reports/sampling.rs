@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub fn sampling(window: &Window, plant: &Plant) -> Sampling {
-    let is_on_change = || only_changes_state(window) || has_no_rhythm(window) || rests(window);
+    let is_on_change = || mostly_changes_state(window) || has_no_rhythm(window) || rests(window);
     match plant.sampling {
         Some(declared) => declared,
         None if !plant.clock.ends_interval && is_on_change() => Sampling::OnChange,
@@ -17,10 +17,18 @@ pub fn sampling(window: &Window, plant: &Plant) -> Sampling {
     }
 }
 
-/// Nine readings in ten bring a new state. A polled device repeats its state most of the time.
-fn only_changes_state(window: &Window) -> bool {
+/// Most readings bring a new state, where a polled device repeats its state most of the time. The more changes there
+/// are and the less steady the pace, the more repeats they outweigh.
+fn mostly_changes_state(window: &Window) -> bool {
     let changes = (window.stamps[window.stamps.len() - 1].state_changes - window.stamps[0].state_changes) as usize;
-    changes >= 2 && 10 * changes >= 9 * window.intervals.len()
+    let percent = match changes {
+        0..2 => return false,
+        2..6 => 90,
+        _ if 2 * window.quartile(3) >= 5 * window.quartile(1) => 50,
+        6..20 => 75,
+        _ => 60,
+    };
+    100 * changes >= percent * window.intervals.len()
 }
 
 /// The intervals vary widely, and no reading repeats the one before it, unless as a sign of life after a long wait.

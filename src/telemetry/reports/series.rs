@@ -111,12 +111,15 @@ impl Serialize for Value {
 pub(super) fn values_of<'a>(row: &'a Row, roles: &'a mut Roles) -> impl Iterator<Item = ((Name, Name), Value)> + 'a {
     let metric = metric_of(row);
     members(row.signals).map(move |(name, value)| match roles.continuous(name, value) {
-        Some(number) => (
-            (text_of(name).into(), metric.clone()),
-            Value::Continuous { json: as_number(value).unwrap_or_else(|| value.into()), number },
-        ),
+        Some(number) => {
+            ((text_of(name).into(), metric.clone()), Value::Continuous { json: spelled(value, number), number })
+        }
         None => ((text_of(name).into(), Name::default()), Value::Discrete { json: value.into() }),
     })
+}
+
+fn spelled(json: &str, number: f64) -> Name {
+    if json.starts_with('"') { as_number(json).unwrap_or_else(|| number.to_string().into()) } else { json.into() }
 }
 
 /// The signals of one point: of two values the later row's holds, and rows of bad quality are left out.

@@ -13,7 +13,7 @@ use crate::{
     telemetry::{
         DamagedLine, MEASURED_FROM, Span,
         row::{Row, add_kept_rows, kept_rows, members, text_of},
-        signals::number_in,
+        signals::{number_in, padded_number_in},
     },
     time::{Instant, ZoneRules},
 };
@@ -200,8 +200,9 @@ impl Trace {
         for rows in rows.chunk_by_mut(|one, other| one.at == other.at) {
             follow_wrap(rows, self.plant.sequence_modulus);
             let Row { at, arrival, signals, .. } = rows[0];
+            let tag = signals.split_once(':').map_or("", |(first_name, _)| first_name);
             let mut stamp =
-                Stamp { at, arrival, signals, rows: is_bad.len()..is_bad.len() + rows.len(), ..Stamp::default() };
+                Stamp { at, arrival, signals, tag, rows: is_bad.len()..is_bad.len() + rows.len(), ..Stamp::default() };
             for row in &*rows {
                 let (mut state, mut totals, mut has_bad_flag) = (stamp.state, stamp.totals, false);
                 for (place, (name, value)) in members(row.signals).enumerate() {
@@ -211,7 +212,9 @@ impl Trace {
                     }
                     match last_roles[place].1 {
                         Role::State => state = Some(value),
-                        Role::Total(total) => totals[total] = number_in(value).or(totals[total]),
+                        Role::Total(total) => {
+                            totals[total] = number_in(value).or_else(|| padded_number_in(value)).or(totals[total])
+                        }
                         Role::Quality => has_bad_flag |= is_bad_quality(value),
                         Role::Discrete | Role::Other => {}
                     }

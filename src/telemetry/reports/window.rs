@@ -3,10 +3,18 @@
 
 use std::ops::Range;
 
-use crate::{telemetry::pace::Pace, time::Instant};
+use foldhash::HashMap;
+
+use crate::{
+    telemetry::pace::{Pace, median},
+    time::{Instant, MINUTE},
+};
 
 /// The stamps on either side of a reading that its marks depend on.
 pub const SURROUNDINGS: usize = 32;
+
+/// Assumed where a device has so many tags that none comes round within the surroundings.
+const LONGEST_ROUND: i64 = 15 * MINUTE;
 
 /// The readings of one instant, as far as their neighbours' marks depend on them.
 #[derive(Default)]
@@ -18,6 +26,8 @@ pub struct Stamp<'t> {
     pub arrival: Option<Instant>,
     /// The first row's.
     pub signals: &'t str,
+    /// The name of the first of them.
+    pub tag: &'t str,
     /// These two are from the last row that has them and is of good quality.
     pub state: Option<&'t str>,
     pub totals: [Option<f64>; 2],
@@ -55,6 +65,19 @@ impl<'w> Window<'w> {
     /// 0 if there is only one stamp.
     pub fn quartile(&self, nth: usize) -> i64 {
         self.intervals.get(self.intervals.len().saturating_sub(1) * nth / 4).copied().unwrap_or(0)
+    }
+
+    /// The usual time in which a tag comes round again, where each has a stamp of its own.
+    pub fn round(&self) -> Option<i64> {
+        self.earlier().last().filter(|before| before.tag != self.stamp().tag)?;
+        let (mut last, mut rounds, mut most_tags) = (HashMap::default(), Vec::new(), 0);
+        // A round across this interval says nothing of whether that is a hole.
+        for side in [self.earlier(), &self.stamps[self.here..]] {
+            rounds.extend(side.iter().filter_map(|stamp| Some(stamp.at - last.insert(stamp.tag, stamp.at)?)));
+            most_tags = most_tags.max(last.drain().count());
+        }
+        let assumed = self.interval_before(self.here).filter(|_| most_tags >= SURROUNDINGS);
+        median(&mut rounds).or(assumed.map(|interval| interval.min(LONGEST_ROUND)))
     }
 
     pub fn pace(&self, modulus: Option<u64>) -> Option<Pace> {

@@ -108,6 +108,7 @@ fn line_with_every_field() -> Line {
         location: "location".into(),
         place: "place".into(),
         document: "document".into(),
+        next_event_id: "next".into(),
         reported: Some(Reported { sku: "alias".into(), quantity: Some(3.into()), uom: "case".into() }),
         unread: vec![("column".into(), 4)],
         is_skipped: true,
@@ -149,6 +150,8 @@ fn line_with_every_field() -> Line {
             uom: "KG".into(),
         }),
         accepted_breaks: vec![(Id(24), 25)],
+        covers: vec![Id(38)],
+        twin: inventory::Twin { columns: vec!["telling".into()], turn: 39 },
     };
     let standing = Standing {
         verdict: Verdict::NothingToConfirm,

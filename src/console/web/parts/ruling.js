@@ -127,6 +127,7 @@ function choices(action, entries, chosen) {
   }
   if (action === "pick_winner")
     return radios("report_id", "Winner", sidesToPick(entries[0]).map(sideOption), chosen?.report_id);
+  if (action === "book_in_open_period") return entries.length === 1 && sameOrFurther(entries[0]);
   return (
     action === "correct" &&
     radios(
@@ -136,6 +137,22 @@ function choices(action, entries, chosen) {
       (chosen ?? candidates[0]).report_id,
     )
   );
+}
+
+/**
+ * Where the held report may be a booked movement told again or a further one, a person has to say which.
+ * @param {Entry} entry
+ */
+function sameOrFurther({ candidates, rule }) {
+  const [held, booked] = [true, false].map((isHeld) => candidates.find((side) => side.held === isHeld));
+  const isOpenQuestion = rule === "restamped" || (rule !== "late" && held?.source_node !== booked?.source_node);
+  if (!held || booked?.resolve_status !== "RESOLVED" || !isOpenQuestion) return null;
+  /** @type {[string, string][]} */
+  const options = [
+    [held.report_id ?? "", "The movement that is booked, told otherwise: book the difference"],
+    [booked.report_id ?? "", "A further movement: book all of it"],
+  ];
+  return radios("report_id", "What is held is", options, held.report_id);
 }
 
 /**

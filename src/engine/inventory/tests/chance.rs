@@ -91,9 +91,10 @@ impl Chance {
         for _ in 0..self.0.usize(..6) {
             let mut report = self.among(&reports);
             report["action"] = self.among(&[Value::Null, json!("correct"), json!("correct"), json!("cancel")]);
-            match self.0.u8(..3) {
+            match self.0.u8(..5) {
                 0 => report["quantity"] = self.among(&["40", "40.0", "42"]).into(),
                 1 => report["event_ts"] = self.among(&reports)["event_ts"].clone(),
+                2 => report[self.among(&["lot", "serial", "note"])] = self.among(&["1", "2"]).into(),
                 _ => {}
             }
             reports.insert(self.0.usize(..=reports.len()), report);

@@ -35,6 +35,7 @@ struct Story {
     batch: Vec<(Value, String)>,
     /// Every report sent so far, and its id.
     sent: Vec<(Id, Value)>,
+    batches: Vec<Vec<Value>>,
     /// The policy version under which the first batch came.
     first_version: u32,
 }
@@ -109,6 +110,7 @@ impl Story {
         self.books.scope = reports[0]["token"].as_str().map_or(Scope::ALL, Scope::only);
         let entries = self.books.send_part(&reports, reports[0]["upload"].as_str());
         self.books.scope = Scope::ALL;
+        self.batches.push(reports.clone());
         self.sent.extend(entries.iter().map(|entry| Id(entry.seq)).zip(reports));
         let outcomes = entries.iter().map(|it| it.failure_reason.map_or(it.resolve_status.unwrap().into(), Into::into));
         expect(outcomes.collect::<Vec<&str>>(), expected).map_err(|found| format!("the batch before: {found}"))
@@ -168,7 +170,7 @@ impl Story {
             return Ok(());
         }
         let before = (self.books.feed.len(), self.books.open_reasons());
-        self.books.send(&self.sent.iter().map(|(_, report)| report.clone()).collect_vec());
+        self.batches.iter().for_each(|batch| drop(self.books.send(batch)));
         expect((self.books.feed.len(), self.books.open_reasons()), before.clone())
             .map_err(|it| "resent: ".to_owned() + &it)?;
         self.books.repair(false);
@@ -182,8 +184,13 @@ fn play_file(name: &str) {
     let mut wrong = Vec::new();
     for (title, rows) in text.unwrap().split("# ").skip(1).map(|story| story.split_once('\n').unwrap()) {
         println!("{title}");
-        let mut story =
-            Story { books: Books::new(usual_policy()), batch: Vec::new(), sent: Vec::new(), first_version: 0 };
+        let mut story = Story {
+            books: Books::new(usual_policy()),
+            batch: Vec::new(),
+            sent: Vec::new(),
+            batches: Vec::new(),
+            first_version: 0,
+        };
         let mut rows = rows.lines().filter(|row| !row.is_empty());
         let played = rows.try_for_each(|row| story.play(row).map_err(|found| format!("at `{row}`: {found}")));
         wrong.extend(played.and_then(|()| story.finish()).err().map(|fault| format!("{title}: {fault}")));

@@ -94,11 +94,39 @@ fn how_a_device_samples_is_told_from_its_readings() {
             "06:00:00,1 | 06:00:07,2 | 06:03:00,3 | 06:03:40,4 | 06:30:00,5 | 06:41:00,6 | 06:42:30,7",
             Sampling::OnChange,
         ),
+        (
+            "machine_state",
+            "06:00,RUN | 06:02,STOP | 06:04,RUN | 06:06,STOP | 06:08,RUN | 06:10,RUN | 10:00,STOP | 10:02,RUN | 14:00,STOP",
+            Sampling::OnChange,
+        ),
         ("kw", "06:00,1 | 06:01,2 | 06:02,3 | 06:07,4 | 06:08,5 | 06:30,6 | 06:31,7 | 06:40,8", Sampling::Periodic),
     ];
     for (column, rows, sampling) in table {
         let shift = Bench::berlin().csv(column, rows).shifts().remove(0);
         assert_eq!((shift.sampling, shift.outage_s == 0.0), (sampling, sampling == Sampling::OnChange), "{rows}");
+    }
+}
+
+#[test]
+fn tags_that_are_stamped_one_after_the_other_leave_only_real_outages() {
+    for (tags, silent, outage_s) in [(2, 0..0, 0), (5, 0..0, 0), (5, 20..30, 600), (50, 0..0, 0), (50, 10..40, 960)] {
+        let rows =
+            (0..=60).filter(|minute| !silent.contains(minute)).cartesian_product(0..tags).map(|(minute, tag)| {
+                let local_ts = format!("2025-05-06 {:02}:{:02}:00.{tag:03}", 6 + minute / 60, minute % 60);
+                json!({"plant_id": "p", "device_id": "d", "local_ts": local_ts, format!("tag{tag}"): minute % 7})
+            });
+        let mut bench = Bench::berlin();
+        bench.send(&rows.collect_vec());
+        assert_eq!(bench.shifts()[0].outage_s.round(), f64::from(outage_s), "{tags} tags, silent in {silent:?}");
+    }
+}
+
+#[test]
+fn a_leading_zero_makes_a_code_only_of_a_signal_that_has_no_other_numbers() {
+    for (values, mean) in
+        [("08.5 09.5 10.5 11.5", json!(10.0)), ("0900 1100", json!(1000.0)), ("007 008", json!("008"))]
+    {
+        assert_eq!(signals(&Bench::berlin().each_minute("kw", values).resampled("15m")[0])["kw"], mean, "{values}");
     }
 }
 
@@ -183,6 +211,11 @@ fn a_total_is_followed_through_resets_wraps_and_wrong_values() {
         ("32747 32757 32767 -32759 -32749", 40),
         ("9975 9985 9995 5 15", 40),
         ("975 985 995 10 20", 40),
+        ("100 150 200 20 70", 170),
+        ("9000 9500 100 600", 1100),
+        ("150 200 250 44 94", 200),
+        ("72 144 216 30 102", 246),
+        ("0900 0950 1000 1050", 150),
         ("100 110 0 130 140", 40),
         ("100 110 0 0 140", 40),
         ("100 110 99999 130 140", 40),

@@ -80,7 +80,20 @@ fn a_shipment_told_at_two_steps_counts_once() {
     ]);
     play(&[("a loading 1 x2 P", "a P 2"), ("b shipping 2 #1 #2 D P", "b D 2, a P 2 cancel")]);
     play(&[("a loading 1 x5", "a a 5"), ("b loading 2 x5", "b b 5"), ("c shipping 3 x5", "c c 5 held")]);
+    play(&[("a shipping 1 x5 D", "a D 5"), ("b shipping 1 x5 D2", "b D2 5"), ("c departing 2 x5", "c c 5 held")]);
+    play(&[("c departing 2 x5", "c c 5"), ("a shipping 1 x5 D", "a D 5 held")]);
     play(&[("r1 arriving 1 x5 D", ""), ("r2 accepting 2 x5 D", "r2 D 5"), ("r3 receiving 3 x5 D", "")]);
+}
+
+#[test]
+fn an_event_with_no_id_that_comes_in_another_spelling_waits() {
+    let mut repository = Repository::default();
+    let quantities = ["shipping", "urn:epcglobal:cbv:bizstep:shipping"].map(|step| {
+        let mut event = written(&format!("a {step} 1 x5 D"));
+        event.as_object_mut().unwrap().remove("eventID");
+        repository.capture_text("dock", &document(&[event]), Binding::Json, "quantity").unwrap().concat()
+    });
+    assert_eq!(quantities, ["5", "5 held"]);
 }
 
 #[test]
@@ -91,6 +104,7 @@ fn a_void_reverses_what_was_shipped() {
         ("w void_shipping 3 #1", ""),
         ("b shipping 4 #1 D2", "b D2 1"),
     ]);
+    play(&[("a shipping 1 #1 D", "a D 1"), ("b shipping 3 #1 D", ""), ("v void_shipping 2 #1 D", "v D -1, b D 1")]);
     play(&[("v void_shipping 2 #1", "v v -1 held"), ("a shipping 1 #1 D", "a D 1, v v -1 cancel, v D -1")]);
     play(&[
         ("a loading 1 x10 D P, v void_shipping 2 x4 P", "a D 10, v D -4"),

@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use crate::{
+    inventory::Verdict,
     log::{Candidate, DisputeStatus},
     model::{Id, Reason, Scope, Stream},
     policy::{Entity, Policy},
     service::{Result, View, access::Caller, triage::dead_letters::DeadLetterFilter},
     store::{self, dead_letters::DeadLetter},
-    time::{Day, Instant},
+    time::{Day, Instant, SECOND},
 };
 
 const AT_ONCE: usize = 2000;
@@ -75,7 +76,12 @@ impl Period<'_> {
 
     fn possible_days(&self, side: &Candidate, letter: &DeadLetter) -> RangeInclusive<Day> {
         let day_of = |instant: &Instant| self.entity.zone.day_of(*instant);
+        // A posting with nothing to confirm is the only word of a movement that may lie its whole lag earlier.
+        let is_alone = letter.dispute.rule == <&str>::from(Verdict::NothingToConfirm);
+        let node = self.policy.nodes.get(&side.source).filter(|_| is_alone && side.is_held);
+        let lag = node.map_or(0, |node| i64::from(node.posting_lag_s) * SECOND);
         match (&side.possible_instants[..], side.fiscal_day, side.instant) {
+            ([], Some(day), Some(instant)) if lag > 0 => day_of(&(instant - lag))..=day,
             ([], Some(day), _) => day..=day,
             // A date alone, and no entity whose zone it could be put in.
             ([], None, Some(start)) if side.offset_s.is_none() => start.utc_day()..=start.utc_day(),

@@ -33,7 +33,8 @@ pub struct RulingRequest {
     /// The entry's `revision` when it was read.
     pub revision: Id,
     pub action: Decision,
-    /// The candidate to pick, correct or discard. `correct` and `discard` default to the held ones.
+    /// The candidate to pick, correct or discard. `correct` and `discard` default to the held ones. For
+    /// `book_in_open_period`, a held report takes the place of the bookings, and a booking stays beside the held reports.
     pub report_id: Option<Id>,
     /// For `correct`: new text for named fields. Empty text removes a field.
     #[serde(default)]
