@@ -45,7 +45,7 @@ impl Report {
         let is_document = !self.claim.extras().document.is_empty();
         // A replacement has all the document's lines, and those that it leaves as they were correct nothing.
         let is_left = is_document && (self.claim.action, new.claim.action) == (Action::Report, Action::Correct);
-        !(is_document && self.set_aside)
+        !(is_document && (self.set_aside || !self.circumstances().covers.is_empty()))
             && (self.claim.action == new.claim.action || is_left)
             && self.names_the_time_of(new)
             && self.verdict() != Verdict::Moved
@@ -149,14 +149,21 @@ impl Line {
         let (precedence, standing) = firmest.unzip();
         if self.at(slot).claim.action != Action::Report && admission == Admission::Admitted {
             let alike = self.alike(slot, index, Concern::Holders);
-            let last = alike.iter().copied().rfind(|old| self.at(*old).precedence().is_some());
-            if self.is_unsure_of_pallet(slot, alike) {
-                return self.set_aside(slot, Verdict::UnknownPallet, last);
+            if let Some(pallets) = self.pallets_in_doubt(slot, alike) {
+                self.set_aside(slot, Verdict::UnknownPallet, pallets.first().copied());
+                let report = self.at_mut(slot);
+                if pallets.len() > 1 {
+                    (report.standing.listed_by, report.counterparts) = (Some(slot), pallets);
+                }
+                return;
             }
         }
         let new = self.at(slot);
         let is_outdated = match new.claim.action {
-            Action::Report => standing.is_some_and(|old| self.at(old).claim.action != Action::Report),
+            // A correction that names no lot may have been for another one.
+            Action::Report => standing.map(|old| &self.at(old).claim).is_some_and(|old| {
+                old.action == Action::Cancel || (old.action == Action::Correct && old.pallet() == new.claim.pallet())
+            }),
             Action::Correct | Action::Cancel => precedence == Some(Precedence::Cancel),
         };
         if is_outdated && new.is_legible() {

@@ -45,7 +45,8 @@ impl Sides {
         }
         let difference = line.difference(&line.last_word(&late, &delivery), &booked)?;
         let (first, covered) = (line.at(late[0]).id(), delivery.iter().map(|slot| line.at(*slot).id()).collect());
-        late.iter().for_each(|slot| line.at_mut(*slot).circumstances_mut().covers = vec![first]);
+        // The bookings too, so that they stay under the difference when their days are opened again.
+        late.iter().chain(&booked).for_each(|slot| line.at_mut(*slot).circumstances_mut().covers.push(first));
         let mut rulings: Rulings = late.iter().map(|slot| (*slot, Ruled::Joins(booked[0]))).collect();
         let circumstances = line.at_mut(late[0]).circumstances_mut();
         circumstances.covers = covered;
@@ -63,7 +64,11 @@ impl Sides {
             rival.quantity() != late.quantity() && late.moment().is_some_and(|moment| !moment.is_date())
         };
         match (self.chosen, late.verdict()) {
-            _ if late.claim.action != Action::Report && late.set_aside => false,
+            (_, verdict)
+                if late.claim.action != Action::Report && late.set_aside && verdict != Verdict::UnknownPallet =>
+            {
+                false
+            }
             (Some(chosen), _) => !self.held.contains(&chosen),
             (None, Verdict::Restamped) => !late.standing.against.is_some_and(|rival| is_resent(line.at(rival))),
             (None, verdict) => verdict == Verdict::Late,
@@ -144,10 +149,19 @@ impl Line {
                 || self.at(**slot).ruled().is_some()
         };
         let later = said.iter().filter(may_replace).into_group_map_by(|slot| &self.at(**slot).claim.event_id);
+        let changes_pallet = |slot: Slot| {
+            let (correction, earlier) = (self.at(slot), delivery.range(..slot));
+            correction.claim.action != Action::Report
+                && !earlier.into_iter().any(|old| correction.tells_the_event_of(self.at(*old)))
+        };
         let stands = |slot: &Slot| {
             let report = self.at(*slot);
+            let replaces = |other: Slot| {
+                self.at(other).tells_the_event_of(report)
+                    || (self.at(other).claim.shares_event_id(&report.claim) && changes_pallet(other))
+            };
             let mut later = later.get(&report.claim.event_id).into_iter().flatten().filter(|other| **other > slot);
-            report.claim.action != Action::Cancel && !later.any(|other| self.at(**other).tells_the_event_of(report))
+            report.claim.action != Action::Cancel && !later.any(|other| replaces(**other))
         };
         said.iter().copied().filter(stands).collect()
     }

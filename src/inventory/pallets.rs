@@ -3,7 +3,10 @@
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::{Action, Claim, Concern, Line, Report, Slot};
+use super::{Action, Claim, Concern, Line, Report, Slot, Verdict};
+
+/// A dead letter shows no more of an event id's pallets than this.
+const MOST_SHOWN: usize = 20;
 
 impl Claim {
     /// Whether both name a lot, a serial or a location, and not the same one.
@@ -21,49 +24,62 @@ impl Line {
     /// Of the reports with its event id, keeps those that are about the same pallet as the one in `slot`.
     pub(super) fn keep_same_pallet(&self, slot: Slot, related: &mut SmallVec<[Slot; 4]>, concern: Concern) {
         let new = self.at(slot);
-        if new.claim.action == Action::Cancel {
-            // The cancel of one lot says nothing of a cancel of all.
-            let is_narrower = |old: &Claim| old.action == Action::Cancel && !old.describes_the_pallet_of(&new.claim);
-            related.retain(|old| !is_narrower(&self.at(*old).claim));
-        }
         let is_equal = |old: &Report| old.claim.pallet() == new.claim.pallet();
         let is_described = |old: &Report| new.claim.describes_the_pallet_of(&old.claim);
         let may_be_same = |old: &Report| !new.claim.names_another_pallet_than(&old.claim);
-        let any = |fits: &dyn Fn(&Report) -> bool| {
-            related.iter().map(|old| self.at(*old)).any(|old| concern.applies_to(old) && fits(old))
-        };
         // A later file may have a column that the earlier one lacked.
         let is_resent = |old: &Report| {
             is_equal(old) || (may_be_same(old) && (old.claim.action != Action::Report || old.upload() != new.upload()))
         };
-        let is_of_document = !new.claim.extras().document.is_empty();
+        related.retain(|old| match (self.at(*old), new.claim.action) {
+            // The cancel of one lot says nothing of a cancel of all.
+            (old, Action::Cancel) if old.claim.action == Action::Cancel => {
+                old.claim.describes_the_pallet_of(&new.claim)
+            }
+            // One file's corrections of several lots leave each other alone.
+            (old, Action::Correct) if old.claim.action == Action::Correct => {
+                is_equal(old) || old.upload() != new.upload()
+            }
+            _ => true,
+        });
+        let any = |fits: &dyn Fn(&Report) -> bool| {
+            related.iter().map(|old| self.at(*old)).any(|old| concern.applies_to(old) && fits(old))
+        };
+        let (extras, was_unsure) = (new.claim.extras(), new.circumstances().kept_out == Some(Verdict::UnknownPallet));
         let fits: &dyn Fn(&Report) -> bool = match new.claim.action {
             Action::Report => &is_resent,
-            // A whole document lists each pallet, and what it no longer has is withdrawn with its earlier version.
-            _ if is_of_document && new.claim.extras().next_event_id.is_empty() => &is_equal,
+            // A whole document lists each pallet. Where it was in doubt, the ruling says what else gives way.
+            _ if was_unsure || (!extras.document.is_empty() && extras.next_event_id.is_empty()) => &is_equal,
             Action::Correct if any(&is_equal) => &is_equal,
-            _ if is_of_document => &is_described,
             _ if any(&is_described) => &is_described,
-            Action::Cancel if new.ruled().is_none() || any(&may_be_same) => &may_be_same,
-            // It corrects the lot itself, or a person has ruled that it is meant for these.
-            Action::Correct | Action::Cancel => return,
+            // It corrects the lot itself.
+            Action::Correct if extras.document.is_empty() && !any(&may_be_same) => return,
+            Action::Correct | Action::Cancel => &may_be_same,
         };
         related.retain(|old| fits(self.at(*old)));
     }
 
-    /// Whether a correction could be meant for several pallets of its event id, or a cancel names none of them.
-    pub(super) fn is_unsure_of_pallet(&self, slot: Slot, mut related: SmallVec<[Slot; 4]>) -> bool {
+    /// The pallets of its event id that a correction or a cancel may be meant for, if that is in doubt.
+    pub(super) fn pallets_in_doubt(&self, slot: Slot, mut related: SmallVec<[Slot; 4]>) -> Option<Box<[Slot]>> {
         related.retain(|old| Concern::Holders.applies_to(self.at(*old)));
-        let has_pallets = related.iter().any(|old| self.at(*old).claim.action != Action::Cancel);
-        self.keep_same_pallet(slot, &mut related, Concern::Holders);
-        match self.at(slot).claim.action {
+        let (new, mut meant) = (self.at(slot), related.clone());
+        self.keep_same_pallet(slot, &mut meant, Concern::Holders);
+        related.retain(|old| self.at(*old).claim.action != Action::Cancel);
+        // With another lot and another quantity, it may as well be of a pallet that has yet to arrive.
+        let is_unlike = |old: &Claim| {
+            old.action != Action::Cancel
+                && new.claim.names_another_pallet_than(old)
+                && new.claim.quantity != old.quantity
+        };
+        let mut claims = meant.iter().map(|old| &self.at(*old).claim);
+        let is_in_doubt = match new.claim.action {
             Action::Report => false,
             Action::Correct => {
-                !related.iter().map(|old| self.at(*old).claim.pallet()).all_equal()
-                    || self.has_unlisted_line(self.at(slot))
+                !claims.clone().map(Claim::pallet).all_equal() || claims.any(is_unlike) || self.has_unlisted_line(new)
             }
-            Action::Cancel => has_pallets && related.is_empty(),
-        }
+            Action::Cancel => meant.is_empty() && !related.is_empty(),
+        };
+        is_in_doubt.then(|| related.into_iter().take(MOST_SHOWN).collect())
     }
 
     /// Lines of one product and lot are told apart by their order, which a change that leaves some out does not show.

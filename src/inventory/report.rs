@@ -48,7 +48,8 @@ pub struct Circumstances {
     pub posted_on: Option<Day>,
     /// What is booked on that day in place of what it says.
     pub difference: Option<Difference>,
-    /// The other reports and the bookings that this difference was worked out from, even where it came to nothing.
+    /// Ties together the reports and bookings that a difference was worked out from, even one that came to nothing.
+    /// The report that carries it lists them all, and they list that one.
     pub covers: Vec<Id>,
     /// Each act that accepted a break of its line, with that break's digest.
     pub accepted_breaks: Vec<(Id, u64)>,

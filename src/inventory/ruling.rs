@@ -22,7 +22,9 @@ impl Line {
         let circumstances = report.circumstances_mut();
         circumstances.rulings.push((act, ruled));
         let is_dropped = matches!(ruled, Ruled::Discarded | Ruled::Withdrawn);
-        if (verdict == Verdict::ClosedPeriod && was_held_back) || (verdict == Verdict::NotAdmitted && is_dropped) {
+        if (matches!(verdict, Verdict::ClosedPeriod | Verdict::UnknownPallet) && was_held_back)
+            || (verdict == Verdict::NotAdmitted && is_dropped)
+        {
             circumstances.kept_out = Some(verdict);
         }
         if is_dropped {
@@ -50,6 +52,15 @@ impl Line {
         others.iter().for_each(|other| self.set_aside(*other, Verdict::ReusedId, Some(first)));
     }
 
+    /// Whether its file's replacement has anything to withdraw. What is corrected could otherwise stand again later.
+    pub fn may_be_withdrawn(&self, report: &Report) -> bool {
+        let replaced_by =
+            report.standing.against.filter(|_| report.verdict() == Verdict::Replaced).map(|slot| self.at(slot));
+        let is_corrected =
+            replaced_by.is_some_and(|it| it.claim.action == Action::Correct && it.upload() != report.upload());
+        report.claim.action != Action::Cancel && (!report.set_aside || report.reason().is_some() || is_corrected)
+    }
+
     /// Without the file that brought a correction, an earlier file's word stands again. A document is withdrawn in all
     /// its versions.
     fn restore_what_was_corrected(&mut self, withdrawn: Slot) {
@@ -64,7 +75,9 @@ impl Line {
                 && report.claim.fault().is_none()
         };
         let earlier = self.slots().filter(|(_, report)| was_corrected(report));
-        if let Some((slot, _)) = earlier.min_by_key(|(_, report)| report.claim.action != Action::Correct) {
+        // One that came after the correction is from the file that takes its place.
+        let latest = earlier.max_by_key(|(slot, report)| (*slot > withdrawn, report.claim.action == Action::Correct));
+        if let Some((slot, _)) = latest {
             self.let_in(slot);
         }
     }
@@ -89,8 +102,14 @@ impl Line {
             let circumstances = report.circumstances_mut();
             circumstances.rulings.retain(|ruling| !is_of_act(ruling));
             circumstances.kept_out.take_if(|_| circumstances.rulings.is_empty());
+            report.id()
         });
-        forgotten.count() > 0
+        let forgotten: HashSet<Id> = forgotten.collect();
+        let is_forgotten = |id: &Id| forgotten.contains(id);
+        for report in self.reports.iter_mut().filter(|report| report.circumstances().covers.iter().any(is_forgotten)) {
+            report.circumstances_mut().covers.retain(|id| !is_forgotten(id));
+        }
+        !forgotten.is_empty()
     }
 
     /// The bookings that a report's dispute stands against, for each of these reports.
@@ -165,7 +184,10 @@ impl Sides {
         };
         let mut rulings =
             side.iter().map(|slot| Ok((*slot, self.to_book(line, *slot)?))).collect::<Result<Rulings, _>>()?;
-        if is_held && !(chosen.set_aside && chosen.claim.action != Action::Report) {
+        // A correction or a cancel takes the place of what it names by itself.
+        let names_its_rivals =
+            chosen.set_aside && chosen.claim.action != Action::Report && chosen.verdict() != Verdict::UnknownPallet;
+        if is_held && !names_its_rivals {
             // What the winner's account has confirmed is no part of what it contests.
             let runs = line.confirmations().into_iter().filter(|(run, _)| is_of_side(&run[0]));
             let agreed: HashSet<Slot> = runs.flat_map(|(_, bookings)| bookings).copied().collect();
@@ -181,6 +203,7 @@ impl Sides {
         rulings.extend(losers.into_iter().map(|slot| {
             let loser = line.at(slot);
             let can_join = loser.claim.event_type == chosen.claim.event_type
+                && chosen.claim.action != Action::Cancel
                 && loser.known_moment().is_some()
                 && (loser.claim.action == Action::Report || !loser.set_aside);
             (slot, if can_join { Ruled::Joins(winner) } else { Ruled::Discarded })

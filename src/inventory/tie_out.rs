@@ -101,6 +101,22 @@ impl Line {
         })
     }
 
+    /// Of the last reports of each pallet of its event id, those that a correction or a cancel is for.
+    fn outdated_by(&self, slot: Slot, pallets: &BTreeMap<[&Name; 3], Slot>) -> Vec<Slot> {
+        let report = self.at(slot);
+        let covers = &report.circumstances().covers;
+        match pallets.get(&report.claim.pallet()) {
+            Some(same) if report.claim.action == Action::Correct => vec![*same],
+            // It has taken effect, or it is not known what it is for.
+            _ if (covers.is_empty() && !report.set_aside) || report.verdict() == Verdict::UnknownPallet => Vec::new(),
+            _ => {
+                let may_be_same = |old: &Slot| !report.claim.names_another_pallet_than(&self.at(*old).claim);
+                let (named, others): (Vec<_>, Vec<_>) = pallets.values().copied().partition(may_be_same);
+                if named.is_empty() { others } else { named }
+            }
+        }
+    }
+
     pub fn tie_out(&self, scope: &TieOutScope, settings: &LineSettings) -> Vec<Tie<'_>> {
         let moves = |report: &Report| !settings.is_level(&report.claim.event_type);
         let is_own = |report: &Report| report.claim.node == scope.node && report.stands() && moves(report);
@@ -113,11 +129,15 @@ impl Line {
             // A closed period keeps a report booked that its node has corrected or cancelled.
             let claim = &report.claim;
             if !claim.event_id.is_empty() && report.verdict() != Verdict::Discarded {
-                let earlier = last_of_event.insert((&claim.event_type, &claim.event_id, claim.pallet()), slot);
-                if let Some(earlier) = earlier.filter(|_| claim.action != Action::Report) {
-                    groups.join(slot, earlier);
-                    is_outdated.push(earlier);
+                let (event, pallet) = ((&claim.event_type, &claim.event_id), claim.pallet());
+                let pallets: &mut BTreeMap<_, Slot> = last_of_event.entry(event).or_default();
+                if claim.action != Action::Report {
+                    for earlier in self.outdated_by(slot, pallets) {
+                        groups.join(slot, earlier);
+                        is_outdated.push(earlier);
+                    }
                 }
+                pallets.insert(pallet, slot);
             }
         }
         is_outdated.sort_unstable();

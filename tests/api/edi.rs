@@ -197,6 +197,21 @@ fn a_replacement_does_not_change_a_closed_day() {
 }
 
 #[test]
+fn a_replacement_that_goes_back_to_a_closed_original_waits_too() {
+    let app = App::with_policy(policy());
+    send(&app, &[ship_notice("00", "1200", &["BOLT 10"])]);
+    let closing = json!({"entity": "us", "closed_through": "2025-06-30", "note": "June"});
+    app.by("admin").post("/v1/inventory/closings", closing).ok();
+    for (issued, line) in [("1300", "BOLT 12"), ("1400", "BOLT 10")] {
+        send(&app, &[ship_notice("05", issued, &[line])]);
+        let entry = &app.by("analyst").items("/v1/dlq?status=open")[0];
+        let ruling = json!({"revision": entry["revision"], "action": "book_in_open_period", "note": "as advised"});
+        app.by("analyst").post(&format!("/v1/dlq/{}/resolution", entry["dlq_id"].as_str().unwrap()), ruling).ok();
+    }
+    assert_books(&app, &["BOLT -2", "BOLT 10", "BOLT 2"]);
+}
+
+#[test]
 fn a_warehouses_advice_outranks_its_ship_notice_and_any_id_meets_the_catalog() {
     let app = App::with_policy(policy());
     app.by("admin").post("/v1/products", json!({"products": [{"sku_id": "BOLT", "uom": "EA"}]})).ok();

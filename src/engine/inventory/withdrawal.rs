@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Posting;
 use crate::{
     engine::{Result, State},
-    inventory::{Action, Ruled, Verdict},
+    inventory::Ruled,
     model::{LineId, Objection, RecordRef, Scope},
 };
 
@@ -22,12 +22,7 @@ impl Posting<'_> {
         let mut lines = self.copy_lines(state, ids).await?;
         for line in &mut lines {
             let slots = by_line[&line.id].iter().copied().flatten().filter_map(|record| line.slot_of(record.id()));
-            let counts = |slot: &u32| {
-                let report = line.at(*slot);
-                report.claim.action != Action::Cancel
-                    && (!report.set_aside || report.reason().is_some())
-                    && report.verdict() != Verdict::Moved
-            };
+            let counts = |slot: &u32| line.may_be_withdrawn(line.at(*slot));
             let rulings = slots.filter(counts).unique().map(|slot| (slot, Ruled::Withdrawn)).collect_vec();
             if rulings.is_empty() {
                 continue;

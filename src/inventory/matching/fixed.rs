@@ -10,7 +10,7 @@ use super::{
     leftovers, runs,
 };
 use crate::{
-    inventory::{Slot, Verdict},
+    inventory::{Action, Slot, Verdict},
     model::Id,
     time::HOUR,
 };
@@ -107,6 +107,7 @@ fn later_deliveries<'i>(reports: &[&'i Item<'i>], bookings: &[&'i Item<'i>]) -> 
     move |report, booking| {
         let ruled = [booking.units, booked[&booking.moment.fiscal_day]];
         since(booking) > Id(0)
+            && report.claim().action == Action::Report
             && report.moment.instant - booking.moment.instant > ZONES_APART
             && !report.window.overlaps(&booking.window)
             && [report.units, reported[&report.moment.fiscal_day]].iter().all(|units| !ruled.contains(units))

@@ -112,7 +112,9 @@ pub fn of_line<'l>(line: &'l Line, rules: &Rules, selection: Option<&Selection>)
             }
             (.., Some(since)) => Role::Fixed { since, is_frozen: false },
             _ if rules.is_frozen(report) => Role::Fixed { since: Id(0), is_frozen: true },
-            _ if is_fixed => Role::Fixed { since: Id(0), is_frozen: false },
+            _ if is_fixed || (report.standing.booking.is_some() && !report.circumstances().covers.is_empty()) => {
+                Role::Fixed { since: Id(0), is_frozen: false }
+            }
             _ => Role::Free,
         };
         let account = accounts.iter().position(|known| *known == claim.account()).unwrap_or_else(|| {

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::{Upload, find};
 use crate::{
     engine::{Command, RecordSource},
-    inventory::{self, Line, Report, Verdict},
+    inventory::{Line, Report, Verdict},
     log::{Action, Entry, EntryKind},
     model::{Corrections, Id, LineId, RecordRef, Scope, Stream},
     service::{App, Error, Result, View, access::Caller, scan::Scan},
@@ -65,8 +65,8 @@ pub async fn replace(
     let (mut lacking, mut closed) = (BTreeMap::new(), HashSet::default());
     let policy = &view.rulebook.clone().policy;
     each_report(&mut view, &earlier, |line, report| {
-        let (claim, still_counts) = (&report.claim, !report.set_aside || report.reason().is_some());
-        if kept.contains(&report.record) || !still_counts || claim.action == inventory::Action::Cancel {
+        let claim = &report.claim;
+        if kept.contains(&report.record) || !line.may_be_withdrawn(report) {
             return Ok(());
         }
         caller.require_may_post(&claim.node, &claim.entity)?;
@@ -178,8 +178,13 @@ async fn each_report(
             let alike = present.into_group_map_by(|(_, report)| report.claim.fingerprint);
             for (row, reread) in rows.iter().zip(&rereads) {
                 // A row that repeats a report to the letter was not stored a second time.
-                let repeated = || alike.get(&reread.claim.fingerprint).map_or(&[][..], Vec::as_slice);
-                for (line, report) in own.get(row).map_or_else(repeated, std::slice::from_ref) {
+                let twins = alike.get(&reread.claim.fingerprint).map_or(&[][..], Vec::as_slice);
+                let same = twins
+                    .iter()
+                    .filter(|(_, it)| it.claim.extras().unread == reread.claim.extras().unread)
+                    .collect_vec();
+                let repeated = if same.is_empty() { twins.iter().collect() } else { same };
+                for (line, report) in own.get(row).map_or(repeated, |own| vec![own]) {
                     let original = report.standing.against.filter(|_| report.verdict() == Verdict::Redelivered);
                     visit(line, original.map_or(report, |slot| line.at(slot)))?;
                 }
