@@ -30,12 +30,22 @@ impl Sides {
             false => line.delivery_of(&late, self.contested(line, line.at(late[0]), is_closed)),
         };
         let booked = delivery.iter().copied().filter(|slot| line.at(*slot).verdict() == Verdict::Won).collect_vec();
-        let closed = booked.iter().chain(&late).map(|slot| line.at(*slot)).find(|it| is_closed(it));
+        let occurred_in_closed =
+            |it: &Report| it.moment().is_some_and(|at| policy.is_closed(it.entity(), at.fiscal_day));
+        let closed =
+            booked.iter().chain(&late).map(|slot| line.at(*slot)).find(|it| is_closed(it) || occurred_in_closed(it));
         let first_open = closed.and_then(|it| Some(policy.entities.get(it.entity())?.closed_through? + 1));
         let first_open = first_open.ok_or_else(|| invalid("nothing of this entry lies in a closed period"))?;
         if booked.is_empty() {
             if late.iter().any(|slot| line.at(*slot).claim.action == Action::Cancel) {
                 return Err(invalid("the cancel names nothing that is booked"));
+            }
+            // They stay beside it when their days are opened again, and are no part of its delivery.
+            for slot in &self.rivals {
+                let (rival, id) = (line.at(*slot), line.at(*slot).id());
+                if rival.verdict() == Verdict::Won && is_closed(rival) && rival.circumstances().covers.is_empty() {
+                    line.at_mut(*slot).circumstances_mut().covers.push(id);
+                }
             }
             for slot in &late {
                 let posted_on = is_closed(line.at(*slot)).then_some(first_open);

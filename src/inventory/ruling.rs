@@ -19,6 +19,7 @@ impl Line {
     pub fn enact(&mut self, slot: Slot, act: Id, ruled: Ruled) {
         let report = self.at_mut(slot);
         let (verdict, was_held_back) = (report.verdict(), report.set_aside && report.reason().is_some());
+        let replaced_by = report.standing.against.filter(|_| verdict == Verdict::Replaced);
         let circumstances = report.circumstances_mut();
         circumstances.rulings.push((act, ruled));
         let is_dropped = matches!(ruled, Ruled::Discarded | Ruled::Withdrawn);
@@ -31,7 +32,7 @@ impl Line {
             self.set_aside(slot, if ruled == Ruled::Discarded { Verdict::Discarded } else { Verdict::Withdrawn }, None);
             if ruled == Ruled::Withdrawn && !self.at(slot).claim.event_id.is_empty() {
                 self.pass_on_event_id(slot);
-                self.restore_what_was_corrected(slot);
+                self.restore_what_was_corrected(slot, replaced_by);
             }
         } else if was_held_back {
             self.at_mut(slot).set_aside = false;
@@ -61,9 +62,9 @@ impl Line {
         report.claim.action != Action::Cancel && (!report.set_aside || report.reason().is_some() || is_corrected)
     }
 
-    /// Without the file that brought a correction, an earlier file's word stands again. A document is withdrawn in all
-    /// its versions.
-    fn restore_what_was_corrected(&mut self, withdrawn: Slot) {
+    /// Without the file that brought a correction, an earlier file's word stands again, unless a later correction
+    /// does. A document is withdrawn in all its versions.
+    fn restore_what_was_corrected(&mut self, withdrawn: Slot, replaced_by: Option<Slot>) {
         let correction = self.at(withdrawn);
         if correction.claim.action != Action::Correct || !correction.claim.extras().document.is_empty() {
             return;
@@ -77,8 +78,10 @@ impl Line {
         let earlier = self.slots().filter(|(_, report)| was_corrected(report));
         // One that came after the correction is from the file that takes its place.
         let latest = earlier.max_by_key(|(slot, report)| (*slot > withdrawn, report.claim.action == Action::Correct));
-        if let Some((slot, _)) = latest {
-            self.let_in(slot);
+        match (latest, replaced_by) {
+            (Some((slot, _)), None) => self.let_in(slot),
+            (Some((slot, _)), later) => self.set_aside(slot, Verdict::Replaced, later),
+            (None, _) => {}
         }
     }
 

@@ -100,17 +100,24 @@ fn adjustments<'i>(
 }
 
 /// Tells whether a report is clearly not the movement that a person ruled on: it is over a day later, and neither its
-/// quantity nor its day's total is that of the booking or of the booking's day.
+/// quantity, its day's total nor the total so far is that of the booking or of the booking's day.
 fn later_deliveries<'i>(reports: &[&'i Item<'i>], bookings: &[&'i Item<'i>]) -> impl Fn(&Item, &Item) -> bool + use<> {
     let by_day = |items: &[&Item]| items.iter().map(|it| (it.moment.fiscal_day, it.units)).into_grouping_map().sum();
     let (reported, booked) = (by_day(reports), by_day(bookings));
+    let running = reports.iter().scan(0, |total, item| {
+        *total += item.units;
+        Some((item.slot, *total))
+    });
+    let so_far: HashMap<_, _> = running.collect();
     move |report, booking| {
         let ruled = [booking.units, booked[&booking.moment.fiscal_day]];
         since(booking) > Id(0)
             && report.claim().action == Action::Report
             && report.moment.instant - booking.moment.instant > ZONES_APART
             && !report.window.overlaps(&booking.window)
-            && [report.units, reported[&report.moment.fiscal_day]].iter().all(|units| !ruled.contains(units))
+            && [report.units, reported[&report.moment.fiscal_day], so_far[&report.slot]]
+                .iter()
+                .all(|units| !ruled.contains(units))
     }
 }
 
