@@ -29,12 +29,14 @@ struct Fields<'t> {
 }
 
 impl<'t> Fields<'t> {
+    #[inline(always)]
     fn json(&mut self) -> Option<&'t str> {
         let end = end_of_value(self.line.as_bytes(), self.next);
         self.line.get(std::mem::replace(&mut self.next, end + 1)..end)
     }
 
     /// Passes over this text if it comes next.
+    #[inline(always)]
     fn skip(&mut self, text: &str) -> bool {
         let is_next = self.line.as_bytes().get(self.next..self.next + text.len()) == Some(text.as_bytes());
         self.next += if is_next { text.len() } else { 0 };
@@ -42,6 +44,7 @@ impl<'t> Fields<'t> {
     }
 
     /// The outer `None` is a damaged line, the inner one `null`.
+    #[inline(always)]
     fn unsigned(&mut self) -> Option<Option<u64>> {
         if self.skip("null,") {
             return Some(None);
@@ -56,6 +59,7 @@ impl<'t> Fields<'t> {
         self.skip(",").then_some(Some(number))
     }
 
+    #[inline(always)]
     fn signed(&mut self) -> Option<Option<i64>> {
         let is_negative = *self.line.as_bytes().get(self.next)? == b'-';
         self.next += usize::from(is_negative);
@@ -70,6 +74,7 @@ pub(super) fn instant_of(line: &str, prefix: usize) -> Option<Instant> {
 
 impl<'t> Row<'t> {
     /// `fields` stands after the instant.
+    #[inline(always)]
     fn read(at: Instant, mut fields: Fields<'t>) -> Option<Self> {
         let line = fields.line;
         // Only numbers lie before the standing.
@@ -164,6 +169,7 @@ fn bytes_equal(word: u64, byte: u8) -> u64 {
 }
 
 /// Where the JSON value that starts at `at` ends. It has no white space outside its strings.
+#[inline(always)]
 fn end_of_value(json: &[u8], mut at: usize) -> usize {
     if json.get(at) == Some(&b'"') {
         return closing_quote(json, at + 1) + 1;
@@ -182,6 +188,7 @@ fn end_of_value(json: &[u8], mut at: usize) -> usize {
     at
 }
 
+#[inline(always)]
 fn closing_quote(json: &[u8], mut at: usize) -> usize {
     while let Some(word) = word_at(json, at) {
         let passed = (bytes_equal(word, b'"') | bytes_equal(word, b'\\')).trailing_zeros() as usize / 8;
@@ -197,13 +204,30 @@ fn closing_quote(json: &[u8], mut at: usize) -> usize {
 }
 
 /// The name and the value of each stored signal, both as JSON.
-pub fn members(signals: &str) -> impl Iterator<Item = (&str, &str)> {
-    let mut next = 1;
-    std::iter::from_fn(move || {
-        let colon = closing_quote(signals.as_bytes(), next + 1) + 1;
-        let end = end_of_value(signals.as_bytes(), colon + 1);
-        Some((signals.get(std::mem::replace(&mut next, end + 1)..colon)?, signals.get(colon + 1..end)?))
-    })
+pub fn members(signals: &str) -> Members<'_> {
+    Members(Fields { line: signals, next: 1 })
+}
+
+pub struct Members<'t>(Fields<'t>);
+
+impl<'t> Members<'t> {
+    /// The next value, if this is its name. That is quicker than finding where a name ends.
+    #[inline(always)]
+    pub fn next_if_named(&mut self, name: &str) -> Option<&'t str> {
+        (self.0.skip(name) && self.0.skip(":")).then(|| self.0.json())?
+    }
+}
+
+impl<'t> Iterator for Members<'t> {
+    type Item = (&'t str, &'t str);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        (self.0.next + 1 < self.0.line.len()).then_some(())?;
+        let Fields { line, next } = self.0;
+        let colon = closing_quote(line.as_bytes(), next + 1) + 1;
+        self.0.next = colon + 1;
+        Some((line.get(next..colon)?, self.0.json()?))
+    }
 }
 
 /// The text of a JSON string, or any other JSON as it is.

@@ -51,11 +51,14 @@ impl DeviceScan {
         let places: HashMap<_, _> = scans.iter().map(|scan| scan.device.clone()).zip(0usize..).collect();
         let keys = scans.iter().map(|scan| scan.key).collect_vec();
         let deal_out = |lines: &str| {
+            // A device's lines mostly follow each other, which spares reading each one's ids.
+            let mut place = 0;
             for line in lines.split_inclusive('\n') {
-                if let [only] = &mut scans[..] {
-                    only.tail.extend(line.starts_with(&only.prefix).then_some(line));
-                } else if let Some(place) = device_of(line).ok().and_then(|device| places.get(&device)) {
-                    scans[*place].tail.push_str(line);
+                if scans.len() > 1 && !line.starts_with(&scans[place].prefix) {
+                    place = device_of(line).ok().and_then(|device| places.get(&device).copied()).unwrap_or(place);
+                }
+                if let Some(scan) = scans.get_mut(place).filter(|scan| line.starts_with(&scan.prefix)) {
+                    scan.tail.push_str(line);
                 }
             }
         };

@@ -143,9 +143,13 @@ pub struct Total {
 }
 
 impl Total {
+    #[inline]
     pub fn follow(&mut self, window: &Window, total: usize, modulus: Option<u64>) -> Made {
-        let value_of = |stamp: &Stamp| Some((stamp.at, stamp.totals[total]?));
-        let Some((at, to)) = value_of(window.stamp()) else { return Made::default() };
+        window.stamp().totals[total].map_or_else(Made::default, |to| self.go_to(to, window, total, modulus))
+    }
+
+    fn go_to(&mut self, to: f64, window: &Window, total: usize, modulus: Option<u64>) -> Made {
+        let (at, value_of) = (window.stamp().at, |stamp: &Stamp| Some((stamp.at, stamp.totals[total]?)));
         let Some((since, from)) = self.last.replace((at, to)) else { return Made::of(0.0) };
         let later = || window.later().iter().filter_map(value_of).map(|(_, next)| next - from);
         let rise = to - from;

@@ -37,7 +37,7 @@ pub fn judge(window: &Window, plant: &Plant, sampling: Sampling, zone: impl FnOn
     let (low, period, high) = (window.quartile(1), window.quartile(2), window.quartile(3));
     let Some(interval) = window.interval_before(window.here) else { return Verdict { period, ..Verdict::default() } };
     // A historian reads its tags one after the other, and the wait for the next poll is no hole.
-    let round = window.round().filter(|round| *round > 2 * period && sampling == Sampling::Periodic);
+    let round = if sampling == Sampling::Periodic { window.round().filter(|round| *round > 2 * period) } else { None };
     let period = round.unwrap_or(period);
     let hole = Hole { window, interval, period, modulus: plant.sequence_modulus };
     if interval > DAY && (interval > LONGEST_OUTAGE || hole.follows_stray_stamp() || hole.is_step_by_arrival()) {

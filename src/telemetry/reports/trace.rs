@@ -141,7 +141,8 @@ impl Trace {
                 (self.cycles, self.totals) = Default::default();
             }
             self.cycles.follow(&window, own, modulus, &mut counts);
-            let made = [0, 1].map(|total| self.totals[total].follow(&window, total, modulus));
+            let [parts, rejects] = &mut self.totals;
+            let made = [parts.follow(&window, 0, modulus), rejects.follow(&window, 1, modulus)];
             self.note_state(stamp.state);
 
             let (ends_interval, period) = (self.plant.clock.ends_interval, verdict.period);
@@ -200,17 +201,26 @@ impl Trace {
         for rows in rows.chunk_by_mut(|one, other| one.at == other.at) {
             follow_wrap(rows, self.plant.sequence_modulus);
             let Row { at, arrival, signals, .. } = rows[0];
-            let tag = signals.split_once(':').map_or("", |(first_name, _)| first_name);
             let mut stamp =
-                Stamp { at, arrival, signals, tag, rows: is_bad.len()..is_bad.len() + rows.len(), ..Stamp::default() };
+                Stamp { at, arrival, signals, rows: is_bad.len()..is_bad.len() + rows.len(), ..Stamp::default() };
             for row in &*rows {
                 let (mut state, mut totals, mut has_bad_flag) = (stamp.state, stamp.totals, false);
-                for (place, (name, value)) in members(row.signals).enumerate() {
-                    if last_roles.get(place).is_none_or(|(last, _)| *last != name) {
-                        last_roles.truncate(place);
-                        last_roles.push((name, self.roles.of(name)));
+                let mut members = members(row.signals);
+                for place in 0.. {
+                    let value = match last_roles.get(place).and_then(|(name, _)| members.next_if_named(name)) {
+                        Some(value) => value,
+                        None => {
+                            let Some((name, value)) = members.next() else { break };
+                            last_roles.truncate(place);
+                            last_roles.push((name, self.roles.of(name)));
+                            value
+                        }
+                    };
+                    let (name, role) = last_roles[place];
+                    if stamp.tag.is_empty() {
+                        stamp.tag = name;
                     }
-                    match last_roles[place].1 {
+                    match role {
                         Role::State => state = Some(value),
                         Role::Total(total) => {
                             totals[total] = number_in(value).or_else(|| padded_number_in(value)).or(totals[total])
