@@ -2,6 +2,7 @@
 
 mod demo;
 mod distribute;
+mod memory;
 mod rebuild;
 mod remote;
 mod serve;

@@ -98,6 +98,7 @@ pub fn serve(
     let private = given_url.is_none().then(|| PrivatePostgres::start(&settings.data_dir()?)).transpose()?;
     let url = given_url.or(private.as_ref().map(PrivatePostgres::url)).unwrap_or_default();
 
+    super::memory::keep_small();
     tokio::runtime::Runtime::new()?.block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let tokens = tokens.with_provider(oidc)?;

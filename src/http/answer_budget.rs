@@ -87,7 +87,7 @@ fn paced(body: Body, answer_budget: Arc<AnswerBudget>) -> Body {
     ))
 }
 
-/// BodyBudget for a piece that is being made.
+/// Room for a piece that is being made.
 struct Reservation<'o> {
     answer_budget: &'o AnswerBudget,
     bytes: usize,
@@ -221,7 +221,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn streams_that_are_read_take_turns_and_never_fill_the_outbox() {
+    async fn streams_that_are_read_take_turns_and_never_fill_the_budget() {
         const PIECE_BYTES: usize = 4 << 20;
         let (answer_budget, piece) = (&Arc::<AnswerBudget>::default(), Bytes::from(vec![0; PIECE_BYTES]));
         let mut streams = Vec::new();

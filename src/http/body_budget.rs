@@ -37,7 +37,7 @@ impl Default for BodyBudget {
         let permits = |count| Arc::new(Semaphore::new(count));
         Self {
             small_bodies: permits(128 * SMALL_BODY_BYTES),
-            large_bodies: permits(3 * MAX_BATCH_BYTES),
+            large_bodies: permits(2 * MAX_BATCH_BYTES),
             small_batch_records: permits(MAX_RECORDS),
             large_batches: permits(LARGE_BATCHES_AT_ONCE),
         }

@@ -13,8 +13,10 @@ use crate::{
 };
 
 const ACTS_AT_ONCE: i64 = 500;
-const LINES_AT_ONCE: u64 = 2048;
 const BYTES_AT_ONCE: usize = 1 << 20;
+/// An export that its client has stopped reading holds this much beside the piece that waits, so it is kept small.
+const LINES_AHEAD: u64 = 512;
+const PAGE_BYTES_AHEAD: usize = 128 << 10;
 
 /// Walks the acts up to entry `last`. Whatever is damaged or missing is passed on as it is, for a verifier to name.
 pub struct Transcripts {
@@ -88,7 +90,7 @@ impl Pages {
     async fn next_of(&mut self, conn: &mut Conn, act: Id, until: Id) -> Result<Option<Vec<u8>>> {
         loop {
             if self.pages.is_empty() && self.next.0 <= until {
-                self.pages = log::pages_from(conn, self.table, self.next, until, BYTES_AT_ONCE).await?.into();
+                self.pages = log::pages_from(conn, self.table, self.next, until, PAGE_BYTES_AHEAD).await?.into();
                 self.next =
                     self.pages.back().map_or((Id(until.0 + 1), 0), |(batch, page, _)| (*batch, page.saturating_add(1)));
             }
@@ -121,7 +123,7 @@ impl Lines {
     async fn next_of(&mut self, conn: &mut Conn, act: Id, until: u64) -> Result<Option<String>> {
         loop {
             if self.pages.is_empty() && self.next <= until {
-                let (lines, all) = (self.next..=until.min(self.next + LINES_AT_ONCE - 1), i32::MAX as usize);
+                let (lines, all) = (self.next..=until.min(self.next + LINES_AHEAD - 1), i32::MAX as usize);
                 self.pages =
                     pages::find(conn, self.table, &Scope::ALL, lines, &PageFilter::default(), all).await?.into();
                 self.next = self.pages.back().map_or(until, |page| page.last) + 1;

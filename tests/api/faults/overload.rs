@@ -63,7 +63,7 @@ fn the_excess_is_refused_at_once_and_everything_else_still_answers() {
         let senders = (0..SENDERS).map(|_| scope.spawn(send)).collect_vec();
         eventually("the refusals", || {
             assert_eq!(app.anonymous().get("/healthz").status, 200);
-            (answered.load(SeqCst) >= SENDERS - 3).then_some(())
+            (answered.load(SeqCst) >= SENDERS - 2).then_some(())
         });
         super::await_ready(&app);
         assert_eq!(app.movements().len(), 0);
