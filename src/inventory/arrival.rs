@@ -45,7 +45,7 @@ impl Report {
         let is_document = !self.claim.extras().document.is_empty();
         // A replacement has all the document's lines, and those that it leaves as they were correct nothing.
         let is_left = is_document && (self.claim.action, new.claim.action) == (Action::Report, Action::Correct);
-        !(is_document && (self.set_aside || !self.circumstances().covers.is_empty()))
+        !(is_document && (self.set_aside || self.bears_a_posting()))
             && (self.claim.action == new.claim.action || is_left)
             && self.names_the_time_of(new)
             && self.verdict() != Verdict::Moved
@@ -96,9 +96,7 @@ impl Report {
             Verdict::Cancels => Some(Precedence::Cancel),
             Verdict::ClosedPeriod if self.claim.action == Action::Report => Some(Precedence::Waiting),
             _ if self.set_aside || self.claim.fault().is_some() => None,
-            _ if self.booked_by_ruling().is_some() || !self.circumstances().covers.is_empty() => {
-                Some(Precedence::Ruling)
-            }
+            _ if self.booked_by_ruling().is_some() || self.bears_a_posting() => Some(Precedence::Ruling),
             _ if self.claim.action == Action::Correct => Some(Precedence::Correction),
             _ => Some(Precedence::Report),
         }

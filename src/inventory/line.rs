@@ -1,6 +1,6 @@
 //! A line: all the reports of one product on one shipment.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::{Extras, Report, Standing, Verdict};
@@ -73,6 +73,13 @@ impl Line {
                 (run, bookings)
             })
             .collect()
+    }
+
+    /// The bookings that a report's account has confirmed.
+    pub fn confirmed_by_account_of(&self, report: &Report) -> HashSet<Slot> {
+        let runs = self.confirmations().into_iter();
+        let own = runs.filter(|(run, _)| self.at(run[0]).claim.account() == report.claim.account());
+        own.flat_map(|(_, bookings)| bookings).copied().collect()
     }
 
     /// Gives a verdict outside matching.

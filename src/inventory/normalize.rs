@@ -106,7 +106,10 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
             claim.extras_mut().place = place.clone();
         }
     }
-    apply_catalog(&mut claim, other_skus.value.text().unwrap_or_default(), policy);
+    if let Some(ids) = other_skus.given() {
+        claim.extras_mut().other_skus = faults.name(ids.text());
+    }
+    apply_catalog(&mut claim, policy);
     let fiscal_zone = choose_entity(&mut claim, own_entity, source, policy);
     if let Some(stamp) = stamp {
         let placed = place_stamp(stamp, zone, source, policy);
@@ -128,13 +131,12 @@ pub fn normalize(record: &Record, raw: &str, policy: &Policy, arrival: Instant) 
 }
 
 /// A unit that the catalog cannot convert exactly is left as it is, and so disagrees with the others.
-fn apply_catalog(claim: &mut Claim, other_skus: &str, policy: &Policy) {
+fn apply_catalog(claim: &mut Claim, policy: &Policy) {
     if policy.catalog.is_empty() || claim.sku.is_empty() {
         return;
     }
-    let (find, mut others) =
-        (|id: &str| policy.catalog.find(&claim.node, id), other_skus.split('|').filter(|id| !id.is_empty()));
-    let Some(product) = find(&claim.sku).or_else(|| others.find_map(find)) else { return };
+    let find = |id: &str| policy.catalog.find(&claim.node, id);
+    let Some(product) = find(&claim.sku).or_else(|| claim.other_skus().find_map(find)) else { return };
     let reported = Reported {
         sku: std::mem::replace(&mut claim.sku, product.sku_id().into()),
         quantity: claim.quantity,

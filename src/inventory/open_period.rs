@@ -41,10 +41,10 @@ impl Sides {
                 return Err(invalid("the cancel names nothing that is booked"));
             }
             // They stay beside it when their days are opened again, and are no part of its delivery.
+            let further = line.at(late[0]).id();
             for slot in &self.rivals {
-                let (rival, id) = (line.at(*slot), line.at(*slot).id());
-                if rival.verdict() == Verdict::Won && is_closed(rival) && rival.circumstances().covers.is_empty() {
-                    line.at_mut(*slot).circumstances_mut().covers.push(id);
+                if line.at(*slot).verdict() == Verdict::Won && is_closed(line.at(*slot)) {
+                    line.at_mut(*slot).circumstances_mut().stays_beside.push(further);
                 }
             }
             for slot in &late {
@@ -87,9 +87,7 @@ impl Sides {
 
     /// The bookings that the held reports would take the place of, if the days were open.
     fn contested(&self, line: &Line, late: &Report, is_closed: impl Fn(&Report) -> bool) -> Vec<Slot> {
-        let runs = line.confirmations().into_iter();
-        let own = runs.filter(|(run, _)| line.at(run[0]).claim.account() == late.claim.account());
-        let agreed: HashSet<Slot> = own.flat_map(|(_, bookings)| bookings).copied().collect();
+        let agreed = line.confirmed_by_account_of(late);
         let is_contested = |slot: &Slot| {
             let rival = line.at(*slot);
             !agreed.contains(slot)

@@ -9,7 +9,7 @@ use super::{Line, Report, Ruled, Slot, Verdict};
 use crate::{
     model::{canonical_unit, plain, quoted},
     policy::{LineSettings, TieBreak},
-    time::{DAY, MINUTE, SECOND, span_in_words},
+    time::{DAY, MINUTE, SECOND, ZONES_APART, span_in_words},
 };
 
 impl Report {
@@ -19,7 +19,7 @@ impl Report {
         let (held, rival) = (self.moment()?, rival.moment()?);
         let gap = held.instant - rival.instant;
         let rounded = (gap + STEP / 2).div_euclid(STEP) * STEP;
-        let is_zone_sized = rounded != 0 && rounded.abs() <= 26 * 60 * MINUTE && (gap - rounded).abs() <= tolerance;
+        let is_zone_sized = rounded != 0 && rounded.abs() <= ZONES_APART && (gap - rounded).abs() <= tolerance;
         (is_zone_sized && !held.is_date() && !rival.is_date()).then_some((rounded / SECOND) as i32)
     }
 

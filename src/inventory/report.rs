@@ -51,6 +51,8 @@ pub struct Circumstances {
     /// Ties together the reports and bookings that a difference was worked out from, even one that came to nothing.
     /// The report that carries it lists them all, and they list that one.
     pub covers: Vec<Id>,
+    /// Of a booking on a closed day: the late reports that a person booked as further movements beside it.
+    pub stays_beside: Vec<Id>,
     /// Each act that accepted a break of its line, with that break's digest.
     pub accepted_breaks: Vec<(Id, u64)>,
 }
@@ -206,10 +208,16 @@ impl Report {
         matches!(ruled, Ruled::Books | Ruled::BooksInOpenPeriod).then_some(*act)
     }
 
+    /// Whether a `book_in_open_period` rests on it, so that it may not change when its day is opened again.
+    pub fn bears_a_posting(&self) -> bool {
+        self.circumstances.as_ref().is_some_and(|it| !it.covers.is_empty() || !it.stays_beside.is_empty())
+    }
+
     /// Takes back what `book_in_open_period` noted.
     pub fn forget_posting(&mut self) {
         let circumstances = self.circumstances_mut();
         (circumstances.posted_on, circumstances.difference, circumstances.covers) = (None, None, Vec::new());
+        circumstances.stays_beside.clear();
     }
 
     /// The act since which it has said what it says.

@@ -4,7 +4,7 @@ use bigdecimal::BigDecimal;
 use foldhash::HashSet;
 use itertools::Itertools;
 
-use super::{Action, Line, Report, ReportIndex, Ruled, Slot, Verdict};
+use super::{Action, Circumstances, Line, Report, ReportIndex, Ruled, Slot, Verdict};
 use crate::model::{Id, Objection, canonical_unit};
 
 pub(super) type Rulings = Vec<(Slot, Ruled)>;
@@ -108,9 +108,9 @@ impl Line {
             report.id()
         });
         let forgotten: HashSet<Id> = forgotten.collect();
-        let is_forgotten = |id: &Id| forgotten.contains(id);
-        for report in self.reports.iter_mut().filter(|report| report.circumstances().covers.iter().any(is_forgotten)) {
-            report.circumstances_mut().covers.retain(|id| !is_forgotten(id));
+        for report in self.reports.iter_mut().filter(|report| report.bears_a_posting()) {
+            let Circumstances { covers, stays_beside, .. } = report.circumstances_mut();
+            [covers, stays_beside].into_iter().for_each(|ids| ids.retain(|id| !forgotten.contains(id)));
         }
         !forgotten.is_empty()
     }
@@ -192,8 +192,7 @@ impl Sides {
             chosen.set_aside && chosen.claim.action != Action::Report && chosen.verdict() != Verdict::UnknownPallet;
         if is_held && !names_its_rivals {
             // What the winner's account has confirmed is no part of what it contests.
-            let runs = line.confirmations().into_iter().filter(|(run, _)| is_of_side(&run[0]));
-            let agreed: HashSet<Slot> = runs.flat_map(|(_, bookings)| bookings).copied().collect();
+            let agreed = line.confirmed_by_account_of(chosen);
             let is_same_movement = |rival: &Report| {
                 rival.claim.event_type == chosen.claim.event_type || chosen.verdict() == Verdict::UnknownType
             };

@@ -37,13 +37,17 @@ impl BreakPlace {
     }
 }
 
+fn hour_of(found: &Break) -> Option<Instant> {
+    found.last_at.map(|at| at.floor(HOUR))
+}
+
 impl Counter {
     fn of_break(found: &Break, is_accepted: bool) -> Self {
         let place = BreakPlace {
             event_type: found.booking.claim.event_type.clone(),
             node: found.node.clone(),
             stretch: BreakPlace::stretch_of(found.change()),
-            hour: found.last_at.map(|at| at.floor(HOUR)),
+            hour: hour_of(found),
         };
         match found.kind {
             kind if is_accepted => Self::AcceptedBreaks(kind, place),
@@ -52,6 +56,10 @@ impl Counter {
             BreakKind::ShortReceived => Self::InTransit(place),
             BreakKind::OverInvoiced => Self::OverInvoiced(place),
         }
+    }
+
+    pub fn is_of_breaks(&self) -> bool {
+        self.breaks().is_some() || matches!(self, Self::OpenBreaks { .. })
     }
 
     pub fn breaks(&self) -> Option<(BreakKind, &BreakPlace)> {
@@ -82,8 +90,12 @@ impl Tallies {
     /// `sign` is 1 to add the line's breaks, and -1 to take them away.
     pub fn count_breaks(&mut self, line: &Line, settings: &LineSettings, sign: i64) {
         line.each_break(settings, |found| {
-            let counter = Counter::of_break(&found, line.accepted_in(&found).is_some());
-            self.count(found.day(), found.booking.entity(), counter, sign);
+            let (day, entity, is_accepted) = (found.day(), found.booking.entity(), line.accepted_in(&found).is_some());
+            self.count(day, entity, Counter::of_break(&found, is_accepted), sign);
+            if !is_accepted {
+                let (kind, node, hour) = (found.kind, found.node.clone(), hour_of(&found));
+                self.count(day, entity, Counter::OpenBreaks { kind, node, hour }, sign);
+            }
         });
     }
 }

@@ -8,7 +8,7 @@ use super::{BreakPlace, Heading, Side};
 use crate::{
     inventory::BreakKind,
     model::{Name, Quantity, Status, Stream},
-    time::Day,
+    time::{Day, Instant},
 };
 
 /// Two sources in alphabetical order.
@@ -93,6 +93,12 @@ pub enum Counter {
     InTransit(BreakPlace),
     OverInvoiced(BreakPlace),
     AcceptedBreaks(BreakKind, BreakPlace),
+    /// The open ones again, wherever their bookings are, which makes far fewer rows for a summary to add up.
+    OpenBreaks {
+        kind: BreakKind,
+        node: Name,
+        hour: Option<Instant>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -2,7 +2,6 @@
 
 use std::{fmt, str::FromStr};
 
-use compact_str::ToCompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use utoipa::ToSchema;
 
@@ -29,7 +28,7 @@ impl fmt::Display for Id {
 impl Serialize for Id {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match serializer.is_human_readable() {
-            true => serializer.serialize_str(&self.0.to_compact_string()),
+            true => serializer.serialize_str(itoa::Buffer::new().format(self.0)),
             false => self.0.serialize(serializer),
         }
     }

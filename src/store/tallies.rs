@@ -67,7 +67,7 @@ pub async fn add(conn: &mut Conn, tallies: &Tallies) -> Result<()> {
         .execute(&mut *conn)
         .await?;
     // Nearly every count of breaks ends at zero, and a list must not have to pass over those.
-    let fallen: Vec<_> = rows.iter().filter(|(key, _, sum)| sum.count < 0 && key.counter.breaks().is_some()).collect();
+    let fallen: Vec<_> = rows.iter().filter(|(key, _, sum)| sum.count < 0 && key.counter.is_of_breaks()).collect();
     if fallen.is_empty() {
         return Ok(());
     }

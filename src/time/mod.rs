@@ -10,7 +10,7 @@ pub use instant::{DAY, Day, HOUR, Instant, MINUTE, SECOND, WallClock, span_in_wo
 pub use place::{Clock, Placed, place};
 pub use serial::{Epoch, Serial};
 pub use stamp::{DateOrder, check_format};
-pub use zone::{Resolution, Transition, Zone, ZoneRules};
+pub use zone::{Resolution, Transition, ZONES_APART, Zone, ZoneRules};
 
 #[cfg(test)]
 mod tests;

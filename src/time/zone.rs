@@ -11,8 +11,11 @@ use jiff::{
 use strum::IntoEnumIterator;
 use windows_timezones::WindowsTimezone;
 
-use super::{Day, Instant, WallClock};
+use super::{Day, HOUR, Instant, WallClock};
 use crate::model::{Failure, Reason, quoted};
+
+/// No two zones' clocks differ by more.
+pub const ZONES_APART: i64 = 26 * HOUR;
 
 /// tzdb keeps these for old systems. `EST` there never shifts, which is rarely what its sender means.
 const ABBREVIATIONS: [&str; 11] = ["EST", "MST", "HST", "CET", "EET", "MET", "WET", "GMT", "GMT0", "GMT+0", "GMT-0"];

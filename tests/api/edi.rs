@@ -156,6 +156,38 @@ fn a_replacement_or_a_cancel_reaches_all_lines() {
 }
 
 #[test]
+fn a_document_is_the_same_one_however_its_number_is_padded() {
+    let app = App::with_policy(policy());
+    let numbered = |number: &str, (kind, body): (_, String)| [(kind, body.replace("S1", number))];
+    let original = || ship_notice("00", "1200", &["BOLT 10", "NUT 5"]);
+    for number in ["0000417", "417"] {
+        send(&app, &numbered(number, original()));
+        assert_books(&app, &["BOLT 10", "NUT 5"]);
+    }
+    send(&app, &numbered("0417", ship_notice("05", "1300", &["BOLT 12"])));
+    assert_books(&app, &["BOLT 12"]);
+    for sets in [numbered("417", ship_notice("01", "1400", &[])), numbered("00417", original())] {
+        send(&app, &sets);
+        assert_books(&app, &[]);
+    }
+}
+
+#[test]
+fn a_notice_and_an_advice_that_list_a_products_ids_in_different_orders_are_one_dispatch() {
+    let app = App::with_policy(policy());
+    let advice = "W06*F*O1*20250601*S1~G62*11*20250531*A*2330*PT~LX*1~W12*CC*10*10*0*EA**VN*V-7*********BP*BOLT";
+    for sets in [[("945", advice.into())], [ship_notice("00", "1200", &["BOLT*VN*V-7 10"])]].iter().cycle().take(4) {
+        send(&app, sets);
+        assert_books(&app, &["V-7 10"]);
+    }
+    send(&app, &[ship_notice("05", "1300", &["BOLT*VN*V-7 12"])]);
+    assert_eq!(column(&app.by("analyst").items("/v1/dlq?status=open"), "sku_id"), json!(["V-7"]));
+    send(&app, &[ship_notice("01", "1400", &[])]);
+    assert_books(&app, &["V-7 10"]);
+    assert_verifies(&app, &checkpoint(&app));
+}
+
+#[test]
 fn a_change_finds_its_line_by_the_lot_and_waits_if_nothing_shows_which_it_is() {
     let app = App::with_policy(policy());
     send(&app, &[ship_notice("00", "1200", &["BOLT*LT*A 10", "BOLT*LT*B 5", "NUT 1", "NUT 2"])]);

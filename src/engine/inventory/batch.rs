@@ -6,17 +6,13 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::Posting;
+use super::{Posting, other_lines::OtherLines};
 use crate::{
     engine::{Result, State},
-    inventory::{Action, Arrivals, Circumstances, Claim, Line, Report, ReportIndex, Slot, Twin, Verdict},
+    inventory::{Action, Arrivals, Circumstances, Claim, Line, Report, ReportIndex, Slot, Twin},
     log::{BatchInfo, Entry},
-    model::{LineId, Name, Objection, RecordRef, Scope, same_id},
+    model::{LineId, Name, Objection, RecordRef, Scope},
 };
-
-/// A record of the batch, a line that an older catalog would have put it on, and that line's SKU unless it is the
-/// reported one.
-type FormerLine = (u32, LineId, Option<Name>);
 
 impl Posting<'_> {
     pub async fn batch<S: State>(
@@ -29,15 +25,18 @@ impl Posting<'_> {
         if let Some(entities) = scope.names() {
             batch.confined_to = Some(entities.into());
         }
-        let former = self.former_lines(&arrivals);
+        let others = OtherLines::of(&arrivals, self.policy);
         let mut ids = arrivals.lines();
         let own = ids.len();
-        ids.extend(former.iter().map(|(_, id, _)| id).filter(|id| !arrivals.has_line(id)).unique());
+        ids.extend(others.ids().filter(|id| arrivals.number_of(id).is_none()).unique());
         let mut lines = self.take_lines(state, ids).await?;
         let mut unused = lines.split_off(own);
-        if !former.is_empty() {
-            arrivals = keep_with_earlier_reports(arrivals, &former, &mut lines, &mut unused);
-            unused.retain(|line| !line.reports.is_empty());
+        let moves = others.moves(&arrivals, lines.iter().chain(&unused));
+        if !moves.is_empty() {
+            arrivals = refiled(arrivals, &moves, &mut lines, &mut unused);
+        }
+        unused.retain(|line| !line.reports.is_empty());
+        if !unused.is_empty() {
             state.put_lines(unused);
         }
         if !scope.is_all() && replaces_foreign(&arrivals, &lines, scope) {
@@ -49,21 +48,6 @@ impl Posting<'_> {
             state.put_lines(lines);
         });
         Ok(())
-    }
-
-    fn former_lines(&self, arrivals: &Arrivals) -> Vec<FormerLine> {
-        let (catalog, mut former) = (&self.policy.catalog, Vec::new());
-        for (index, line, claim) in
-            arrivals.claims().take_while(|_| !catalog.is_empty()).filter(|(_, line, _)| line.stray == 0)
-        {
-            let reported = claim.reported_sku();
-            if !same_id(reported, &claim.sku) {
-                former.push((index, LineId::new(reported, &line.asn), None));
-            }
-            let products = catalog.former_ids(&claim.node, reported).filter(|sku| !same_id(sku, &claim.sku));
-            former.extend(products.map(|sku| (index, LineId::new(sku, &line.asn), Some(sku.into()))));
-        }
-        former
     }
 
     /// `lines` are those of `arrivals`, in the same order.
@@ -137,35 +121,12 @@ impl Posting<'_> {
     }
 }
 
-/// A catalog reaches stored reports only through a repair. Until then a node's further reports of the shipment go
-/// where its earlier ones are, or a redelivery would be booked again and a cancel would miss.
-fn keep_with_earlier_reports(
-    arrivals: Arrivals,
-    former: &[FormerLine],
-    lines: &mut Vec<Line>,
-    unused: &mut Vec<Line>,
-) -> Arrivals {
-    let known: HashMap<&LineId, &Line> =
-        lines.iter().chain(&*unused).filter(|it| !it.reports.is_empty()).map(|it| (&it.id, it)).collect();
-    let candidates =
-        former.iter().filter_map(|(index, id, sku)| Some((*index, (*known.get(id)?, sku)))).into_group_map();
-    let staying = arrivals.claims().take_while(|_| !candidates.is_empty()).filter_map(|(index, _, claim)| {
-        let is_earlier = |old: &Report| {
-            old.verdict() != Verdict::Moved
-                && old.claim.node == claim.node
-                && old.claim.reported_sku() == claim.reported_sku()
-        };
-        let (_, sku) = candidates.get(&index)?.iter().find(|(line, _)| line.reports.iter().any(is_earlier))?;
-        Some((index, *sku))
-    });
-    let staying: HashMap<u32, &Option<Name>> = staying.collect();
-    if staying.is_empty() {
-        return arrivals;
-    }
-    let arrivals = arrivals.refiled(|index, claim| match staying.get(&index) {
+/// Gives these claims their other SKUs, and makes `lines` those of the result.
+fn refiled(arrivals: Arrivals, moves: &HashMap<u32, Name>, lines: &mut Vec<Line>, unused: &mut Vec<Line>) -> Arrivals {
+    let arrivals = arrivals.refiled(|index, claim| match moves.get(&index) {
         None => claim,
-        Some(None) => claim.into_reported(),
-        Some(Some(sku)) => claim.into_product(sku),
+        Some(sku) if sku == claim.reported_sku() => claim.into_reported(),
+        Some(sku) => claim.into_product(sku),
     });
     let mut all: HashMap<LineId, Line> =
         lines.drain(..).chain(unused.drain(..)).map(|it| (it.id.clone(), it)).collect();

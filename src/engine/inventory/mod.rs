@@ -4,6 +4,7 @@ mod acceptance;
 mod batch;
 mod changes;
 mod disputes;
+mod other_lines;
 mod posting;
 mod repair;
 mod ruling;

@@ -53,7 +53,8 @@ impl Posting<'_> {
         });
         let mut rereads = rereads.await?;
         let steps = present.into_iter().filter_map(|(line, report)| {
-            Some(RepairStep { line: line.clone(), record: report.record, reread: rereads.remove(&report.record)? })
+            let reread = rereads.remove(&report.record)?.in_place_of(&report.claim);
+            Some(RepairStep { line: line.clone(), record: report.record, reread })
         });
         let mut steps = steps.collect_vec();
         let targets =

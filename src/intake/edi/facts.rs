@@ -250,6 +250,16 @@ impl<'s> Facts<'s> {
         stamp.is_given() && self.moved.offer(rank, self.depth, stamp)
     }
 
+    /// Completes a date alone that this level has given for when the goods moved.
+    pub fn add_time_moved(&mut self, time: &'s str, code: &'s str) -> bool {
+        let Some(Stamp::X12 { date, time: "", .. }) = self.moved.value else { return false };
+        let is_own = self.moved.standing.1 == self.depth;
+        if is_own {
+            self.moved.value = Some(Stamp::X12 { date, time, code });
+        }
+        is_own
+    }
+
     pub fn offer_issued(&mut self, stamp: Stamp<'s>) -> bool {
         stamp.is_given() && self.depth == 0 && self.issued.offer(0, 0, stamp)
     }

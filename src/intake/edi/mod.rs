@@ -157,13 +157,14 @@ impl Extracts {
         self.batch.push(position.saturating_add(level.position as u64), raw.clone())
     }
 
-    /// Of what the document says, so that separators, wrapping and control numbers do not count.
+    /// Of what the document says, so that separators, wrapping, control numbers and a shipment's padding do not count.
     fn digest<'s>(&mut self, header: &Facts<'s>, lines: &[&Level<'s>]) -> u64 {
         let (said, purpose) = (&mut self.buffer, Some(header.purpose).filter(|purpose| purpose.revises()));
         let mut digest = xxh3_64(purpose.map_or("", <&str>::from).as_bytes());
         for facts in [header].into_iter().chain(lines.iter().map(|line| &line.facts)) {
             let ((quantity, unit), own) = (facts.own.quantity.value.unwrap_or_default(), &facts.own);
-            let (ids, quantity) = (facts.goods(), if own.is_deleted { "0" } else { quantity });
+            let (mut ids, quantity) = (facts.goods(), if own.is_deleted { "0" } else { quantity });
+            ids[0] = ids[0].trim_start_matches('0');
             let values = [quantity, unit, own.amount.text(), own.price.value.unwrap_or_default().amount];
             let stamps = [facts.issued, facts.moved].map(|stamp| stamp.value.unwrap_or_default().parts());
             said.clear();

@@ -9,8 +9,7 @@
 //! ```
 //!
 //! The heading has what only the whole document shows: that this is the second line of its product (`#2/3` in a
-//! change that lists three), a digest of the document,
-//! the separators, and why the document is refused, if it is.
+//! change that lists three), a digest of the document, the separators, and why the document is refused, if it is.
 
 use std::fmt::Write;
 
@@ -24,7 +23,7 @@ use super::{
 };
 use crate::{
     intake::{Record, Value},
-    model::{Failure, MAX_ID_BYTES, Name, Quantity, invalid, plain, quoted},
+    model::{Failure, MAX_ID_BYTES, Name, Quantity, canonical_id, invalid, plain, quoted},
 };
 
 /// A price per dozen can give an amount that never ends.
@@ -75,9 +74,10 @@ impl<'h> Heading<'h> {
     }
 }
 
-/// Lines are counted within their product, lot and serial, so that a document which is numbered anew still names the same ones.
+/// Lines are counted within their product, lot and serial, so that a document which is numbered anew still names the
+/// same ones. The document's number is one id however it is padded.
 pub(super) fn event_id(kind: Kind, number: &str, ordinal: u32) -> Name {
-    [kind.into(), "/", number, "/", itoa::Buffer::new().format(ordinal)].into_iter().collect()
+    [kind.into(), "/", &canonical_id(number), "/", itoa::Buffer::new().format(ordinal)].into_iter().collect()
 }
 
 /// The document's number in such an id.

@@ -375,3 +375,16 @@ fn no_mutation_of_a_file_panics() {
         assert!(cut(&text, 100, 20).all(|part| !part.text.is_empty()));
     }
 }
+
+#[test]
+fn an_actual_time_in_a_segment_of_its_own_completes_the_date() {
+    for (dates, expected) in [
+        ("G62*11*20260105~G62***A*2330*PT", "2026-01-05T23:30:00 America/Los_Angeles"),
+        ("G62*11*20260105*A*0900~G62***A*2330*PT", "2026-01-05T09:00:00 -"),
+        // The time at which it was asked for.
+        ("G62*11*20260105~G62***Y*2330*PT", "2026-01-05 -"),
+    ] {
+        let advice = x12("945", &format!("W06*F*O1*20260106*S1~{dates}~LX*1~W12*CC*5*5*0*EA**VN*BOLT"));
+        assert_eq!(read_fields(advice, "event_ts timezone"), [expected], "{dates}");
+    }
+}

@@ -78,12 +78,12 @@ impl Version {
         Self {
             node: id(separators, header.sender),
             kind,
-            number: id(separators, header.number),
+            number: canonical_id(&id(separators, header.number)),
             purpose: header.purpose,
             digest,
             records: 0..0,
             issued: digits.fold(0, |number, digit| number * 10 + i64::from(digit - b'0')),
-            earlier_number: id(separators, header.earlier_number.text()),
+            earlier_number: canonical_id(&id(separators, header.earlier_number.text())),
             shipments: [id(separators, header.shipment.text())].into(),
             lines: Vec::new(),
         }

@@ -109,6 +109,12 @@ fn read_purpose(code: &str) -> Option<Purpose> {
 
 fn take_date<'s>(facts: &mut Facts<'s>, kind: Kind, segment: &'s Segment) -> bool {
     let it: [&str; 7] = segment.first();
+    // Some warehouses give the actual time in a G62 of its own, after that of the date.
+    if let (["G62", "", "", "8" | "A", ..], "dispatch") | (["G62", "", "", "9" | "Z", ..], "receipt") =
+        (it, kind.event_type())
+    {
+        return facts.add_time_moved(it[4], it[5]);
+    }
     let rank = match (it[0], it[1], kind.event_type()) {
         ("DTM", "011", "dispatch") | ("G62", "11", "dispatch") | ("DTM", "050", "receipt") => 2,
         ("G62", "86", "dispatch") | ("G62", "35" | "09", "receipt") | ("DTM", "035", "receipt") => 1,

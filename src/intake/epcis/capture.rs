@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ use super::{
     entry::{Entry, Line, Told},
     event::Statement,
     key::{self, Key},
-    known::{Known, StoredReport},
+    known::{Known, StoredReport, likeness},
 };
 use crate::{
     intake::{MAX_BATCH_BYTES, MAX_RECORDS, Refusal, SKIP_KEY},
@@ -27,6 +27,8 @@ pub struct Capture<'c> {
     asked: HashSet<Key>,
     /// The entries that were given a new state, each with the keys under which it is stored already.
     changed: BTreeMap<usize, Vec<Key>>,
+    /// By the index of an error declaration: the entry of the event that it spells otherwise.
+    respelled: HashMap<usize, usize>,
     outcome: Outcome,
 }
 
@@ -63,11 +65,11 @@ struct Report<'r> {
 
 impl<'c> Capture<'c> {
     pub fn new(events: &'c [Event], sender: &'c Sender<'c>) -> Self {
-        let (known, asked, changed, outcome) = Default::default();
+        let (known, asked, changed, respelled, outcome) = Default::default();
         // After either, what was taken for a repeat may be a shipment of its own.
         let has_withdrawals =
             events.iter().any(|event| event.is_withdrawn || event.statement.meaning == StepMeaning::Void);
-        Self { sender, events, has_withdrawals, known, asked, changed, outcome }
+        Self { sender, events, has_withdrawals, known, asked, changed, respelled, outcome }
     }
 
     /// The keys of entries that bear on the events and have not been asked for. Call it until there are none.
@@ -138,11 +140,32 @@ impl<'c> Capture<'c> {
     }
 
     fn entry_of(&self, event: &Event) -> Option<usize> {
-        self.known.by_id.get(&key::of_event(self.sender.source_node, &event.statement.id)).copied()
+        let by_id = self.known.by_id.get(&key::of_event(self.sender.source_node, &event.statement.id));
+        by_id.or_else(|| self.respelled.get(&event.index)).copied()
+    }
+
+    /// An error declaration with no id may come in JSON for an event that came in XML. Of several such events, it is
+    /// for the one that is booked.
+    fn find_respelled(&self) -> HashMap<usize, usize> {
+        let (declarations, others): (Vec<_>, Vec<_>) =
+            self.events.iter().filter(|event| event.statement.lacks_id()).partition(|event| event.is_withdrawn);
+        if declarations.is_empty() {
+            return HashMap::default();
+        }
+        let in_document: HashSet<_> = others.iter().map(|event| &event.statement.id).collect();
+        let unnamed = self.known.entries.iter().enumerate().filter(|(_, entry)| entry.statement.lacks_id());
+        let booked_last =
+            unnamed.sorted_by_key(|(_, it)| (it.lines.iter().any(|line| line.booked().is_some()), &it.statement.id));
+        let alike: HashMap<_, _> = booked_last.map(|(at, it)| (likeness(&it.node, &it.statement), at)).collect();
+        let unmatched = declarations.into_iter().filter(|event| !in_document.contains(&event.statement.id));
+        unmatched
+            .filter_map(|it| Some((it.index, *alike.get(&likeness(self.sender.source_node, &it.statement))?)))
+            .collect()
     }
 
     /// `may_restate` says whether the sender may also change what an earlier event gave.
     pub fn run(mut self, may_restate: impl Fn(&Entry) -> bool) -> Result<Outcome, Refusal> {
+        self.respelled = self.find_respelled();
         let earlier = self.open_entries(&self.keys_of_events());
         let stored: HashSet<_> = self.known.stored.values().flatten().map(|report| report.event_id.clone()).collect();
         let is_booked = |event: &Event| {

@@ -9,7 +9,7 @@ use super::{
     contents::Item,
     entry::{Entry, Line, Told},
     key::Key,
-    known::{Account, Known, line_key, substance},
+    known::{Account, Known, likeness, line_key, substance},
 };
 use crate::{
     model::{plain, quoted},
@@ -182,6 +182,9 @@ impl Known {
             counted = -counted;
         } else if !matches!(&*statement.step, "shipping" | "receiving") && !told_otherwise.is_zero() {
             hold = Some("its node has reported this line before, perhaps as the same goods at another step".into());
+        } else if statement.lacks_id() && self.declared_ahead.contains(&likeness(&entry.node, statement)) {
+            hold =
+                Some("it has no eventID, and an event with the same goods, step and time was declared an error".into());
         } else if is_loose && self.is_told_at_another_step(entry) {
             hold = Some("an event at another step has the same goods, and they do not both name their shipment".into());
         } else if is_loose && self.may_be_respelled(entry) {

@@ -50,6 +50,8 @@ pub(super) struct Known {
     pub by_order: HashMap<Key, Timeline>,
     /// The movements that say the same of the same goods at the same instant, by their event's type.
     pub by_substance: HashMap<Key, BTreeMap<String, BTreeSet<usize>>>,
+    /// The `likeness` of each event with no id that was declared an error before it came.
+    pub declared_ahead: HashSet<Key>,
     /// How many movements each step has, by their goods, their day and whether they name a transaction.
     pub by_day: HashMap<Key, BTreeMap<String, i64>>,
     pub accounts: HashMap<Key, Accounts>,
@@ -67,6 +69,11 @@ pub(super) fn substance(node: &str, statement: &Statement) -> Key {
     let asn = statement.own_asn().filter(|_| statement.naming() > 0).unwrap_or_default();
     let said = key::of(&[node, statement.meaning.into(), asn, &statement.instant.0.to_string()]);
     key::joined(said, &statement.goods_key().to_le_bytes())
+}
+
+/// Equal for an event with no id in XML and in JSON, unlike the id that is made from its text.
+pub(super) fn likeness(node: &str, statement: &Statement) -> Key {
+    key::joined(key::of(&[&statement.kind, &statement.step]), &substance(node, statement).to_le_bytes())
 }
 
 fn toggle<T: Ord>(set: &mut BTreeSet<T>, value: T, sign: i64) {
@@ -96,11 +103,12 @@ impl Known {
     }
 
     fn index(&mut self, at: usize, sign: i64) {
-        let Entry { node, statement, lines, is_withdrawn, .. } = &self.entries[at];
+        let Entry { node, statement, lines, is_withdrawn, is_fixed, .. } = &self.entries[at];
         let reports = lines.iter().filter_map(|line| line.report.as_ref());
         self.report_ids.extend(reports.map(|told| key::of_event(node, &told.event_id)));
         let place = (statement.instant, at);
         if *is_withdrawn {
+            self.declared_ahead.extend((*is_fixed && statement.lacks_id()).then(|| likeness(node, statement)));
             return;
         }
         if let Some(container) = statement.packs() {

@@ -12,11 +12,8 @@ use super::{
 use crate::{
     inventory::{Action, Slot, Verdict},
     model::Id,
-    time::HOUR,
+    time::ZONES_APART,
 };
-
-/// A wrong zone puts a stamp at most this far off.
-const ZONES_APART: i64 = 26 * HOUR;
 
 /// Enough to reverse a few pallets and scan them again.
 const MOST_ADJUSTMENTS: usize = 6;

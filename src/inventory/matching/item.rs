@@ -112,7 +112,7 @@ pub fn of_line<'l>(line: &'l Line, rules: &Rules, selection: Option<&Selection>)
             }
             (.., Some(since)) => Role::Fixed { since, is_frozen: false },
             _ if rules.is_frozen(report) => Role::Fixed { since: Id(0), is_frozen: true },
-            _ if is_fixed || (report.standing.booking.is_some() && !report.circumstances().covers.is_empty()) => {
+            _ if is_fixed || (report.standing.booking.is_some() && report.bears_a_posting()) => {
                 Role::Fixed { since: Id(0), is_frozen: false }
             }
             _ => Role::Free,

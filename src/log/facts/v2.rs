@@ -43,9 +43,9 @@ pub struct ReportV2<'a> {
 
 #[derive(Serialize, Deserialize)]
 struct ExtrasV2<'a> {
-    /// Unit, currency, lot, serial, location, place, document and next event id.
+    /// Unit, currency, lot, serial, location, place, document, next event id and other SKUs.
     #[serde(borrow)]
-    names: [&'a str; 8],
+    names: [&'a str; 9],
     amount: Option<Quantity>,
     second_pass: Option<StoredMoment>,
     fault: Option<(u8, &'a str)>,
@@ -68,6 +68,7 @@ struct CircumstancesV2 {
     difference: Option<DifferenceV2>,
     accepted_breaks: Vec<(Id, u64)>,
     covers: Vec<Id>,
+    stays_beside: Vec<Id>,
     /// Columns and turn.
     twin: (Vec<Name>, u32),
 }
@@ -198,12 +199,13 @@ impl<'a> ExtrasV2<'a> {
             place,
             document,
             next_event_id,
+            other_skus,
             reported,
             unread,
             is_skipped,
         } = extras;
         Self {
-            names: [uom, currency, lot, serial, location, place, document, next_event_id],
+            names: [uom, currency, lot, serial, location, place, document, next_event_id, other_skus],
             amount: *amount,
             second_pass: second_pass.map(stored),
             fault: fault.as_ref().map(|fault| (code(&REASONS, fault.reason), fault.detail.as_str())),
@@ -215,7 +217,7 @@ impl<'a> ExtrasV2<'a> {
 
     fn read(self) -> postcard::Result<Extras> {
         let Self { names, amount, second_pass, fault, reported, unread, is_skipped } = self;
-        let [uom, currency, lot, serial, location, place, document, next_event_id] = names.map(Name::from);
+        let [uom, currency, lot, serial, location, place, document, next_event_id, other_skus] = names.map(Name::from);
         let fault =
             fault.map(|(reason, detail)| Ok(Failure { reason: named(&REASONS, reason)?, detail: detail.into() }));
         let (fault, second_pass) = (fault.transpose()?, second_pass.map(moment));
@@ -232,6 +234,7 @@ impl<'a> ExtrasV2<'a> {
             place,
             document,
             next_event_id,
+            other_skus,
             reported,
             unread,
             is_skipped,
@@ -253,6 +256,7 @@ impl CircumstancesV2 {
             difference,
             accepted_breaks,
             covers,
+            stays_beside,
             twin,
         } = circumstances.clone();
         let kept_out = kept_out.map(|verdict| code(&VERDICTS, verdict));
@@ -270,6 +274,7 @@ impl CircumstancesV2 {
             difference,
             accepted_breaks,
             covers,
+            stays_beside,
             twin: (twin.columns, twin.turn),
         }
     }
@@ -287,6 +292,7 @@ impl CircumstancesV2 {
             difference,
             accepted_breaks,
             covers,
+            stays_beside,
             twin: (columns, turn),
         } = self;
         let kept_out = kept_out.map(|verdict| named(&VERDICTS, verdict)).transpose()?;
@@ -310,6 +316,7 @@ impl CircumstancesV2 {
             difference,
             accepted_breaks,
             covers,
+            stays_beside,
             twin: Twin { columns, turn },
         })
     }

@@ -109,6 +109,7 @@ fn line_with_every_field() -> Line {
         place: "place".into(),
         document: "document".into(),
         next_event_id: "next".into(),
+        other_skus: "other".into(),
         reported: Some(Reported { sku: "alias".into(), quantity: Some(3.into()), uom: "case".into() }),
         unread: vec![("column".into(), 4)],
         is_skipped: true,
@@ -151,6 +152,7 @@ fn line_with_every_field() -> Line {
         }),
         accepted_breaks: vec![(Id(24), 25)],
         covers: vec![Id(38)],
+        stays_beside: vec![Id(40)],
         twin: inventory::Twin { columns: vec!["telling".into()], turn: 39 },
     };
     let standing = Standing {

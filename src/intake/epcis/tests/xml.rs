@@ -43,6 +43,26 @@ fn every_version_of_the_xml_binding_is_read() {
 }
 
 #[test]
+fn an_error_declaration_in_json_reaches_an_xml_event_that_has_no_id() {
+    let shipping = xml(&SHIPPING.replace("<baseExtension><eventID>urn:uuid:1</eventID></baseExtension>", ""));
+    let declaration = document(&[event(json!({
+        "eventID": null, "errorDeclaration": {}, "bizTransactionList": [{"type": "desadv", "bizTransaction": "A&B-1"}],
+        "quantityList": [{"epcClass": "urn:epc:class:lgtin:9521234.000017.L", "quantity": 0.5, "uom": "KGM"}],
+    }))]);
+    let mut repository = Repository::default();
+    let booked = repository.capture_text("dock", &shipping, Binding::Xml, "quantity event_id").unwrap();
+    let cancels = booked.iter().map(|report| format!("{report} cancel")).collect_vec();
+    assert_eq!(booked.len(), 2);
+    for _ in 0..2 {
+        assert_eq!(repository.capture_text("dock", &declaration, Binding::Json, "quantity event_id").unwrap(), cancels);
+    }
+    // If it comes first, the event may as well be the corrective one.
+    let mut repository = Repository::default();
+    repository.capture_text("dock", &declaration, Binding::Json, "quantity").unwrap();
+    assert_eq!(repository.capture_text("dock", &shipping, Binding::Xml, "quantity").unwrap(), ["2 held", "0.5 held"]);
+}
+
+#[test]
 fn no_entity_is_expanded_and_a_broken_document_is_named() {
     let whole = xml(SHIPPING);
     for (text, cause) in [

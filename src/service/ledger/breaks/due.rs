@@ -2,7 +2,7 @@
 
 use crate::{
     inventory::{Break, BreakKind},
-    log::TallyKey,
+    log::{Counter, TallyKey},
     policy::{LineSettings, Policy, Rulebook},
     service::now,
     time::{Day, HOUR, Instant, SECOND},
@@ -39,18 +39,13 @@ impl<'r> Deadlines<'r> {
 
     /// Whether any of the breaks that are counted here can be due.
     pub fn may_be_due(&self, key: &TallyKey) -> bool {
-        self.is_count_due(key, 0)
+        key.counter.breaks().is_some_and(|(kind, it)| self.has_passed(kind, &key.entity, &it.node, key.day, it.hour))
     }
 
-    /// Whether all of them are. A count knows only the hour in which a lag began.
-    pub fn are_all_due(&self, key: &TallyKey) -> bool {
-        self.is_count_due(key, HOUR)
-    }
-
-    fn is_count_due(&self, key: &TallyKey, into_hour: i64) -> bool {
-        key.counter.breaks().is_some_and(|(kind, place)| {
-            self.has_passed(kind, &key.entity, &place.node, key.day, place.hour.map(|hour| hour + into_hour))
-        })
+    /// Whether all the open breaks of this kind that are counted here are. A count knows only the hour in which a lag began.
+    pub fn are_all_due(&self, key: &TallyKey, of_kind: BreakKind) -> bool {
+        let Counter::OpenBreaks { kind, node, hour } = &key.counter else { return false };
+        *kind == of_kind && self.has_passed(of_kind, &key.entity, node, key.day, hour.map(|hour| hour + HOUR))
     }
 
     /// No break of a later day is at least this old, in any zone.

@@ -48,11 +48,10 @@ impl View {
     pub async fn break_ages(&mut self, caller: &Caller, filter: &BreakSummaryFilter) -> Result<Vec<BreakAges>> {
         let (rulebook, scope) = (self.rulebook.clone(), caller.scope().narrowed_to(filter.entity.as_deref()));
         let (deadlines, mut all) = (Deadlines::now(&rulebook), Vec::new());
+        let counts = self.tallies(&scope, &[Metric::OpenBreaks], days(None, filter.day_to)).await?;
         for kind in BreakKind::iter() {
-            let last_day = filter.day_to.into_iter().chain([deadlines.last_day(kind)]).min();
-            let counts = self.tallies(&scope, &[Metric::of_open(kind)], days(None, last_day)).await?;
             let (mut by_age, mut oldest_age_days) = ([0; 4], None);
-            for (key, sum) in counts.iter().filter(|(key, _)| deadlines.are_all_due(key)) {
+            for (key, sum) in counts.iter().filter(|(key, _)| deadlines.are_all_due(key, kind)) {
                 let age = deadlines.age(&key.entity, key.day);
                 by_age[[7, 30, 90].partition_point(|limit| *limit < age)] += sum.count;
                 oldest_age_days = oldest_age_days.max(Some(age));
