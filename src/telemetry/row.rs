@@ -100,6 +100,15 @@ impl<'t> Row<'t> {
         Reading::read(self.line).unwrap_or_default()
     }
 
+    /// The Telegraf metric that it is, as JSON. Empty if it is none.
+    pub fn metric(&self) -> &'t str {
+        if self.extras == "null" {
+            ""
+        } else {
+            members(self.extras).find(|(name, _)| *name == "\"metric\"").map_or("", |it| it.1)
+        }
+    }
+
     pub fn extras(&self) -> Option<Extras> {
         (self.extras != "null").then(|| serde_json::from_str(self.extras).ok()).flatten()
     }

@@ -153,8 +153,13 @@ impl FromStr for Day {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let date = text.parse::<NaiveDate>().ok().filter(|date| text.len() == 10 && date.to_string() == text);
-        let day = date.map(Self::from).ok_or("expected a date such as 2026-01-31")?;
+        // Read by hand, since a scan of the log reads one on every line.
+        let fits = |(byte, form): (u8, u8)| if form == b'-' { byte == form } else { byte.is_ascii_digit() };
+        let date = || {
+            (text.len() == 10 && text.bytes().zip(*b"0000-00-00").all(fits)).then_some(())?;
+            NaiveDate::from_ymd_opt(text[..4].parse().ok()?, text[5..7].parse().ok()?, text[8..].parse().ok()?)
+        };
+        let day = date().map(Self::from).ok_or("expected a date such as 2026-01-31")?;
         Ok(day.clamp(Instant::MIN.utc_day(), Instant::MAX.utc_day()))
     }
 }

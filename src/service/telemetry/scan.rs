@@ -23,8 +23,8 @@ const LARGEST_WINDOW: usize = 16_384;
 /// Reserved at once, since growing would copy it several times.
 const USUAL_WINDOW_BYTES: usize = 128 * LARGEST_WINDOW;
 const LEAD_IN_BYTES: usize = 32 << 20;
-/// How many segments are opened in vain in search of a signal's last value. Only those that do not list their signals
-/// can be.
+/// How many segments are opened in vain in search of a signal's last value. Those can be that do not list their signals,
+/// or have only a total at 0.
 const MOST_MISSES: usize = 64;
 
 impl From<DamagedLine> for Error {
@@ -125,40 +125,52 @@ impl DeviceScan {
         Ok(lines)
     }
 
-    /// Puts the last good reading of each of these signals in front of a lead-in that lacks it.
+    /// Puts the last good reading of each of these signals in front of a lead-in that lacks it. If the parts are at 0,
+    /// their last other value comes too, which shows whether they then count up or merely return to it.
     async fn with_last_values(
         &self,
         conn: &mut Conn,
         query: &Query,
         names: &[String],
-        lead_in: String,
+        mut lead_in: String,
     ) -> Result<String> {
-        let mut roles = Roles::new(&query.plant);
-        let mut has = |row: &Row, name: &str| {
-            members(row.signals).any(|(own, _)| same_column(&text_of(own), name)) && !roles.has_bad_quality(row.signals)
-        };
-        let rows = kept_rows(&self.prefix, &lead_in, &(MEASURED_FROM..Instant::MAX))?;
-        let Some(first) = rows.first() else { return Ok(lead_in) };
-        let (in_tail, mut found) = (MEASURED_FROM..first.at, String::new());
-        for name in names {
-            if rows.iter().any(|row| has(row, name)) {
-                continue;
-            }
-            let (mut end, tail) = (first.at, kept_rows(&self.prefix, &self.tail, &in_tail)?);
-            for _ in 0..MOST_MISSES {
-                let stored = store::telemetry::last_segment_naming(conn, self.key, end, name_hash(name)).await?;
-                let recent = tail.iter().rfind(|row| row.at < end && has(row, name)).map(|row| row.at..row.at + 1);
-                let Some(span) = stored.into_iter().chain(recent).max_by_key(|span| span.end.min(end)) else { break };
-                let span = span.start.max(MEASURED_FROM)..span.end.min(end);
-                let text = self.load(conn, &span).await?;
-                if let Some(row) = kept_rows(&self.prefix, &text, &span)?.iter().rfind(|row| has(row, name)) {
-                    found.push_str(row.line);
-                    break;
-                }
-                end = span.start;
+        let (mut roles, parts) = (Roles::new(&query.plant), query.plant.total_signals[0].as_ref());
+        let first = kept_rows(&self.prefix, &lead_in, &(MEASURED_FROM..Instant::MAX))?.first().map(|row| row.at);
+        let Some(first) = first else { return Ok(lead_in) };
+        let not_zero = parts.filter(|parts| names.contains(parts)).map(|name| (name, false));
+        for (name, may_be_zero) in names.iter().map(|name| (name, true)).chain(not_zero) {
+            let mut has = |row: &Row| {
+                let is_sought = |(own, value)| same_column(&text_of(own), name) && (may_be_zero || value != "0");
+                members(row.signals).any(is_sought) && !roles.has_bad_quality(row.signals)
+            };
+            if !kept_rows(&self.prefix, &lead_in, &(MEASURED_FROM..Instant::MAX))?.iter().any(&mut has) {
+                lead_in.insert_str(0, &self.last_line(conn, name, first, has).await?);
             }
         }
-        Ok(found + &lead_in)
+        Ok(lead_in)
+    }
+
+    /// That of the last reading before `end` which has this signal and `fits`. Empty if none is found.
+    async fn last_line(
+        &self,
+        conn: &mut Conn,
+        name: &str,
+        mut end: Instant,
+        mut fits: impl FnMut(&Row) -> bool,
+    ) -> Result<String> {
+        let tail = kept_rows(&self.prefix, &self.tail, &(MEASURED_FROM..end))?;
+        for _ in 0..MOST_MISSES {
+            let stored = store::telemetry::last_segment_naming(conn, self.key, end, name_hash(name)).await?;
+            let recent = tail.iter().rfind(|row| row.at < end && fits(row)).map(|row| row.at..row.at + 1);
+            let Some(span) = stored.into_iter().chain(recent).max_by_key(|span| span.end.min(end)) else { break };
+            let span = span.start.max(MEASURED_FROM)..span.end.min(end);
+            let text = self.load(conn, &span).await?;
+            if let Some(row) = kept_rows(&self.prefix, &text, &span)?.iter().rfind(|row| fits(row)) {
+                return Ok(row.line.into());
+            }
+            end = span.start;
+        }
+        Ok(String::new())
     }
 
     fn tail_weights(&self) -> impl Iterator<Item = (Instant, usize)> {

@@ -1,21 +1,15 @@
-//! Rule 2: follows the cycle counter and the running totals of parts through wraps, resets and wrong values.
+//! Rule 2: follows the cycle counter through wraps, resets and wrong values.
 
 use itertools::Itertools;
 
-use super::window::{SURROUNDINGS, Stamp, Window};
-use crate::{
-    telemetry::{
-        pace::{Interval, advance, link, median},
-        row::Row,
-    },
-    time::Instant,
+use super::window::{SURROUNDINGS, Window};
+use crate::telemetry::{
+    pace::{Interval, advance, link, median},
+    row::Row,
 };
 
 /// A rise of this many times what the time allows was not counted up: the counter was set.
-const INCREDIBLE: f64 = 100.0;
-/// Where registers and displays return to 0.
-const USUAL_MODULI: [f64; 12] =
-    [256.0, 1e3, 1e4, 32768.0, 65536.0, 1e5, 1e6, 1e7, 1e8, 1e9, 2147483648.0, 4294967296.0];
+pub const INCREDIBLE: f64 = 100.0;
 
 /// What one reading adds to the count of cycles.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -38,7 +32,7 @@ impl Count {
 
 /// If the next other value fits the one before better than it fits this one, how far that next value is. All are
 /// measured from the value before. `step` is the usual rise.
-fn contradicted(rise: f64, later: impl Iterator<Item = f64>, step: Option<f64>) -> Option<f64> {
+pub fn contradicted(rise: f64, later: impl Iterator<Item = f64>, step: Option<f64>) -> Option<f64> {
     let (repeats, next) = later.enumerate().find(|(_, next)| *next != rise)?;
     let readings = (repeats + 2) as f64;
     let step = step.unwrap_or(next / readings);
@@ -120,88 +114,4 @@ fn judge(
         _ if to > from && later.clone().next().is_none() => Count { is_suspect: true, ..Count::of(1) },
         _ => Count { reset: true, ..Count::of(1) },
     }
-}
-
-/// What a running total shows at one stamp.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Made {
-    pub was_sent: bool,
-    pub count: f64,
-    pub is_suspect: bool,
-}
-
-impl Made {
-    fn of(count: f64) -> Self {
-        Self { was_sent: true, count, is_suspect: false }
-    }
-}
-
-#[derive(Default)]
-pub struct Total {
-    last: Option<(Instant, f64)>,
-    last_rise: f64,
-}
-
-impl Total {
-    #[inline]
-    pub fn follow(&mut self, window: &Window, total: usize, modulus: Option<u64>) -> Made {
-        window.stamp().totals[total].map_or_else(Made::default, |to| self.go_to(to, window, total, modulus))
-    }
-
-    fn go_to(&mut self, to: f64, window: &Window, total: usize, modulus: Option<u64>) -> Made {
-        let (at, value_of) = (window.stamp().at, |stamp: &Stamp| Some((stamp.at, stamp.totals[total]?)));
-        let Some((since, from)) = self.last.replace((at, to)) else { return Made::of(0.0) };
-        let later = || window.later().iter().filter_map(value_of).map(|(_, next)| next - from);
-        let rise = to - from;
-        let is_usual = rise > 0.0 && rise <= 10.0 * self.last_rise && later().next().is_none_or(|next| next >= rise);
-        if rise == 0.0 || is_usual {
-            self.last_rise = if is_usual { rise } else { self.last_rise };
-            return Made::of(rise);
-        }
-        let links = window.stamps.iter().filter_map(value_of).tuple_windows();
-        let links = links.filter(|((_, one), (_, next))| one < next && *one != to && *next != to);
-        let (mut times, mut steps): (Vec<_>, Vec<_>) =
-            links.map(|(one, next)| (next.0 - one.0, next.1 - one.1)).unzip();
-        let spread = steps.iter().copied().minmax().into_option().map_or(0.0, |(least, most)| most - least);
-        let step = median(&mut steps);
-        let expected =
-            step.zip(median(&mut times)).map(|(step, time)| step * ((at - since) as f64 / time as f64).max(1.0));
-        let is_credible = |count: f64| expected.is_none_or(|expected| count <= INCREDIBLE * (expected + 10.0));
-        if contradicted(rise, later(), step).is_some() || (!is_credible(rise) && later().next().is_none()) {
-            self.last = Some((since, from));
-            return Made { is_suspect: true, ..Made::of(0.0) };
-        }
-        // A small fall is a correction by hand. After a large one the total has counted up from 0.
-        let after_reset = || if to <= from / 2.0 || Some(to / 3.0) <= expected { to.max(0.0) } else { 0.0 };
-        let count =
-            if rise > 0.0 { rise } else { wrapped((from, to), expected, spread, modulus).unwrap_or_else(after_reset) };
-        self.last_rise = if is_credible(count) { count } else { 0.0 };
-        Made::of(self.last_rise)
-    }
-}
-
-/// The rise, if a fall is the total coming round. A signed register goes on with negative numbers. `spread` is how
-/// far apart the other rises are.
-fn wrapped((from, to): (f64, f64), expected: Option<f64>, spread: f64, declared: Option<u64>) -> Option<f64> {
-    let is_signed = |modulus: f64| to < 0.0 && modulus >= from - to;
-    let declared = declared.map(|modulus| modulus as f64);
-    let fits = |modulus: &f64| {
-        let (rise, left) = (modulus - from + to, modulus - from);
-        let is_nearly_full = left <= 3.0 * expected.unwrap_or(to.max(modulus.min(65536.0) / 256.0));
-        // A total that is reset at 995 has not come round at 1,000, unless the pace says so.
-        let is_likelier = expected.is_some_and(|expected| {
-            let miss = (rise - expected).abs();
-            miss < (to - expected).abs() && miss <= spread.max(1.0)
-        });
-        match is_signed(*modulus) {
-            true => [65536.0, 4294967296.0].contains(modulus) && rise <= modulus / 4.0,
-            false => {
-                to >= 0.0
-                    && left > 0.0
-                    && is_nearly_full
-                    && (is_likelier || *modulus > 1e4 || declared == Some(*modulus))
-            }
-        }
-    };
-    declared.into_iter().chain(USUAL_MODULI).find(fits).map(|modulus| modulus - from + to)
 }

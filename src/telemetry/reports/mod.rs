@@ -13,6 +13,7 @@ mod roles;
 mod sampling;
 mod series;
 mod shifts;
+mod totals;
 mod trace;
 mod window;
 

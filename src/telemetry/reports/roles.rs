@@ -8,7 +8,7 @@ use crate::{
     policy::Plant,
     telemetry::{
         row::{members, text_of},
-        signals::number_in,
+        signals::{number_in, padded_number_in},
     },
 };
 
@@ -24,6 +24,16 @@ pub enum Role {
     /// A code, also where it is a number.
     Discrete,
     Other,
+}
+
+/// What one row says that its neighbours' marks depend on.
+#[derive(Default)]
+pub struct Said<'t> {
+    pub state: Option<&'t str>,
+    pub totals: [Option<f64>; 2],
+    pub is_bad: bool,
+    /// The name of its first number or state.
+    pub tag: &'t str,
 }
 
 pub struct Roles {
@@ -54,6 +64,36 @@ impl Roles {
         role
     }
 
+    /// `last` has the names and roles of the row before, which most rows repeat in the same order.
+    #[inline]
+    pub fn read<'t>(&mut self, signals: &'t str, last: &mut Vec<(&'t str, Role)>) -> Said<'t> {
+        let (mut said, mut members) = (Said::default(), members(signals));
+        for place in 0.. {
+            let known = last.get(place).and_then(|(name, _)| members.next_if_named(name));
+            let Some(value) = known.or_else(|| {
+                let (name, value) = members.next()?;
+                last.truncate(place);
+                last.push((name, self.of(name)));
+                Some(value)
+            }) else {
+                break;
+            };
+            let (name, role) = last[place];
+            match role {
+                Role::State => said.state = Some(value),
+                Role::Total(total) => {
+                    said.totals[total] = number_in(value).or_else(|| padded_number_in(value)).or(said.totals[total])
+                }
+                Role::Quality => said.is_bad |= is_bad_quality(value),
+                Role::Discrete | Role::Other => {}
+            }
+            if said.tag.is_empty() && role != Role::Quality && (role != Role::Other || !value.starts_with('"')) {
+                said.tag = name;
+            }
+        }
+        said
+    }
+
     /// The value of a signal that may be interpolated and averaged.
     pub fn continuous(&mut self, name: &str, value: &str) -> Option<f64> {
         number_in(value).filter(|_| !matches!(self.of(name), Role::State | Role::Discrete))
@@ -66,7 +106,7 @@ impl Roles {
 
 /// Whether it is an OPC UA status that is bad or uncertain: by name (`BadTimeout`), by number, or as Telegraf writes
 /// it, with the number last (`… StatusBadTimeout (0x800A0000)`).
-pub fn is_bad_quality(value: &str) -> bool {
+fn is_bad_quality(value: &str) -> bool {
     let text = text_of(value);
     let text = text.trim();
     let in_hex = text.rsplit_once("0x").and_then(|(_, hex)| u32::from_str_radix(hex.trim_end_matches(')'), 16).ok());

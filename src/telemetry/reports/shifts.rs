@@ -8,6 +8,7 @@ use super::{
     gaps::Gap,
     periods::{OpenPeriods, overlap},
     rounded, seconds,
+    totals::Made,
 };
 use crate::{
     model::Name,
@@ -182,10 +183,11 @@ impl Shifts {
 }
 
 /// The part of what was made by this instant that belongs to a shift. A total counts what came before its stamp. What
-/// it counted across a gap is shared by time, in whole parts.
-fn made_in(shift: &Span, marked: &Marked, made: f64) -> f64 {
-    let (Some(since), Some(_)) = (marked.previous.first().map(|row| row.at), &marked.gap) else {
-        return if shift.contains(&(marked.at - 1)) { made } else { 0.0 };
+/// it counted across a gap, or while a device that reports on change ran in silence, is shared by time, in whole parts.
+fn made_in(shift: &Span, marked: &Marked, Made { count: made, before_gap, .. }: Made) -> f64 {
+    let ran_in_silence = marked.sampling == Sampling::OnChange && marked.was_running && marked.state.is_some();
+    let Some(since) = before_gap.or(ran_in_silence.then_some(marked.measured.start)) else {
+        return if shift.contains(&marked.counted_at.min(marked.at - 1)) { made } else { 0.0 };
     };
     let by = |at: Instant| match at < marked.at {
         true => (made * (at - since).max(0) as f64 / (marked.at - since) as f64).floor(),
@@ -212,7 +214,7 @@ impl Report for Shifts {
             Some((Gap::Void, _)) => at,
             gap => gap.as_ref().map_or(at, |(_, gap)| gap.start).min(marked.measured.start),
         };
-        for (period, sums) in self.periods.reach(since..at + 1) {
+        for (period, sums) in self.periods.reach(since..marked.measured.end.max(at + 1)) {
             let time = overlap(&marked.measured, &period.span);
             sums.spend(time, marked.was_running);
             match marked.gap.as_ref().map(|(gap, span)| (gap, overlap(span, &period.span))) {
@@ -224,7 +226,7 @@ impl Report for Shifts {
                 _ => {}
             }
             for (sum, made) in sums.made.iter_mut().zip(marked.made).filter(|(_, made)| made.count > 0.0) {
-                *sum += made_in(&period.span, marked, made.count);
+                *sum += made_in(&period.span, marked, made);
             }
             sums.is_on_change |= is_on_change && time > 0;
             if period.span.contains(&at) {
@@ -241,7 +243,9 @@ impl Report for Shifts {
         }
         self.last =
             Some(Last { at, lasts: marked.lasts(self.query.now), is_running: marked.is_running(), is_on_change });
-        if at >= self.periods.next_edge() {
+        // A total that comes a few rows after a gap has parts for the shifts in it.
+        let awaits_total = marked.made.iter().any(|made| made.before_gap.is_some() && !made.was_sent);
+        if at >= self.periods.next_edge() && !awaits_total {
             self.close(at, items);
         }
         self.periods.wants_more(at)

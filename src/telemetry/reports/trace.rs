@@ -1,10 +1,11 @@
 //! Goes through a device's readings instant by instant, and marks each among its neighbours.
 
 use super::{
-    counting::{Count, Cycles, Made, Total},
+    counting::{Count, Cycles},
     gaps::{self, Gap},
-    roles::{Role, Roles, is_bad_quality},
+    roles::Roles,
     sampling::sampling,
+    totals::{Made, Total},
     window::{SURROUNDINGS, Slider, Stamp},
 };
 use crate::{
@@ -12,11 +13,13 @@ use crate::{
     policy::{Plant, Sampling},
     telemetry::{
         DamagedLine, MEASURED_FROM, Span,
-        row::{Row, add_kept_rows, kept_rows, members, text_of},
-        signals::{number_in, padded_number_in},
+        row::{Row, add_kept_rows, kept_rows, text_of},
     },
     time::{Instant, ZoneRules},
 };
+
+/// A logger that stamps 14:00:01 has still read the interval up to 14:00. It may be late by this fraction of its period.
+const LATE_BY_AT_MOST: i64 = 20;
 
 /// The readings of one instant.
 pub struct Marked<'m> {
@@ -142,7 +145,12 @@ impl Trace {
             }
             self.cycles.follow(&window, own, modulus, &mut counts);
             let [parts, rejects] = &mut self.totals;
-            let made = [parts.follow(&window, 0, modulus), rejects.follow(&window, 1, modulus)];
+            let follows_gap = verdict.gap.is_some();
+            let mut made = [
+                parts.follow(&window, 0, follows_gap, &self.plant),
+                rejects.follow(&window, 1, follows_gap, &self.plant),
+            ];
+            made[0].is_suspect |= stamp.has_rival_totals;
             self.note_state(stamp.state);
 
             let (ends_interval, period) = (self.plant.clock.ends_interval, verdict.period);
@@ -154,7 +162,7 @@ impl Trace {
             };
             let marked = Marked {
                 at,
-                counted_at: at - i64::from(ends_interval),
+                counted_at: if ends_interval { at - 1 - (at - since).min(period) / LATE_BY_AT_MOST } else { at },
                 rows: own,
                 counts: &counts,
                 is_bad: &is_bad[stamp.rows.clone()],
@@ -196,45 +204,35 @@ impl Trace {
     fn stamps_of<'t>(&mut self, rows: &mut [Row<'t>]) -> (Vec<Stamp<'t>>, Vec<bool>) {
         let (mut stamps, mut is_bad) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
         let (mut last_state, mut state_changes, mut state_repeats) = (None, 0, 0);
-        // A row mostly has the signals of the row before, in the same order.
-        let (mut is_stopped, mut last_roles) = (false, Vec::<(&str, Role)>::new());
+
+        let (mut is_stopped, mut last_roles) = (false, Vec::new());
         for rows in rows.chunk_by_mut(|one, other| one.at == other.at) {
             follow_wrap(rows, self.plant.sequence_modulus);
             let Row { at, arrival, signals, .. } = rows[0];
-            let mut stamp =
-                Stamp { at, arrival, signals, rows: is_bad.len()..is_bad.len() + rows.len(), ..Stamp::default() };
+            let (tag, own) = ((rows[0].metric(), ""), is_bad.len()..is_bad.len() + rows.len());
+            let (mut stamp, mut counted_by) =
+                (Stamp { at, arrival, signals, tag, rows: own, ..Stamp::default() }, [""; 2]);
             for row in &*rows {
-                let (mut state, mut totals, mut has_bad_flag) = (stamp.state, stamp.totals, false);
-                let mut members = members(row.signals);
-                for place in 0.. {
-                    let value = match last_roles.get(place).and_then(|(name, _)| members.next_if_named(name)) {
-                        Some(value) => value,
-                        None => {
-                            let Some((name, value)) = members.next() else { break };
-                            last_roles.truncate(place);
-                            last_roles.push((name, self.roles.of(name)));
-                            value
-                        }
-                    };
-                    let (name, role) = last_roles[place];
-                    if stamp.tag.is_empty() {
-                        stamp.tag = name;
-                    }
-                    match role {
-                        Role::State => state = Some(value),
-                        Role::Total(total) => {
-                            totals[total] = number_in(value).or_else(|| padded_number_in(value)).or(totals[total])
-                        }
-                        Role::Quality => has_bad_flag |= is_bad_quality(value),
-                        Role::Discrete | Role::Other => {}
-                    }
+                let said = self.roles.read(row.signals, &mut last_roles);
+                if stamp.tag.1.is_empty() {
+                    stamp.tag.1 = said.tag;
                 }
-                if !has_bad_flag {
-                    (stamp.state, stamp.totals) = (state, totals);
-                }
-                is_bad.push(has_bad_flag);
+                is_bad.push(said.is_bad);
                 stamp.first_counter = stamp.first_counter.or(row.counter);
                 stamp.last_counter = row.counter.or(stamp.last_counter);
+                if said.is_bad {
+                    continue;
+                }
+                stamp.state = said.state.or(stamp.state);
+                for total in (0..2).filter(|total| said.totals[*total].is_some()) {
+                    let (before, metric) =
+                        (std::mem::replace(&mut stamp.totals[total], said.totals[total]), row.metric());
+                    let is_of_another = std::mem::replace(&mut counted_by[total], metric) != metric;
+                    stamp.has_rival_totals |= is_of_another && before.is_some() && before != said.totals[total];
+                }
+            }
+            if stamp.has_rival_totals {
+                stamp.totals = [None; 2];
             }
             match stamp.state {
                 Some(_) if stamp.state == last_state => state_repeats += 1,

@@ -26,11 +26,14 @@ pub struct Stamp<'t> {
     pub arrival: Option<Instant>,
     /// The first row's.
     pub signals: &'t str,
-    /// The name of the first of them.
-    pub tag: &'t str,
+    /// What it measures: its Telegraf metric, and the name of its first number or state. Other text, such as a host or
+    /// a unit, comes with every tag.
+    pub tag: (&'t str, &'t str),
     /// These two are from the last row that has them and is of good quality.
     pub state: Option<&'t str>,
     pub totals: [Option<f64>; 2],
+    /// Two metrics give one total different values, so it has none here.
+    pub has_rival_totals: bool,
     /// By the last state that was sent among these stamps.
     pub is_stopped: bool,
     /// How often, up to and including this stamp, a state was sent that was not the one before, and one that was.

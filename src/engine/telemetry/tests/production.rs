@@ -237,6 +237,104 @@ fn parts_made_during_an_outage_are_shared_between_its_shifts() {
     assert_eq!(shifts.iter().map(|shift| shift.parts).collect_vec(), [Some(33.0), Some(61.0)]);
 }
 
+/// Each row is its seconds after 06:00 and its signals.
+fn bench_of(settings: Value, rows: impl IntoIterator<Item = (i64, Value)>) -> Bench {
+    let records = rows.into_iter().map(|(second, mut row)| {
+        (row["plant_id"], row["device_id"], row["local_ts"]) = (json!("p"), json!("d"), json!(1_746_504_000 + second));
+        row
+    });
+    let mut bench = Bench::with_settings(settings);
+    bench.send(&records.collect_vec());
+    bench
+}
+
+fn parts_by_shift(settings: Value, rows: impl IntoIterator<Item = (i64, Value)>) -> Vec<i64> {
+    bench_of(settings, rows).shifts().iter().map(|shift| shift.parts.unwrap_or(0.0) as i64).collect()
+}
+
+#[test]
+fn a_total_that_drops_out_or_is_set_invents_no_parts() {
+    // Each value with the polls for which it holds, then the parts and whether a reading is marked.
+    let table: [(&[(i64, usize)], _, _); 11] = [
+        (&[(50_000, 1), (0, 40), (50_000, 2)], 0, true),
+        (&[(50_000, 1), (0, 40), (50_000, 1)], 0, true),
+        (&[(848, 1), (849, 1), (0, 40), (850, 1), (851, 1)], 3, true),
+        (&[(800, 2), (65_535, 40), (800, 2)], 0, true),
+        (&[(0, 40), (50_000, 2)], 0, true),
+        (&[(150, 2), (900_000, 2)], 0, true),
+        (&[(500, 1), (510, 1), (520, 1), (0, 1), (-1, 1), (0, 1), (560, 1), (570, 1)], 70, true),
+        (&[(5000, 1), (5010, 1), (5020, 1), (-1, 1), (0, 1), (5050, 1), (5060, 1)], 60, true),
+        (&[(99_800, 2), (0, 2)], 0, false),
+        // It counts by the pallet, and is reset between two shifts.
+        (&[(240, 40), (480, 40), (0, 40), (240, 40), (480, 40)], 720, false),
+        (&[(849, 1), (850, 1), (0, 40), (1, 1), (2, 1)], 3, false),
+    ];
+    for (values, parts, is_marked) in table {
+        let polled = values.iter().flat_map(|(made, polls)| vec![json!({"made": made}); *polls]);
+        let shift = bench_of(json!({"parts_signal": "made"}), (0..).step_by(10).zip(polled)).shifts().remove(0);
+        assert_eq!((shift.parts, shift.counter_suspects > 0), (Some(f64::from(parts)), is_marked), "{values:?}");
+    }
+}
+
+#[test]
+fn a_total_at_0_after_a_weekend_was_reset_and_one_that_came_round_in_an_outage_was_not() {
+    let around = |before: i64, silence: i64, after: i64| {
+        let run = |start: i64, made: i64| (0..3).map(move |turn| (start + 60 * turn, json!({"made": made + 6 * turn})));
+        parts_by_shift(json!({"parts_signal": "made"}), run(0, before).chain(run(silence, after))).iter().sum::<i64>()
+    };
+    assert_eq!([around(2868, 230_400, 0), around(28_000, 57_600, 3), around(65_388, 3600, 100)], [24, 27, 260]);
+}
+
+#[test]
+fn one_0_in_a_total_that_is_sent_hourly_among_other_signals_counts_for_nothing() {
+    let rows = (0..=480).map(|minute| {
+        let made = (minute % 60 == 0).then_some(if minute == 180 { 0 } else { 50_000 + 6 * minute });
+        (60 * minute, json!({"machine_state": "RUN", "made": made}))
+    });
+    assert_eq!(parts_by_shift(json!({"parts_signal": "made"}), rows)[0], 2880);
+}
+
+#[test]
+fn parts_are_shared_by_time_whichever_row_after_an_outage_has_them_and_over_a_silent_run() {
+    let polls = (0..=420).chain(540..=960).map(|minute| 60 * minute);
+    let rows = polls.flat_map(|at| [(at, json!({"machine_state": "RUN"})), (at + 1, json!({"made": at / 10}))]);
+    assert_eq!(parts_by_shift(json!({"parts_signal": "made"}), rows)[..2], [2879, 2875]);
+    let rows =
+        [(0, json!({"machine_state": "RUN", "made": 0})), (30_600, json!({"machine_state": "STOP", "made": 3060}))];
+    assert_eq!(parts_by_shift(json!({"parts_signal": "made", "sampling": "on_change"}), rows), [2880, 180]);
+}
+
+#[test]
+fn a_meter_that_stamps_a_second_late_keeps_its_interval_in_its_shift() {
+    let rows = (1..=64).map(|quarter| (900 * quarter + 1, json!({"kwh": if quarter == 32 { 100 } else { 0 }})));
+    let bench = bench_of(json!({"stamps": "interval_end"}), rows);
+    assert_eq!(bench.resampled("shift").iter().map(|it| signals(it)["kwh"].clone()).collect_vec(), [3.125, 0.0]);
+    assert_eq!(bench.shifts()[1].running_s, 28_800.0);
+}
+
+#[test]
+fn staggered_tags_leave_no_outage_when_each_comes_with_the_same_further_text() {
+    let polls = || (0..=60).cartesian_product(0..5);
+    let rows = polls()
+        .map(|(minute, tag)| (60 * minute + tag, json!({"Quality": "Good", "area": "A", format!("tag{tag}"): 1})));
+    assert_eq!(bench_of(json!({}), rows).shifts()[0].outage_s, 0.0);
+    let metrics = polls()
+        .map(|(minute, tag)| metric(&format!("m{tag}"), json!({"host": "h"}), json!({"value": 1}), 60 * minute + tag));
+    let mut bench = Bench::berlin();
+    bench.send(&metrics.collect_vec());
+    assert_eq!(bench.shifts()[0].outage_s, 0.0);
+}
+
+#[test]
+fn two_metrics_that_give_one_total_different_values_are_marked() {
+    let lanes = (0..5).cartesian_product([("a", 1000), ("b", 1500)]);
+    let metrics = lanes
+        .map(|(turn, (lane, start))| metric("plc", json!({"lane": lane}), json!({"made": start + turn}), 60 * turn));
+    let mut bench = Bench::with_settings(json!({"parts_signal": "made"}));
+    bench.send(&metrics.collect_vec());
+    assert_eq!((bench.shifts()[0].parts, bench.shifts()[0].counter_suspects), (None, 5));
+}
+
 #[test]
 fn of_states_on_one_stamp_the_last_row_holds() {
     for (states, running_s) in
