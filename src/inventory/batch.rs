@@ -44,8 +44,8 @@ impl Arrivals {
         places.filter_map(|(line, at)| self.claims[at as usize].as_ref().map(|(index, claim)| (*index, line, claim)))
     }
 
-    pub fn number_of(&self, id: &LineId) -> Option<usize> {
-        self.lines.get_index_of(id)
+    pub fn has_line(&self, id: &LineId) -> bool {
+        self.lines.contains_key(id)
     }
 
     /// The same claims, each as `change` leaves it and on the line that it then has.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use crate::{
-    model::{Failure, LineId, Name, Quantity, canonical_unit, same_id},
+    model::{Failure, LineId, Name, Quantity, canonical_unit},
     time::{Day, Instant},
 };
 
@@ -143,24 +143,6 @@ impl Claim {
         self.extras().other_skus.split('|').filter(|id| !id.is_empty())
     }
 
-    pub fn also_goes_by(&self, sku: &str) -> bool {
-        self.other_skus().any(|id| same_id(id, sku))
-    }
-
-    /// Whether they are of two accounts, and each lists the other's id beside its own. One alone doing so is not
-    /// enough: a substitute may list what was ordered.
-    pub fn lists_the_ids_of(&self, other: &Self) -> bool {
-        self.also_goes_by(other.reported_sku())
-            && other.also_goes_by(self.reported_sku())
-            && self.account() != other.account()
-            && !(self.is_in_catalog || other.is_in_catalog)
-    }
-
-    pub fn names_its_product_like(&self, other: &Self) -> bool {
-        (self.account(), self.reported_sku(), &self.extras().other_skus)
-            == (other.account(), other.reported_sku(), &other.extras().other_skus)
-    }
-
     /// The node, and the type of its document.
     pub fn account(&self) -> (&Name, &Name) {
         (&self.node, &self.extras().document)
@@ -200,7 +182,7 @@ impl Claim {
         }
     }
 
-    /// As a report of another product of the catalog, or under another of its own ids.
+    /// As a report of another product of the catalog.
     pub fn into_product(mut self, sku: &str) -> Self {
         let reported = Reported {
             sku: std::mem::replace(&mut self.sku, sku.into()),

@@ -69,6 +69,12 @@ impl Line {
         }
         let (node, waits) =
             (report.teller(), || format!("{}'s report waits because {}", report.teller(), verdict.in_words()));
+        if let Some(id) = report.listed_id().filter(|_| verdict == Verdict::ListedId) {
+            let (own, id) = (quoted(&report.claim.sku), quoted(id));
+            return format!(
+                "{node} gives {own} the further id {id}, under which another account has reported on this shipment; if they are one product, add it to the catalog and repair"
+            );
+        }
         let Some(rival) = report.standing.against.map(|slot| self.at(slot)) else { return waits() };
         let of = |side: &Report| {
             held.iter().copied().filter(|slot| self.at(*slot).claim.account() == side.claim.account()).collect_vec()

@@ -13,18 +13,6 @@ pub struct Reread {
 }
 
 impl Reread {
-    /// A report that met another document under one of its other ids keeps that id, until the catalog knows better.
-    pub fn in_place_of(self, stored: &Claim) -> Self {
-        let Self { claim, corrections, .. } = &self;
-        let is_unchanged =
-            !claim.is_in_catalog && claim.sku == *stored.reported_sku() && !corrections.contains_key("sku_id");
-        if !is_unchanged || stored.sku == claim.sku || !claim.also_goes_by(&stored.sku) {
-            return self;
-        }
-        let claim = self.claim.into_product(&stored.sku);
-        Self { line: claim.line(), claim, ..self }
-    }
-
     /// The line that the report moves to, unless it stays on this one.
     pub fn moves_from(&self, line: &Line) -> Option<&LineId> {
         Some(&self.line).filter(|target| **target != line.id)

@@ -37,6 +37,8 @@ pub struct Circumstances {
     /// The entities that its sender's token was confined to.
     pub confined_to: Option<Vec<Name>>,
     pub twin: Twin,
+    /// A further id of its product, under which another account had reported on its shipment when it arrived.
+    pub listed_id: Name,
     pub corrections: Corrections,
     /// The act that last corrected it.
     pub corrected_in: Option<Id>,
@@ -206,6 +208,12 @@ impl Report {
     pub fn booked_by_ruling(&self) -> Option<Id> {
         let (act, ruled) = self.circumstances.as_ref()?.rulings.last()?;
         matches!(ruled, Ruled::Books | Ruled::BooksInOpenPeriod).then_some(*act)
+    }
+
+    /// The id under which its movement may be booked already, unless the catalog or a person has settled its product.
+    pub fn listed_id(&self) -> Option<&Name> {
+        let Circumstances { listed_id, corrections, .. } = self.circumstances.as_deref()?;
+        Some(listed_id).filter(|id| !id.is_empty() && !self.claim.is_in_catalog && !corrections.contains_key("sku_id"))
     }
 
     /// Whether a `book_in_open_period` rests on it, so that it may not change when its day is opened again.

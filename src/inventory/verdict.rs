@@ -30,6 +30,7 @@ pub enum Verdict {
     UnknownPallet,
     UnknownType,
     AmbiguousProduct,
+    ListedId,
     Disagrees,
     StillReported,
     NothingToConfirm,
@@ -63,7 +64,7 @@ impl Verdict {
                 Reason::DupPayloadDivergent
             }
             Tied => Reason::TrustTieUnresolved,
-            Restamped | NoCommonNode | NothingToConfirm | UnknownType | AmbiguousProduct | SentAgain => {
+            Restamped | NoCommonNode | NothingToConfirm | UnknownType | AmbiguousProduct | ListedId | SentAgain => {
                 Reason::SuspectedDuplicate
             }
             Late | ClosedPeriod => Reason::LateReversion,
@@ -106,6 +107,9 @@ impl Verdict {
             Self::UnknownPallet => "it does not show which of several pallets or lines it corrects or cancels",
             Self::UnknownType => "its event_type is not known, and another node reports that total under a known one",
             Self::AmbiguousProduct => "its sku_id fits two products of this shipment",
+            Self::ListedId => {
+                "another account has reported on this shipment under a further id that it gives its product"
+            }
             Self::Disagrees => "it confirms no booking: the booked account gives another quantity, unit or entity",
             Self::StillReported => "the account that was booked has cancelled or reversed this movement",
             Self::NothingToConfirm => "its node only confirms movements of this type, and there is none to confirm",

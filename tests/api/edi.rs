@@ -173,15 +173,16 @@ fn a_document_is_the_same_one_however_its_number_is_padded() {
 }
 
 #[test]
-fn a_notice_and_an_advice_that_list_a_products_ids_in_different_orders_are_one_dispatch() {
+fn a_notice_and_an_advice_that_list_a_products_ids_in_different_orders_are_not_both_booked() {
     let app = App::with_policy(policy());
     let advice = "W06*F*O1*20250601*S1~G62*11*20250531*A*2330*PT~LX*1~W12*CC*10*10*0*EA**VN*V-7*********BP*BOLT";
     for sets in [[("945", advice.into())], [ship_notice("00", "1200", &["BOLT*VN*V-7 10"])]].iter().cycle().take(4) {
         send(&app, sets);
-        assert_books(&app, &["V-7 10"]);
+        assert_eq!(booked(&app, "sku_id quantity"), ["V-7 10"]);
     }
-    send(&app, &[ship_notice("05", "1300", &["BOLT*VN*V-7 12"])]);
-    assert_eq!(column(&app.by("analyst").items("/v1/dlq?status=open"), "sku_id"), json!(["V-7"]));
+    let open = app.by("analyst").items("/v1/dlq?status=open");
+    assert_eq!(column(&open, "sku_id"), json!(["BOLT"]));
+    assert!(open[0]["detail"].as_str().unwrap().contains(r#"gives "BOLT" the further id "V-7""#));
     send(&app, &[ship_notice("01", "1400", &[])]);
     assert_books(&app, &["V-7 10"]);
     assert_verifies(&app, &checkpoint(&app));

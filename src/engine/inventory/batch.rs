@@ -6,13 +6,20 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::{Posting, other_lines::OtherLines};
+use super::{
+    Posting,
+    other_ids::{lines_of_other_ids, listed_elsewhere},
+};
 use crate::{
     engine::{Result, State},
-    inventory::{Action, Arrivals, Circumstances, Claim, Line, Report, ReportIndex, Slot, Twin},
+    inventory::{Action, Arrivals, Circumstances, Claim, Line, Report, ReportIndex, Slot, Twin, Verdict},
     log::{BatchInfo, Entry},
-    model::{LineId, Name, Objection, RecordRef, Scope},
+    model::{LineId, Name, Objection, RecordRef, Scope, same_id},
 };
+
+/// A record of the batch, a line that an older catalog would have put it on, and that line's SKU unless it is the
+/// reported one.
+type FormerLine = (u32, LineId, Option<Name>);
 
 impl Posting<'_> {
     pub async fn batch<S: State>(
@@ -25,15 +32,15 @@ impl Posting<'_> {
         if let Some(entities) = scope.names() {
             batch.confined_to = Some(entities.into());
         }
-        let others = OtherLines::of(&arrivals, self.policy);
+        let (former, others) = (self.former_lines(&arrivals), lines_of_other_ids(&arrivals));
         let mut ids = arrivals.lines();
         let own = ids.len();
-        ids.extend(others.ids().filter(|id| arrivals.number_of(id).is_none()).unique());
+        ids.extend(former.iter().map(|(_, id, _)| id).chain(&others).filter(|id| !arrivals.has_line(id)).unique());
         let mut lines = self.take_lines(state, ids).await?;
         let mut unused = lines.split_off(own);
-        let moves = others.moves(&arrivals, lines.iter().chain(&unused));
-        if !moves.is_empty() {
-            arrivals = refiled(arrivals, &moves, &mut lines, &mut unused);
+        let listed = listed_elsewhere(&arrivals, &others, lines.iter().chain(&unused), scope);
+        if !former.is_empty() {
+            arrivals = keep_with_earlier_reports(arrivals, &former, &mut lines, &mut unused);
         }
         unused.retain(|line| !line.reports.is_empty());
         if !unused.is_empty() {
@@ -44,14 +51,29 @@ impl Posting<'_> {
             return Err(Objection::OutOfReach.into());
         }
         S::compute(batch.records as usize, || {
-            self.receive(batch, arrivals, &mut lines);
+            self.receive(batch, arrivals, &listed, &mut lines);
             state.put_lines(lines);
         });
         Ok(())
     }
 
+    fn former_lines(&self, arrivals: &Arrivals) -> Vec<FormerLine> {
+        let (catalog, mut former) = (&self.policy.catalog, Vec::new());
+        for (index, line, claim) in
+            arrivals.claims().take_while(|_| !catalog.is_empty()).filter(|(_, line, _)| line.stray == 0)
+        {
+            let reported = claim.reported_sku();
+            if !same_id(reported, &claim.sku) {
+                former.push((index, LineId::new(reported, &line.asn), None));
+            }
+            let products = catalog.former_ids(&claim.node, reported).filter(|sku| !same_id(sku, &claim.sku));
+            former.extend(products.map(|sku| (index, LineId::new(sku, &line.asn), Some(sku.into()))));
+        }
+        former
+    }
+
     /// `lines` are those of `arrivals`, in the same order.
-    fn receive(&mut self, batch: &BatchInfo, mut arrivals: Arrivals, lines: &mut [Line]) {
+    fn receive(&mut self, batch: &BatchInfo, mut arrivals: Arrivals, listed: &HashMap<u32, Name>, lines: &mut [Line]) {
         let records = batch.records as usize;
         // With room for the older reports whose status changes, since growing would copy megabytes.
         self.draft.entries.reserve(records + records / 2);
@@ -76,6 +98,9 @@ impl Posting<'_> {
             };
             if let Some(twin) = twin.filter(|twin| **twin != Twin::default()) {
                 report.circumstances_mut().twin = twin.clone();
+            }
+            if let Some(sku) = listed.get(&index) {
+                report.circumstances_mut().listed_id = sku.clone();
             }
             report
         };
@@ -121,12 +146,35 @@ impl Posting<'_> {
     }
 }
 
-/// Gives these claims their other SKUs, and makes `lines` those of the result.
-fn refiled(arrivals: Arrivals, moves: &HashMap<u32, Name>, lines: &mut Vec<Line>, unused: &mut Vec<Line>) -> Arrivals {
-    let arrivals = arrivals.refiled(|index, claim| match moves.get(&index) {
+/// A catalog reaches stored reports only through a repair. Until then a node's further reports of the shipment go
+/// where its earlier ones are, or a redelivery would be booked again and a cancel would miss.
+fn keep_with_earlier_reports(
+    arrivals: Arrivals,
+    former: &[FormerLine],
+    lines: &mut Vec<Line>,
+    unused: &mut Vec<Line>,
+) -> Arrivals {
+    let known: HashMap<&LineId, &Line> =
+        lines.iter().chain(&*unused).filter(|it| !it.reports.is_empty()).map(|it| (&it.id, it)).collect();
+    let candidates =
+        former.iter().filter_map(|(index, id, sku)| Some((*index, (*known.get(id)?, sku)))).into_group_map();
+    let staying = arrivals.claims().take_while(|_| !candidates.is_empty()).filter_map(|(index, _, claim)| {
+        let is_earlier = |old: &Report| {
+            old.verdict() != Verdict::Moved
+                && old.claim.node == claim.node
+                && old.claim.reported_sku() == claim.reported_sku()
+        };
+        let (_, sku) = candidates.get(&index)?.iter().find(|(line, _)| line.reports.iter().any(is_earlier))?;
+        Some((index, *sku))
+    });
+    let staying: HashMap<u32, &Option<Name>> = staying.collect();
+    if staying.is_empty() {
+        return arrivals;
+    }
+    let arrivals = arrivals.refiled(|index, claim| match staying.get(&index) {
         None => claim,
-        Some(sku) if sku == claim.reported_sku() => claim.into_reported(),
-        Some(sku) => claim.into_product(sku),
+        Some(None) => claim.into_reported(),
+        Some(Some(sku)) => claim.into_product(sku),
     });
     let mut all: HashMap<LineId, Line> =
         lines.drain(..).chain(unused.drain(..)).map(|it| (it.id.clone(), it)).collect();

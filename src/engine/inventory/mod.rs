@@ -4,7 +4,7 @@ mod acceptance;
 mod batch;
 mod changes;
 mod disputes;
-mod other_lines;
+mod other_ids;
 mod posting;
 mod repair;
 mod ruling;

@@ -53,8 +53,7 @@ impl Posting<'_> {
         });
         let mut rereads = rereads.await?;
         let steps = present.into_iter().filter_map(|(line, report)| {
-            let reread = rereads.remove(&report.record)?.in_place_of(&report.claim);
-            Some(RepairStep { line: line.clone(), record: report.record, reread })
+            Some(RepairStep { line: line.clone(), record: report.record, reread: rereads.remove(&report.record)? })
         });
         let mut steps = steps.collect_vec();
         let targets =

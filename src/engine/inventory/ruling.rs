@@ -33,9 +33,8 @@ impl Posting<'_> {
         slot: Slot,
         corrections: Corrections,
     ) -> Result<Reread> {
-        let Report { record, claim, .. } = line.at(slot);
-        let reread = state.records(&[*record]).await?.reread_report(*record, corrections, self.policy, self.history)?;
-        Ok(reread.in_place_of(claim))
+        let record = line.at(slot).record;
+        Ok(state.records(&[record]).await?.reread_report(record, corrections, self.policy, self.history)?)
     }
 
     pub async fn ruling(mut self, line: &LineId, ruling: &Ruling, scope: &Scope, state: &mut impl State) -> Result<()> {

@@ -28,7 +28,7 @@ use self::{
     record::Heading,
 };
 use super::{Batch, Format, Layout, MAX_BATCH_BYTES, Refusal};
-use crate::model::{MAX_ID_BYTES, Shape, quoted};
+use crate::model::{MAX_ID_BYTES, Shape, canonical_id, quoted};
 
 /// Records repeat their document's header, so they take more room than the file.
 const MAX_EXTRACT_BYTES: usize = 2 * MAX_BATCH_BYTES;
@@ -157,14 +157,15 @@ impl Extracts {
         self.batch.push(position.saturating_add(level.position as u64), raw.clone())
     }
 
-    /// Of what the document says, so that separators, wrapping, control numbers and a shipment's padding do not count.
+    /// Of what the document says, so that separators, wrapping, control numbers and a shipment's spelling do not count.
     fn digest<'s>(&mut self, header: &Facts<'s>, lines: &[&Level<'s>]) -> u64 {
         let (said, purpose) = (&mut self.buffer, Some(header.purpose).filter(|purpose| purpose.revises()));
         let mut digest = xxh3_64(purpose.map_or("", <&str>::from).as_bytes());
         for facts in [header].into_iter().chain(lines.iter().map(|line| &line.facts)) {
             let ((quantity, unit), own) = (facts.own.quantity.value.unwrap_or_default(), &facts.own);
-            let (mut ids, quantity) = (facts.goods(), if own.is_deleted { "0" } else { quantity });
-            ids[0] = ids[0].trim_start_matches('0');
+            let (mut ids, quantity): ([&str; 4], _) = (facts.goods(), if own.is_deleted { "0" } else { quantity });
+            let shipment = canonical_id(ids[0]);
+            ids[0] = &shipment;
             let values = [quantity, unit, own.amount.text(), own.price.value.unwrap_or_default().amount];
             let stamps = [facts.issued, facts.moved].map(|stamp| stamp.value.unwrap_or_default().parts());
             said.clear();

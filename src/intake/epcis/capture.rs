@@ -145,22 +145,19 @@ impl<'c> Capture<'c> {
     }
 
     /// An error declaration with no id may come in JSON for an event that came in XML. Of several such events, it is
-    /// for the one that is booked.
+    /// for one that is withdrawn already, so that sending it again does nothing, or else for one that is booked.
     fn find_respelled(&self) -> HashMap<usize, usize> {
-        let (declarations, others): (Vec<_>, Vec<_>) =
-            self.events.iter().filter(|event| event.statement.lacks_id()).partition(|event| event.is_withdrawn);
+        let declarations = self.events.iter().filter(|it| it.is_withdrawn && it.statement.lacks_id()).collect_vec();
         if declarations.is_empty() {
             return HashMap::default();
         }
-        let in_document: HashSet<_> = others.iter().map(|event| &event.statement.id).collect();
         let unnamed = self.known.entries.iter().enumerate().filter(|(_, entry)| entry.statement.lacks_id());
-        let booked_last =
-            unnamed.sorted_by_key(|(_, it)| (it.lines.iter().any(|line| line.booked().is_some()), &it.statement.id));
-        let alike: HashMap<_, _> = booked_last.map(|(at, it)| (likeness(&it.node, &it.statement), at)).collect();
-        let unmatched = declarations.into_iter().filter(|event| !in_document.contains(&event.statement.id));
-        unmatched
-            .filter_map(|it| Some((it.index, *alike.get(&likeness(self.sender.source_node, &it.statement))?)))
-            .collect()
+        let is_booked = |entry: &Entry| entry.lines.iter().any(|line| line.booked().is_some());
+        let best_last = unnamed.sorted_by_key(|(_, it)| (it.is_withdrawn, is_booked(it), &it.statement.id));
+        let alike: HashMap<_, _> =
+            best_last.map(|(at, it)| (likeness(&it.node, &it.statement, it.statement.is_xml), at)).collect();
+        let find = |it: &Statement| alike.get(&likeness(self.sender.source_node, it, !it.is_xml)).copied();
+        declarations.into_iter().filter_map(|event| Some((event.index, find(&event.statement)?))).collect()
     }
 
     /// `may_restate` says whether the sender may also change what an earlier event gave.

@@ -182,9 +182,6 @@ impl Known {
             counted = -counted;
         } else if !matches!(&*statement.step, "shipping" | "receiving") && !told_otherwise.is_zero() {
             hold = Some("its node has reported this line before, perhaps as the same goods at another step".into());
-        } else if statement.lacks_id() && self.declared_ahead.contains(&likeness(&entry.node, statement)) {
-            hold =
-                Some("it has no eventID, and an event with the same goods, step and time was declared an error".into());
         } else if is_loose && self.is_told_at_another_step(entry) {
             hold = Some("an event at another step has the same goods, and they do not both name their shipment".into());
         } else if is_loose && self.may_be_respelled(entry) {
@@ -195,6 +192,10 @@ impl Known {
                 has_fresh = !counted.is_zero();
                 repeats.get_or_insert_default();
             }
+        }
+        if statement.lacks_id() && self.declared_ahead.contains(&likeness(&entry.node, statement, !statement.is_xml)) {
+            hold =
+                Some("it has no eventID, and an event with the same goods, step and time was declared an error".into());
         }
         items.sort_unstable();
         let quantity = Some(&counted).filter(|_| !is_unmeasured);

@@ -41,6 +41,8 @@ pub(super) struct Statement {
     pub parent: Option<Container>,
     pub containers: Vec<Container>,
     pub goods: Vec<Goods>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_xml: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -151,6 +153,7 @@ pub(super) fn read(text: &str, meaning_of: impl Fn(&str) -> StepMeaning) -> Resu
         kind: event.kind,
         action: event.action,
         stamp: event.event_time,
+        is_xml: false,
     };
     match statement.own_asn().filter(|asn| meaning != StepMeaning::Skip && asn.len() > MAX_ID_BYTES) {
         Some(asn) => Err(format!("bizTransaction {} is longer than {MAX_ID_BYTES} bytes", quoted(asn))),

@@ -71,9 +71,10 @@ pub(super) fn substance(node: &str, statement: &Statement) -> Key {
     key::joined(said, &statement.goods_key().to_le_bytes())
 }
 
-/// Equal for an event with no id in XML and in JSON, unlike the id that is made from its text.
-pub(super) fn likeness(node: &str, statement: &Statement) -> Key {
-    key::joined(key::of(&[&statement.kind, &statement.step]), &substance(node, statement).to_le_bytes())
+/// Finds an event with no id from its other binding, in which the id that is made from its text is another.
+pub(super) fn likeness(node: &str, statement: &Statement, in_xml: bool) -> Key {
+    let binding = if in_xml { "xml" } else { "json" };
+    key::joined(key::of(&[binding, &statement.kind, &statement.step]), &substance(node, statement).to_le_bytes())
 }
 
 fn toggle<T: Ord>(set: &mut BTreeSet<T>, value: T, sign: i64) {
@@ -108,7 +109,8 @@ impl Known {
         self.report_ids.extend(reports.map(|told| key::of_event(node, &told.event_id)));
         let place = (statement.instant, at);
         if *is_withdrawn {
-            self.declared_ahead.extend((*is_fixed && statement.lacks_id()).then(|| likeness(node, statement)));
+            self.declared_ahead
+                .extend((*is_fixed && statement.lacks_id()).then(|| likeness(node, statement, statement.is_xml)));
             return;
         }
         if let Some(container) = statement.packs() {

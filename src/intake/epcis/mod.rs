@@ -89,7 +89,8 @@ pub fn read<'t>(text: &'t str, binding: Binding, node: Option<&NodeSection>) -> 
         let id = json.as_ref().ok().and_then(|json| event::id_of(json));
         match json.and_then(|json| event::read(json, |step| meaning_of(step, node))) {
             Err(detail) => document.errors.push(EventNote { index, id, detail, sha256: None }),
-            Ok((statement, is_withdrawn)) => {
+            Ok((mut statement, is_withdrawn)) => {
+                statement.is_xml = binding == Binding::Xml;
                 let sha256 = digest(&SHA256, text.as_bytes()).as_ref().try_into().expect("SHA-256 has 32 bytes");
                 document.events.push(Event { index, sha256, id, statement, is_withdrawn });
                 document.texts.push(text);

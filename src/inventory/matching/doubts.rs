@@ -47,6 +47,19 @@ pub fn hold_unknown_originals<'i>(items: &mut Items<'i>, plan: &mut Plan<'i>) {
     take_out(items, plan);
 }
 
+/// What one batch says of a product that another account has told under another of its ids is one dispute.
+pub fn hold_listed_ids<'i>(items: &mut Items<'i>, plan: &mut Plan<'i>) {
+    let listed = items.iter().copied().filter(|item| item.report.listed_id().is_some() && is_unruled(item));
+    if listed.clone().next().is_none() {
+        return;
+    }
+    let groups = listed.into_group_map_by(|item| (item.account, &item.claim().event_type, item.report.record.batch));
+    for reports in groups.into_values().sorted_by_key(|reports| reports[0].slot) {
+        plan.hold(Verdict::ListedId, reports.into(), Items::new());
+    }
+    take_out(items, plan);
+}
+
 /// One node's two spellings of a SKU, or two of the catalog's, are two products. Any further spelling fits both.
 pub fn split_products<'i>(items: Items<'i>, plan: &mut Plan<'i>) -> SmallVec<[Items<'i>; 1]> {
     if items.iter().map(|item| &item.claim().sku).all_equal() {

@@ -62,7 +62,7 @@ enum Stored<'a> {
 
 // Each is stored as its place in its list.
 const ACTIONS: [Action; 3] = [Action::Report, Action::Correct, Action::Cancel];
-const VERDICTS: [Verdict; 31] = {
+const VERDICTS: [Verdict; 32] = {
     use Verdict::*;
     [
         Absent,
@@ -96,6 +96,7 @@ const VERDICTS: [Verdict; 31] = {
         NothingToConfirm,
         OutOfReach,
         UnknownPallet,
+        ListedId,
     ]
 };
 const REASONS: [Reason; 9] = {

@@ -69,6 +69,7 @@ struct CircumstancesV2 {
     accepted_breaks: Vec<(Id, u64)>,
     covers: Vec<Id>,
     stays_beside: Vec<Id>,
+    listed_id: Name,
     /// Columns and turn.
     twin: (Vec<Name>, u32),
 }
@@ -257,6 +258,7 @@ impl CircumstancesV2 {
             accepted_breaks,
             covers,
             stays_beside,
+            listed_id,
             twin,
         } = circumstances.clone();
         let kept_out = kept_out.map(|verdict| code(&VERDICTS, verdict));
@@ -275,6 +277,7 @@ impl CircumstancesV2 {
             accepted_breaks,
             covers,
             stays_beside,
+            listed_id,
             twin: (twin.columns, twin.turn),
         }
     }
@@ -293,6 +296,7 @@ impl CircumstancesV2 {
             accepted_breaks,
             covers,
             stays_beside,
+            listed_id,
             twin: (columns, turn),
         } = self;
         let kept_out = kept_out.map(|verdict| named(&VERDICTS, verdict)).transpose()?;
@@ -317,6 +321,7 @@ impl CircumstancesV2 {
             accepted_breaks,
             covers,
             stays_beside,
+            listed_id,
             twin: Twin { columns, turn },
         })
     }

@@ -106,7 +106,7 @@ pub(super) async fn withdraw(tx: &mut Transaction, caller: &Caller, withdrawals:
                     "sku_id": claim.reported_sku(), "asn_id": claim.asn, "event_type": claim.event_type, "source_node": claim.node,
                     "event_id": claim.event_id, "action": "cancel", "receiving_entity": claim.entity,
                     "edi_document": claim.extras().document, "lot": claim.extras().lot, "serial": claim.extras().serial,
-                    "location": claim.extras().location, "edi_product_ids": claim.extras().other_skus,
+                    "location": claim.extras().location,
                 })
             }));
         }

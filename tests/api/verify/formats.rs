@@ -153,6 +153,7 @@ fn line_with_every_field() -> Line {
         accepted_breaks: vec![(Id(24), 25)],
         covers: vec![Id(38)],
         stays_beside: vec![Id(40)],
+        listed_id: "listed".into(),
         twin: inventory::Twin { columns: vec!["telling".into()], turn: 39 },
     };
     let standing = Standing {

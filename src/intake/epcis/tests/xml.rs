@@ -56,6 +56,10 @@ fn an_error_declaration_in_json_reaches_an_xml_event_that_has_no_id() {
     for _ in 0..2 {
         assert_eq!(repository.capture_text("dock", &declaration, Binding::Json, "quantity event_id").unwrap(), cancels);
     }
+    // The corrective event stands, also when the declaration comes again.
+    let corrective = declaration.replace(r#""errorDeclaration":{}"#, r#""readPoint":{"id":"dock 2"}"#);
+    assert_eq!(repository.capture_text("dock", &corrective, Binding::Json, "quantity").unwrap(), ["2", "0.5"]);
+    assert_eq!(repository.capture_text("dock", &declaration, Binding::Json, "quantity event_id").unwrap(), cancels);
     // If it comes first, the event may as well be the corrective one.
     let mut repository = Repository::default();
     repository.capture_text("dock", &declaration, Binding::Json, "quantity").unwrap();
