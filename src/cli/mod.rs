@@ -28,7 +28,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Serve five simulated weeks from a throwaway database
+    /// Serve five simulated weeks from a throwaway database, whatever --database-url and --data-dir say
     Demo(demo::Args),
     /// Spread the big tables over the workers of a Citus cluster
     Distribute,

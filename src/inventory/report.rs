@@ -210,10 +210,10 @@ impl Report {
         matches!(ruled, Ruled::Books | Ruled::BooksInOpenPeriod).then_some(*act)
     }
 
-    /// The id under which its movement may be booked already, unless the catalog or a person has settled its product.
+    /// The id under which its movement may be booked already, unless a person has settled its product.
     pub fn listed_id(&self) -> Option<&Name> {
         let Circumstances { listed_id, corrections, .. } = self.circumstances.as_deref()?;
-        Some(listed_id).filter(|id| !id.is_empty() && !self.claim.is_in_catalog && !corrections.contains_key("sku_id"))
+        Some(listed_id).filter(|id| !id.is_empty() && !corrections.contains_key("sku_id"))
     }
 
     /// Whether a `book_in_open_period` rests on it, so that it may not change when its day is opened again.

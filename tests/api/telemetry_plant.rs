@@ -12,6 +12,23 @@ use crate::{
     telemetry_triage::repair,
 };
 
+#[test]
+fn a_total_that_comes_back_from_a_night_at_0_counts_the_same_in_any_range() {
+    let app = App::with_policy(
+        json!({"plants": merged(plants::policy(), json!({"p": {"timezone": "UTC", "parts_signal": "made"}}))}),
+    );
+    let start: Instant = "2025-05-06T12:00:00Z".parse().unwrap();
+    let poll = |minute: i64| {
+        let made = if (2..900).contains(&minute) { 0 } else { 700 + (minute - 900).max(0) };
+        json!({"plant_id": "p", "device_id": "d", "local_ts": start + minute * MINUTE, "made": made})
+    };
+    app.ingest_readings((0..=910).map(poll).collect());
+    let parts = |from: &str| column(&app.by("reader").items(&format!("/v1/telemetry/shifts?from={from}")), "parts");
+    assert_eq!((parts("2025-05-06T00:00:00Z"), parts("2025-05-07T00:00:00Z")), (json!([0.0, 10.0]), json!([10.0])));
+    move_into_segments(&app);
+    assert_eq!(parts("2025-05-07T00:00:00Z&plant_id=p"), json!([10.0]));
+}
+
 /// Fills the tail, so that all readings so far are in segments.
 fn move_into_segments(app: &App) {
     let bulky = Machine { period: SECOND, ..Machine::new(PLANTS[2], "camera", FALL_BACK..FALL_BACK + 900 * SECOND) };

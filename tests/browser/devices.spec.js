@@ -126,6 +126,27 @@ test("a repeated hour, an assumed pass and a clock with no evidence are shown as
   await expect(page.getByRole("img", { name: "zone_29 over time" })).toBeVisible();
 });
 
+test("the time since the last reading of a device that reports on change is shown as not confirmed", async ({
+  page,
+}) => {
+  const readings = ["RUN", "STOP", "RUN", "STOP", "RUN"].map((machine_state, turn) => ({
+    plant_id: "berlin",
+    device_id: "saw",
+    local_ts: `2025-05-06 06:${10 + turn * turn}`,
+    machine_state,
+  }));
+  await service.api("POST", "/v1/telemetry/batches", readings);
+  await signIn(page, service, "reader");
+  await visit(page, "device", {
+    plant_id: "berlin",
+    device_id: "saw",
+    from: "2025-05-06T04:00",
+    to: "2025-05-06T08:00",
+  });
+  await expect(page.locator(".legend", { hasText: "RUN" })).toContainText("Held since the last reading, not confirmed");
+  await expect(page.getByRole("img", { name: "machine_state over time" }).locator("rect.held")).toHaveCount(1);
+});
+
 test("among 500 devices, one is found at once, and a shift shows the worst first", async ({ page }) => {
   // Every half hour of the early shift. Press n makes a part less for each n, and press 7 has been silent for a day.
   const readings = Array.from({ length: 500 }, (_, press) =>

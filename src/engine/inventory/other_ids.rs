@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::{
-    inventory::{Action, Arrivals, Claim, Line},
+    inventory::{Action, Arrivals, Claim, Line, Verdict},
     model::{LineId, Name, Scope},
 };
 
@@ -38,7 +38,7 @@ pub fn listed_elsewhere<'l>(
     for line in loaded.filter(|line| others.contains(&line.id)) {
         for report in line.reports.iter().filter(|it| scope.sees(&it.claim.entity) && !it.set_aside) {
             present.insert((&line.id, &report.claim.event_type, report.claim.account()));
-            standing.extend(report.listed_id().is_none().then_some((&line.id, &report.claim.event_type)));
+            standing.extend((report.verdict() != Verdict::ListedId).then_some((&line.id, &report.claim.event_type)));
         }
     }
     present.extend(arrivals.claims().map(|(_, line, claim)| (line, &claim.event_type, claim.account())));

@@ -47,15 +47,21 @@ pub fn hold_unknown_originals<'i>(items: &mut Items<'i>, plan: &mut Plan<'i>) {
     take_out(items, plan);
 }
 
-/// What one batch says of a product that another account has told under another of its ids is one dispute.
+/// What one batch says of a product that another account has told under another of its ids is one dispute, until the
+/// catalog puts both on one line.
 pub fn hold_listed_ids<'i>(items: &mut Items<'i>, plan: &mut Plan<'i>) {
     let listed = items.iter().copied().filter(|item| item.report.listed_id().is_some() && is_unruled(item));
     if listed.clone().next().is_none() {
         return;
     }
+    let accounts: HashSet<_> = items.iter().map(|item| (item.account, &item.claim().event_type)).collect();
     let groups = listed.into_group_map_by(|item| (item.account, &item.claim().event_type, item.report.record.batch));
-    for reports in groups.into_values().sorted_by_key(|reports| reports[0].slot) {
-        plan.hold(Verdict::ListedId, reports.into(), Items::new());
+    for ((own, event_type, _), reports) in groups.into_iter().sorted_by_key(|(_, reports)| reports[0].slot) {
+        // A catalog that knows the product for one node alone has not brought the two together.
+        let has_met = accounts.iter().any(|(account, its_type)| *account != own && *its_type == event_type);
+        if !(reports[0].claim().is_in_catalog && has_met) {
+            plan.hold(Verdict::ListedId, reports.into(), Items::new());
+        }
     }
     take_out(items, plan);
 }

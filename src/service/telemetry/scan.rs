@@ -137,27 +137,30 @@ impl DeviceScan {
         let (mut roles, parts) = (Roles::new(&query.plant), query.plant.total_signals[0].as_ref());
         let first = kept_rows(&self.prefix, &lead_in, &(MEASURED_FROM..Instant::MAX))?.first().map(|row| row.at);
         let Some(first) = first else { return Ok(lead_in) };
-        let not_zero = parts.filter(|parts| names.contains(parts)).map(|name| (name, false));
-        for (name, may_be_zero) in names.iter().map(|name| (name, true)).chain(not_zero) {
-            let mut has = |row: &Row| {
-                let is_sought = |(own, value)| same_column(&text_of(own), name) && (may_be_zero || value != "0");
-                members(row.signals).any(is_sought) && !roles.has_bad_quality(row.signals)
-            };
-            if !kept_rows(&self.prefix, &lead_in, &(MEASURED_FROM..Instant::MAX))?.iter().any(&mut has) {
-                lead_in.insert_str(0, &self.last_line(conn, name, first, has).await?);
+        for name in names {
+            for may_be_zero in [true, false].into_iter().take(if Some(name) == parts { 2 } else { 1 }) {
+                let mut has = |row: &Row| {
+                    let is_sought = |(own, value)| same_column(&text_of(own), name) && (may_be_zero || value != "0");
+                    members(row.signals).any(is_sought) && !roles.has_bad_quality(row.signals)
+                };
+                if kept_rows(&self.prefix, &lead_in, &(MEASURED_FROM..Instant::MAX))?.iter().any(&mut has) {
+                    continue;
+                }
+                let Some(line) = self.last_line(conn, name, first, has).await? else { break };
+                lead_in.insert_str(0, &line);
             }
         }
         Ok(lead_in)
     }
 
-    /// That of the last reading before `end` which has this signal and `fits`. Empty if none is found.
+    /// That of the last reading before `end` which has this signal and `fits`.
     async fn last_line(
         &self,
         conn: &mut Conn,
         name: &str,
         mut end: Instant,
         mut fits: impl FnMut(&Row) -> bool,
-    ) -> Result<String> {
+    ) -> Result<Option<String>> {
         let tail = kept_rows(&self.prefix, &self.tail, &(MEASURED_FROM..end))?;
         for _ in 0..MOST_MISSES {
             let stored = store::telemetry::last_segment_naming(conn, self.key, end, name_hash(name)).await?;
@@ -166,11 +169,11 @@ impl DeviceScan {
             let span = span.start.max(MEASURED_FROM)..span.end.min(end);
             let text = self.load(conn, &span).await?;
             if let Some(row) = kept_rows(&self.prefix, &text, &span)?.iter().rfind(|row| fits(row)) {
-                return Ok(row.line.into());
+                return Ok(Some(row.line.into()));
             }
             end = span.start;
         }
-        Ok(String::new())
+        Ok(None)
     }
 
     fn tail_weights(&self) -> impl Iterator<Item = (Instant, usize)> {

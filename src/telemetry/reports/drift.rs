@@ -197,12 +197,14 @@ impl Report for Drift {
         let fit = self.samples.fit();
         let mut findings = fit.as_ref().map(judge).unwrap_or_default();
         if self.suspect_count > 0 {
-            let detail = format!("{} of {} intervals are out of line", self.suspect_count, self.readings - 1);
+            let verb = if self.suspect_count == 1 { "is" } else { "are" };
+            let detail = format!("{} of {} intervals {verb} out of line", self.suspect_count, self.readings - 1);
             findings.push((Finding::SuspectIntervals, detail));
         }
         let (findings, details): (Vec<_>, Vec<_>) = findings.into_iter().unzip();
         let healthy = match &fit {
-            Some(_) => "the clock keeps time",
+            Some(fit) if fit.rate.is_some() => "the clock keeps time",
+            Some(_) => "the clock is on time; there are too few readings to show its rate",
             None if self.intervals.is_empty() => "nothing shows how the clock runs; offset and rate need arrival_ts",
             None => "the intervals are steady; offset and rate need arrival_ts",
         };

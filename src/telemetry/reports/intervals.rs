@@ -138,8 +138,6 @@ impl Report for Intervals {
 
     fn finish(&mut self, items: &mut Items<IntervalView>) {
         if let Some((Span { start, end }, is_running)) = self.lasts.take() {
-            // Time that has not come yet is not known to hold anything.
-            let end = end.min(self.query.now.max(start));
             self.add(IntervalKind::Held, start..end, is_running, items);
             self.add(IntervalKind::NoData, end..self.query.through, is_running, items);
         }

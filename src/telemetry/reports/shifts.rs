@@ -119,6 +119,7 @@ struct Last {
     lasts: Span,
     is_running: bool,
     is_on_change: bool,
+    has_state: bool,
 }
 
 pub struct Shifts {
@@ -214,6 +215,7 @@ impl Report for Shifts {
             Some((Gap::Void, _)) => at,
             gap => gap.as_ref().map_or(at, |(_, gap)| gap.start).min(marked.measured.start),
         };
+        let brings_first_state = marked.state.is_some() && self.last.as_ref().is_some_and(|last| !last.has_state);
         for (period, sums) in self.periods.reach(since..marked.measured.end.max(at + 1)) {
             let time = overlap(&marked.measured, &period.span);
             sums.spend(time, marked.was_running);
@@ -224,6 +226,10 @@ impl Report for Shifts {
                     sums.bridged += time;
                 }
                 _ => {}
+            }
+            // It does send states after all, so its reporting did not mean that it ran.
+            if brings_first_state && period.span.contains(&at) {
+                (sums.running, sums.bridged) = (if at < marked.at && marked.was_running { time } else { 0 }, 0);
             }
             for (sum, made) in sums.made.iter_mut().zip(marked.made).filter(|(_, made)| made.count > 0.0) {
                 *sum += made_in(&period.span, marked, made);
@@ -241,8 +247,13 @@ impl Report for Shifts {
         for (first, made) in self.first_total.iter_mut().zip(marked.made) {
             *first = first.or(made.was_sent.then_some(marked.at - 1));
         }
-        self.last =
-            Some(Last { at, lasts: marked.lasts(self.query.now), is_running: marked.is_running(), is_on_change });
+        self.last = Some(Last {
+            at,
+            lasts: marked.lasts(self.query.now),
+            is_running: marked.is_running(),
+            is_on_change,
+            has_state: marked.state.is_some(),
+        });
         // A total that comes a few rows after a gap has parts for the shifts in it.
         let awaits_total = marked.made.iter().any(|made| made.before_gap.is_some() && !made.was_sent);
         if at >= self.periods.next_edge() && !awaits_total {
@@ -252,7 +263,7 @@ impl Report for Shifts {
     }
 
     fn finish(&mut self, items: &mut Items<ShiftReport>) {
-        if let Some(Last { at, lasts, is_running, is_on_change }) = self.last.take() {
+        if let Some(Last { at, lasts, is_running, is_on_change, .. }) = self.last.take() {
             for (period, sums) in self.periods.reach(at..self.query.through.max(at)) {
                 let time = overlap(&lasts, &period.span);
                 sums.spend(time, is_running);

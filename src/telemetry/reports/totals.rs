@@ -10,8 +10,8 @@ use super::{
 use crate::{policy::Plant, telemetry::pace::median, time::Instant};
 
 /// Where registers and displays return to 0.
-const USUAL_MODULI: [f64; 12] =
-    [256.0, 1e3, 1e4, 32768.0, 65536.0, 1e5, 1e6, 1e7, 1e8, 1e9, 2147483648.0, 4294967296.0];
+const USUAL_MODULI: [f64; 13] =
+    [256.0, 1e3, 1e4, 32768.0, 65536.0, 1e5, 1e6, 1e7, 16777216.0, 1e8, 1e9, 2147483648.0, 4294967296.0];
 /// A rise of this many times the pace, back to where the total stood before a fall, is its return and no count from 0.
 const TOO_FAST: f64 = 10.0;
 
@@ -44,10 +44,17 @@ struct Rises {
     expected: f64,
 }
 
+/// The most that it has counted in the time since its last value.
+#[derive(Clone, Copy)]
+struct Bounds {
+    likely: f64,
+    credible: f64,
+}
+
 #[derive(Default)]
 pub struct Total {
     last: Option<(Instant, f64)>,
-    /// Stamps since `last`, and whether a gap lay among them.
+    /// Stamps since `last`, and whether a gap or a reading of bad quality lay among them.
     age: usize,
     has_gap: bool,
     /// The last rise that was counted, and the time that it took.
@@ -77,16 +84,13 @@ impl Total {
             Made::of(rise)
         } else {
             let rises = rises_among(window.stamps.iter().filter_map(value_of), to, time);
-            let ideal = plant.ideal_cycle_s.map(|cycle| seconds(time) / cycle);
-            // With nothing to go by, a part a second.
-            let expected = rises.as_ref().map(|it| it.expected).or(ideal).unwrap_or(seconds(time));
-            let is_credible = |count: f64| count <= INCREDIBLE * (expected + 10.0);
-            if contradicted(rise, later(), rises.as_ref().map(|it| it.usual)).is_some()
-                || (!is_credible(rise) && later().next().is_none() && !self.returns_to(to, rise, time, expected))
-            {
+            let bounds = self.bounds(rises.as_ref(), time, plant);
+            let is_unconfirmed =
+                rise > bounds.credible && later().next().is_none() && !self.is_return((from, to), bounds);
+            if is_unconfirmed || contradicted(rise, later(), rises.as_ref().map(|it| it.usual)).is_some() {
                 return Made::suspect(0.0);
             }
-            self.judge((from, to), time, rises, expected, plant.sequence_modulus)
+            self.judge((from, to), rises, bounds, plant.sequence_modulus)
         };
         (self.last, self.age, self.has_gap) = (Some((at, to)), 0, false);
         if made.count > 0.0 {
@@ -95,24 +99,25 @@ impl Total {
         made
     }
 
-    fn returns_to(&self, to: f64, rise: f64, time: i64, expected: f64) -> bool {
+    fn bounds(&self, rises: Option<&Rises>, time: i64, plant: &Plant) -> Bounds {
+        let expected = rises.map(|it| it.expected).or(plant.ideal_cycle_s.map(|cycle| seconds(time) / cycle));
         let at_last_pace = self.last_rise.map(|(count, took)| count * (time as f64 / took as f64).max(1.0));
-        let most = TOO_FAST * (at_last_pace.unwrap_or(expected) + 1.0);
-        self.left_at
-            .is_some_and(|left_at| to == left_at || (rise.abs() > most && (left_at..=left_at + most).contains(&to)))
+        // With nothing to go by, a part a second.
+        Bounds {
+            likely: TOO_FAST * (expected.or(at_last_pace).unwrap_or(seconds(time)) + 1.0),
+            credible: INCREDIBLE * (expected.unwrap_or(seconds(time)) + 10.0),
+        }
+    }
+
+    fn is_return(&self, (from, to): (f64, f64), Bounds { likely, .. }: Bounds) -> bool {
+        let is_near = |left_at: f64| (to - from).abs() > likely && (left_at..=left_at + likely).contains(&to);
+        self.left_at.is_some_and(|left_at| to == left_at || is_near(left_at))
     }
 
     /// For a value that is not the usual next one, and that its neighbours do not contradict.
-    fn judge(
-        &mut self,
-        (from, to): (f64, f64),
-        time: i64,
-        rises: Option<Rises>,
-        expected: f64,
-        modulus: Option<u64>,
-    ) -> Made {
-        let is_credible = |count: &f64| *count <= INCREDIBLE * (expected + 10.0);
-        if self.returns_to(to, to - from, time, expected) {
+    fn judge(&mut self, (from, to): (f64, f64), rises: Option<Rises>, bounds: Bounds, modulus: Option<u64>) -> Made {
+        let is_credible = |count: &f64| *count <= bounds.credible;
+        if self.is_return((from, to), bounds) {
             return Made::suspect(to - self.left_at.take().unwrap_or(to));
         }
         if self.left_at.is_some() && to <= 0.0 {

@@ -79,12 +79,12 @@ impl Marked<'_> {
         self.counts[place].is_suspect || (place == 0 && self.made.iter().any(|made| made.is_suspect))
     }
 
-    /// The time after it that it speaks for, if no reading follows.
+    /// The time after it that it speaks for, if no reading follows. Time that has not come yet is not known.
     pub fn lasts(&self, now: Instant) -> Span {
         match self.sampling {
             Sampling::OnChange => self.at..now.max(self.at),
             Sampling::Periodic if self.counted_at < self.at => self.at..self.at,
-            Sampling::Periodic => self.at..self.at + self.period,
+            Sampling::Periodic => self.at..now.clamp(self.at, self.at + self.period),
         }
     }
 }
@@ -145,7 +145,7 @@ impl Trace {
             }
             self.cycles.follow(&window, own, modulus, &mut counts);
             let [parts, rejects] = &mut self.totals;
-            let follows_gap = verdict.gap.is_some();
+            let follows_gap = verdict.gap.is_some() || is_bad[stamp.rows.clone()].iter().all(|is_bad| *is_bad);
             let mut made = [
                 parts.follow(&window, 0, follows_gap, &self.plant),
                 rejects.follow(&window, 1, follows_gap, &self.plant),

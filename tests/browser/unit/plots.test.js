@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { MINUTE } from "../../../src/console/web/lib/format.js";
 import { localTime, repeatedHours, startOfDay } from "../../../src/console/web/lib/plant-time.js";
 import { everyDay, tickLabels, timeTicks, valueTicks } from "../../../src/console/web/plots/scale.js";
-import { inPixels, runsOf, statesOf } from "../../../src/console/web/plots/trace.js";
+import { inPixels, runsOf, stacked, statesOf } from "../../../src/console/web/plots/trace.js";
 
 const BERLIN = "Europe/Berlin";
 const FALL_BACK = Date.parse("2025-10-26T01:00Z");
@@ -63,12 +63,28 @@ test("a stretch keeps its true place at any zoom, and is never less than a pixel
   assert.deepEqual(inPixels(stretches, (ms) => ms / 10).join(" "), "0,1 40,41");
 });
 
+test("states that share a pixel share its height by their time, and the shortest still shows", () => {
+  const stops = [
+    { from: 200, to: 225 },
+    { from: 399, to: 400 },
+  ];
+  const running = [
+    { from: 0, to: 200 },
+    { from: 225, to: 399 },
+  ];
+  const boxes = stacked([stops, running], (ms) => ms / 100, 0.11);
+  assert.deepEqual(
+    boxes.map((own) => own.map((box) => box.map((edge) => Number(edge.toFixed(2)))).join(" ")),
+    ["2,3,0,0.25 3,4,0,0.1", "0,2,0,1 2,3,0.25,1 3,4,0.1,1"],
+  );
+});
+
 test("running and stopped have the same colours on every device", () => {
   const held = (/** @type {string} */ value, /** @type {number} */ to) =>
     /** @type {const} */ ({ kind: "held", value, running: value === "AUTO", from: 0, to });
   const states = statesOf([held("STOP", 5), held("SETUP", 3), held("AUTO", 1)]);
   assert.deepEqual(
     states.map(({ value, tone }) => `${value} ${tone}`),
-    ["STOP orange", "SETUP blue", "AUTO teal"],
+    ["STOP orange", "SETUP lime", "AUTO teal"],
   );
 });

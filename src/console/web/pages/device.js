@@ -178,7 +178,8 @@ export async function devicePage(params) {
     loadSamples(device, range),
     loadIntervals(view),
   ]);
-  const series = { samples, period, intervals, range, zone, repeated: repeatedHours(range, zone) };
+  const heldFrom = device.sampling === "on_change" && device.last_ts ? Date.parse(device.last_ts) : undefined;
+  const series = { samples, period, intervals, range, zone, heldFrom, repeated: repeatedHours(range, zone) };
   const keep = { ...ids, ...only(params, ["signals"]) };
   /** @type {[label: string, key: string, from: number, to: number][]} */
   const moves = [

@@ -4,7 +4,7 @@ import { only } from "../lib/route.js";
 import { card, heading, id, link, muted, none } from "../parts/basics.js";
 import { csvButton } from "../parts/download.js";
 import { filterBar } from "../parts/forms.js";
-import { allDevices, clockBadges, matches, plantTime, reporting } from "../parts/plant.js";
+import { OF_ALL_DEVICES, allDevices, clockBadges, matches, plantTime, reporting } from "../parts/plant.js";
 import { sortedTable } from "../parts/sorted-table.js";
 import { empty, later, notice } from "../parts/states.js";
 import { OPENS } from "../parts/table.js";
@@ -76,7 +76,7 @@ export async function devicesPage(params) {
       "Devices",
       "Plant telemetry on true instants, each cycle once.",
       link("Shift across the plant", "shifts", only(params, ["plant_id"]), { class: "button" }),
-      csvButton("devices", "/v1/telemetry/devices", params, (typed) => only(typed, ["plant_id"])),
+      csvButton("devices", "/v1/telemetry/devices", params, (typed) => only(typed, ["plant_id"]), OF_ALL_DEVICES),
     ),
     filterBar("devices", only(params, ["q", "plant_id", "show"]), filters),
     isCut && notice("amber", `Only the first ${number(all.length)} devices`, "Name a plant to see the rest."),

@@ -2,7 +2,7 @@ import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted, instant } from "../lib/format.js";
 import { differences, inShort } from "../lib/schema.js";
-import { button, card, heading, id, link, muted, raw, time } from "../parts/basics.js";
+import { button, card, heading, id, link, muted, raw, time, whole } from "../parts/basics.js";
 import { saveJson } from "../parts/download.js";
 import { filterBar } from "../parts/forms.js";
 import { empty } from "../parts/states.js";
@@ -21,7 +21,7 @@ async function allVersions() {
 }
 
 /** @param {unknown} value */
-const shown = (value) => (value === undefined ? muted("not set") : id(inShort(value)));
+const shown = (value) => (value === undefined ? muted("not set") : whole(inShort(value)));
 
 /**
  * @param {Api<"PolicyVersion"> | undefined} other
@@ -33,7 +33,7 @@ function comparison(other, chosen) {
     { title: other ? `${counted(rows.length, "difference")} from version ${other.version}` : "The first version" },
     rows.length
       ? table(rows, [
-          ["Setting", (row) => h("code", {}, id(row.path.join(".")))],
+          ["Setting", (row) => h("code", {}, whole(row.path.join(".")))],
           [other ? `Version ${other.version}` : "Before", (row) => shown(row.before)],
           [`Version ${chosen.version}`, (row) => shown(row.after)],
         ])

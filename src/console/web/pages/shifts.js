@@ -7,7 +7,7 @@ import { only } from "../lib/route.js";
 import { card, heading, id, link, stats } from "../parts/basics.js";
 import { csvButton } from "../parts/download.js";
 import { filterBar } from "../parts/forms.js";
-import { allDevices, allOf, matches, plantTime, shiftColumns } from "../parts/plant.js";
+import { OF_ALL_DEVICES, allDevices, allOf, matches, plantTime, shiftColumns } from "../parts/plant.js";
 import { sortedTable } from "../parts/sorted-table.js";
 import { empty, notice } from "../parts/states.js";
 import { OPENS } from "../parts/table.js";
@@ -137,7 +137,11 @@ export async function shiftsPage(params) {
   const remaining = Math.max(0, ...all.slice(0, 1).map((it) => it.remaining_s));
   const shown = { plant_id, day, shift: name ?? "", q: params.q ?? "" };
   return [
-    heading("Shifts", lead, all.length > 0 && csvButton(`shift-${day}`, "/v1/telemetry/shifts", shown, csv)),
+    heading(
+      "Shifts",
+      lead,
+      all.length > 0 && csvButton(`shift-${day}`, "/v1/telemetry/shifts", shown, csv, OF_ALL_DEVICES),
+    ),
     filterBar("shifts", shown, filters, { keep: only(params, ["sort"]) }),
     remaining > 0 &&
       notice(

@@ -92,7 +92,7 @@ export async function causeList(causes, within) {
     h(
       "li",
       {},
-      h("b", {}, number(cause.count)),
+      h("b", {}, number(cause.count), cause.proposal?.kind === "aliases" && "+"),
       h("div", {}, h("p", {}, `${cause.diagnosis}.`), label(cause)),
       actions(steps[at], evidenceLink(cause, within)),
     ),

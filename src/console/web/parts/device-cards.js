@@ -40,7 +40,8 @@ export async function clockCard(view, series) {
    * @param {string} unit
    */
   const amount = (value, unit) => typeof value === "number" && `${signed(Number(value.toFixed(1)))} ${unit}`;
-  const error = Number((drift.rate_error_ppm ?? 0).toPrecision(2));
+  // The service gives it to two decimals.
+  const error = Math.max(Number((drift.rate_error_ppm ?? 0).toPrecision(2)), 0.01);
   return card(
     { title: ["Clock ", ...clockBadges(drift)], hint: `${sentence(drift.detail)}.` },
     facts([

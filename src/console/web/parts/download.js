@@ -21,9 +21,10 @@ function save(name, content) {
  * @param {PathWith<"get">} path
  * @param {Params} params
  * @param {(filters: Params) => import("../lib/route.js").Query} asQuery For a page whose filters are not the API's.
+ * @param {string} label Says so if the list has more than the page shows.
  */
-export const csvButton = (name, path, params, asQuery = (filters) => filters) =>
-  task("Download CSV", async () => {
+export const csvButton = (name, path, params, asQuery = (filters) => filters, label = "Download CSV") =>
+  task(label, async () => {
     const response = await send("GET", path, { query: asQuery(typedFilters(params)), headers: { accept: "text/csv" } });
     save(`${name}.csv`, await response.blob());
   });

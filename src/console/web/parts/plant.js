@@ -10,6 +10,8 @@ import { badge, muted, none } from "./basics.js";
 /** @import { SortedColumn } from "./sorted-table.js" */
 
 export const LARGEST_PAGE = 5000;
+/** The search for a device is the page's own, so a download cannot take it. */
+export const OF_ALL_DEVICES = "Download CSV of all devices";
 
 /**
  * A list page after page, until it ends or has `most` items.
@@ -54,12 +56,12 @@ export function reporting({ last_ts, silent, sampling, stamps, period_s }) {
 }
 
 /**
- * A clock is only called right on the evidence of arrival times.
+ * A clock is only called right on the evidence of enough arrival times to show its rate.
  * @param {Api<"Drift">} drift
  */
-export function clockBadges({ findings, offset_s }) {
+export function clockBadges({ findings, rate_ppm }) {
   if (findings.length) return findings.flatMap((finding) => [badge(words(finding), "amber"), " "]);
-  return [typeof offset_s === "number" ? badge("Kept time", "green") : badge("Not known", "slate")];
+  return [typeof rate_ppm === "number" ? badge("Kept time", "green") : badge("Not known", "slate")];
 }
 
 /** @param {number | null | undefined} value */
@@ -91,7 +93,7 @@ function shiftNotes(shift) {
   /** @type {[amount: number, text: string, tone: string][]} */
   const notes = [
     [shift.remaining_s, `Still running, ${span(shift.remaining_s * SECOND)} to go`, "blue"],
-    [shift.held_s, `${span(shift.held_s * SECOND)} after its last reading`, "amber"],
+    [shift.held_s, `${span(shift.held_s * SECOND)} not confirmed by a reading`, "amber"],
     [shift.cycles_unseen, `${counted(shift.cycles_unseen, "cycle")} unseen`, "amber"],
     [shift.passes_assumed, `${counted(shift.passes_assumed, "pass", "passes")} assumed`, "amber"],
     [shift.counter_suspects, `${counted(shift.counter_suspects, "counter value")} left out`, "amber"],

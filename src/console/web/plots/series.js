@@ -4,7 +4,7 @@ import { localTime } from "../lib/plant-time.js";
 import { toned } from "../parts/basics.js";
 import { plot, readout, text, timeAxis, valueAxis } from "./frame.js";
 import { extent, linear, valueTicks } from "./scale.js";
-import { inPixels, runsOf, statesOf } from "./trace.js";
+import { inPixels, runsOf, stacked, statesOf } from "./trace.js";
 
 /** @import { Area, Key } from "./frame.js" */
 /** @import { Interval, Sample, Stretch } from "./trace.js" */
@@ -17,6 +17,7 @@ import { inPixels, runsOf, statesOf } from "./trace.js";
  * @property {number} period The length that a sample sums up, or 0.
  * @property {import("../lib/plant-time.js").Zone} zone
  * @property {number[][]} repeated The repeated hours.
+ * @property {number} [heldFrom] The last reading of a device that reports on change.
  */
 
 /** @type {Record<string, Key>} */
@@ -27,6 +28,7 @@ const KEYS = {
   bridged: { name: "Bridged across a clock change", tone: "violet", mark: "dashed" },
   outage: { name: "Outage", tone: "rose", mark: "wash" },
   no_data: { name: "No data", tone: "slate", mark: "wash" },
+  held: { name: "Held since the last reading, not confirmed", tone: "slate", mark: "dashed" },
   repeated: { name: "Repeated hour", tone: "blue", mark: "line" },
   suspect: { name: "Suspect interval", tone: "amber", mark: "ring" },
   assumed: { name: "Pass assumed", tone: "blue", mark: "ring" },
@@ -34,6 +36,8 @@ const KEYS = {
 /** Room for the longest value on any axis, so that all plots share one time scale. */
 const LEFT = 72;
 const MOST_STATES_NAMED = 12;
+/** Anything thinner is overlooked. */
+const LEAST_PIXELS = 3;
 
 /**
  * @param {number[]} range
@@ -53,25 +57,35 @@ const timeScale =
  * @param {string} tone
  */
 const bands = (stretches, x, { top, bottom }, style, tone) =>
-  inPixels(stretches, x).map(([left, right]) =>
-    svg("rect", { class: style, ...toned(tone), x: left, y: top, width: right - left, height: bottom - top }),
-  );
+  inPixels(stretches, x).map(([left, right]) => {
+    const styles = right - left < LEAST_PIXELS ? `${style} thin` : style;
+    return svg("rect", { class: styles, ...toned(tone), x: left, y: top, width: right - left, height: bottom - top });
+  });
 
 /**
  * What lies behind every plot of a device, and its keys.
  * @param {Series} series
  */
-function background({ intervals, repeated, range, zone }) {
+function background({ intervals, repeated, range, zone, heldFrom = Infinity }) {
   const [outages, unknown] = ["outage", "no_data"].map((kind) => intervals.filter((it) => it.kind === kind));
   const hours = repeated.map(([from, to]) => ({ from, to }));
+  const held = intervals
+    .filter(({ to }) => to > heldFrom)
+    .map(({ from, to }) => ({ from: Math.max(from, heldFrom), to }));
   return {
-    keys: [outages.length > 0 && KEYS.outage, unknown.length > 0 && KEYS.no_data, hours.length > 0 && KEYS.repeated],
+    keys: [
+      outages.length > 0 && KEYS.outage,
+      unknown.length > 0 && KEYS.no_data,
+      held.length > 0 && KEYS.held,
+      hours.length > 0 && KEYS.repeated,
+    ],
     /**
      * @param {Area} area
      * @param {(ms: number) => number} x
      */
     shapes: (area, x) => [
       ...bands(unknown, x, area, "wash no-data", KEYS.no_data.tone),
+      ...bands(held, x, area, "held", KEYS.held.tone),
       ...bands(outages, x, area, "wash outage", KEYS.outage.tone),
       ...bands(hours, x, { top: area.bottom + 1, bottom: area.bottom + 5 }, "bar repeated", KEYS.repeated.tone),
       timeAxis(area, range, x, zone),
@@ -161,8 +175,7 @@ export function statePlot(series, name) {
     .slice(0, MOST_STATES_NAMED)
     .map(({ value, total, tone }) => ({ name: `${value}, ${span(total)}`, tone }));
   const keys = [...named, ...behind.keys].filter((key) => key !== false);
-  // The shortest are drawn last and a stop over the running time, so that none is hidden.
-  const order = states.toSorted((one, other) => Number(other.running) - Number(one.running));
+  const order = states.toSorted((one, other) => Number(one.running) - Number(other.running));
   return plot({ label: `${name} over time`, height: 84, left: LEFT, keys }, (area) => {
     const x = timeScale(range, area);
     /** @param {number} pointer */
@@ -176,7 +189,12 @@ export function statePlot(series, name) {
         : (KEYS[found.kind] ?? { name: "Not sent yet", tone: "slate" });
       return readout(localTime(found.from, zone), [[key, span(found.to - found.from)]]);
     };
-    const bars = order.flatMap(({ stretches, tone }) => bands(stretches, x, area, "bar", tone));
+    const y = linear([0, 1], [area.top, area.bottom]);
+    const stretches = order.map((state) => state.stretches);
+    const bars = stacked(stretches, x, LEAST_PIXELS / (area.bottom - area.top)).map((boxes, at) => {
+      const outlines = boxes.map(([left, right, top, bottom]) => `M${left} ${y(top)}H${right}V${y(bottom)}H${left}z`);
+      return svg("path", { class: "bar", ...toned(order[at].tone), d: outlines.join("") });
+    });
     return { shapes: [text(0, 11, name), ...bars, ...behind.shapes(area, x)], readout: describe };
   });
 }

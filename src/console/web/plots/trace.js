@@ -1,5 +1,7 @@
 // A device's series as things to draw. No DOM here.
 
+import { sum } from "../lib/format.js";
+
 /**
  * A point, or the summary of a period, which is drawn at its middle.
  * @typedef {object} Sample
@@ -92,13 +94,48 @@ export function inPixels(stretches, x) {
   return bands;
 }
 
+/**
+ * Shares each column of pixels between the states by their time in it, so that short stops neither vanish nor cover the
+ * running time. Gives each state its boxes: left, right, and top and bottom as shares of the height.
+ * @param {Stretch[][]} states From the top down.
+ * @param {(ms: number) => number} x
+ * @param {number} least The share that a state gets however short it was.
+ */
+export function stacked(states, x, least) {
+  /** @type {Map<number, Map<number, number>>} */
+  const columns = new Map();
+  for (const [state, stretches] of states.entries())
+    for (const { from, to } of stretches) {
+      const [left, right] = [x(from), x(to)];
+      for (let column = Math.floor(left); column < right; column++) {
+        const widths = columns.get(column) ?? new Map();
+        widths.set(state, (widths.get(state) ?? 0) + Math.min(right, column + 1) - Math.max(left, column));
+        columns.set(column, widths);
+      }
+    }
+  const boxes = states.map(() => /** @type {number[][]} */ ([]));
+  for (const [column, widths] of [...columns].sort(([one], [other]) => one - other)) {
+    const known = sum([...widths.values()]);
+    const shares = [...widths].map(([state, width]) => [state, Math.max(width / known, least)]);
+    const whole = sum(shares.map(([, share]) => share));
+    let top = 0;
+    for (const [state, share] of shares) {
+      const [last, bottom] = [boxes[state].at(-1), top + share / whole];
+      if (last?.[1] === column && last[2] === top && last[3] === bottom) last[1]++;
+      else boxes[state].push([column, column + 1, top, bottom]);
+      top = bottom;
+    }
+  }
+  return boxes;
+}
+
 /** @type {[RegExp, string][]} */
 const USUAL_TONES = [
   [/fault|error|alarm|fail/i, "ink"],
   [/stop|down|off|false/i, "orange"],
   [/idle|wait|standby|starv|block/i, "indigo"],
 ];
-const OTHER_TONES = ["blue", "lime", "pink", "sand", "cyan", "violet", "green"];
+const OTHER_TONES = ["lime", "pink", "sand", "blue", "cyan", "violet", "green"];
 
 /**
  * Each value with its stretches and its colour, the longest first. Running is always teal, and a stop orange.

@@ -305,6 +305,14 @@ fn parts_are_shared_by_time_whichever_row_after_an_outage_has_them_and_over_a_si
 }
 
 #[test]
+fn the_time_before_a_devices_first_state_is_not_known() {
+    let rows =
+        (0..=480).map(|minute| (60 * minute, json!({"heat": 1, "machine_state": (minute >= 240).then_some("RUN")})));
+    let shift = bench_of(json!({}), rows).shifts().remove(0);
+    assert_eq!((shift.running_s, shift.no_data_s), (14_400.0, 14_400.0));
+}
+
+#[test]
 fn a_meter_that_stamps_a_second_late_keeps_its_interval_in_its_shift() {
     let rows = (1..=64).map(|quarter| (900 * quarter + 1, json!({"kwh": if quarter == 32 { 100 } else { 0 }})));
     let bench = bench_of(json!({"stamps": "interval_end"}), rows);

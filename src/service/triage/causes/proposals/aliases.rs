@@ -141,7 +141,7 @@ fn cause(node: &Name, all: &[Twins], shortest: &BTreeMap<Name, &Name>, policy: &
     proposal.is_applied = proposal.products.is_empty() && in_catalog > 0;
     let Twins { ids: [(_, alias), (partner, sku)], .. } = all.iter().max_by_key(|twins| twins.meetings)?;
     let diagnosis = format!(
-        "{node} has its own ids for {}, such as {alias} for {}: they come on the same ASNs with the same totals as \
+        "{node} has its own ids for at least {}, such as {alias} for {}: they come on the same ASNs with the same totals as \
          {partner}'s, so at least {} booked twice with no dead letter{}",
         counted(products, "product"),
         shortest[&canonical_id(sku)],
