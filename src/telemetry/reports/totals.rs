@@ -154,7 +154,8 @@ fn wrapped((from, to): (f64, f64), rises: Option<&Rises>, declared: Option<u64>)
     let fits = |modulus: &f64| {
         let (rise, left) = (modulus - from + to, modulus - from);
         if to < 0.0 {
-            return [65536.0, 4294967296.0].contains(modulus) && (0.0..=modulus / 4.0).contains(&rise);
+            let is_signed = [256.0, 65536.0, 4294967296.0].contains(modulus) && from.max(-to - 1.0) < modulus / 2.0;
+            return is_signed && (0.0..=modulus / 4.0).contains(&rise);
         }
         // A total that is reset at 995 has not come round at 1,000, unless the pace says so.
         let fits_the_pace = rises.is_some_and(|Rises { expected, spread, .. }| {
