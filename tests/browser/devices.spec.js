@@ -187,4 +187,7 @@ test("among 500 devices, one is found at once, and a shift shows the worst first
       .trim()
       .split("\n"),
   ).toHaveLength(501);
+
+  await visit(page, "shifts", { plant_id: "turin" });
+  await expect(page.getByText("No device of turin has reported.")).toBeVisible();
 });

@@ -112,8 +112,12 @@ export async function shiftsPage(params) {
   const plant_id = params.plant_id || plants[0];
   const devices = everywhere.filter((it) => it.plant_id === plant_id);
   const lead = "One shift across a plant, the worst device first.";
-  if (!devices.length)
-    return [heading("Shifts", lead), empty("No devices", "A device shows here with its first reading.")];
+  if (!devices.length) {
+    const hint = plants.length
+      ? ["No device of ", id(plant_id), " has reported. ", link("Show another plant", "shifts", {})]
+      : "A device shows here with its first reading.";
+    return [heading("Shifts", lead), empty("No devices", hint)];
+  }
 
   const zone = devices[0].timezone;
   const day =
