@@ -165,7 +165,6 @@ impl Entry {
     }
 
     pub fn line_id(&self) -> LineId {
-        let stray = self.stray.as_deref().and_then(|hex| u64::from_str_radix(hex, 16).ok());
-        LineId { stray: stray.unwrap_or(0), ..LineId::new(&self.sku_id, &self.asn_id) }
+        LineId::as_logged(&self.sku_id, &self.asn_id, self.stray.as_deref())
     }
 }

@@ -22,6 +22,11 @@ impl LineId {
         Self { sku: canonical_id(sku), asn: canonical_id(asn), stray: 0 }
     }
 
+    /// The same from an audit entry's fields.
+    pub fn as_logged(sku: &str, asn: &str, stray_hex: Option<&str>) -> Self {
+        Self { stray: stray_hex.and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0), ..Self::new(sku, asn) }
+    }
+
     /// The same for an id that is spelt as a node sent it, as a dead letter's is.
     pub fn canonical(&self) -> Self {
         Self { stray: self.stray, ..Self::new(&self.sku, &self.asn) }

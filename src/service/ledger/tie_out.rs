@@ -11,14 +11,14 @@ use utoipa::{IntoParams, ToSchema};
 use super::closing::{days_of_period, entity_named};
 use crate::{
     inventory::{Tie, TieOutKind, TieOutScope},
-    log::{Change, ChangeKind, Entry, Tag},
+    log::Tag,
     model::{Id, LineId, Name, Scope, plain, quoted},
     service::{
         App, Error, Result, View,
         access::Caller,
         filters::{in_lower_case, passes},
         paging::{Page, Paging},
-        scan::Scan,
+        scan::{Scan, Scanned},
         triage::dead_letters::text,
     },
     store::{self, compute, pages::PageTable},
@@ -96,23 +96,40 @@ impl TieOutQuery {
     }
 }
 
+/// All that is read of an entry or a movement here, since parsing them whole would take half the time.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Mention {
+    sku_id: Name,
+    asn_id: Name,
+    stray: Option<String>,
+    movement: Option<Box<Mention>>,
+}
+
+impl Scanned for Mention {
+    /// It only says where to look. The ties keep to the entity.
+    fn is_within(&self, _: &Scope) -> bool {
+        true
+    }
+}
+
 /// Every line on which the node reported near the period or the entity booked in it, in a fixed order.
 async fn lines_of(view: &mut View, scope: &TieOutScope<'_>, (seq, changes): (u64, u64)) -> Result<Vec<LineId>> {
-    let mut ids = HashSet::default();
     // A report that names no entity is filed under the default one, whoever's booking it confirms.
     let mut entries = Scan::new(PageTable::Entries, &Scope::ALL, 1, seq);
     entries.tag(Some(Tag::Source(scope.node)));
     entries.field("source", Some(scope.node));
     entries.fiscal_days(Some(*scope.days.start() - ZONES_APART_DAYS..=*scope.days.end() + ZONES_APART_DAYS));
-    while !entries.is_done() {
-        let found = entries.step(&mut view.conn, AT_ONCE, |entry: &Entry| entry.verdict().is_some()).await?;
-        ids.extend(found.iter().map(|(_, entry)| entry.line_id().canonical()));
-    }
     let mut booked = Scan::new(PageTable::Changes, &Scope::only(scope.entity), 1, changes);
+    booked.field("receiving_entity", Some(scope.entity));
     booked.fiscal_days(Some(scope.days.clone()));
-    while !booked.is_done() {
-        let found = booked.step(&mut view.conn, AT_ONCE, |it: &Change| it.kind != ChangeKind::Withdrawn).await?;
-        ids.extend(found.iter().map(|(_, it)| LineId::new(&it.movement.sku_id, &it.movement.asn_id)));
+    let mut ids = HashSet::default();
+    for mut scan in [entries, booked] {
+        while !scan.is_done() {
+            let found = scan.step(&mut view.conn, AT_ONCE, |_: &Mention| true).await?;
+            let found = found.iter().map(|(_, it)| it.movement.as_deref().unwrap_or(it));
+            ids.extend(found.map(|it| LineId::as_logged(&it.sku_id, &it.asn_id, it.stray.as_deref())));
+        }
     }
     Ok(compute(ids.len(), || ids.into_iter().sorted_by_cached_key(|id| (id.key(), id.clone())).collect()))
 }
