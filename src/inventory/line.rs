@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::{Extras, Report, Standing, Verdict};
-use crate::model::{Id, LineId};
+use crate::model::{Id, LineId, Name};
 
 /// A report's position in its line. It never changes.
 pub type Slot = u32;
@@ -18,6 +18,8 @@ pub struct Line {
     /// The policy version whose settings the line keeps.
     pub policy_version: u32,
     pub reports: Vec<Report>,
+    /// The SKUs of the shipment's other lines on which a report gave this line's SKU as a further id of its product.
+    pub listed_on: Vec<Name>,
     /// Whether its facts share rows with other lines of its ASN. No rule looks at it.
     pub is_bundled: bool,
     /// Present until today's rules first decide the line.
@@ -27,6 +29,11 @@ pub struct Line {
 impl Line {
     pub fn new(id: LineId) -> Self {
         Self { id, ..Self::default() }
+    }
+
+    /// Whether nothing is known of it. A line that is only listed on others has no reports either.
+    pub fn is_unseen(&self) -> bool {
+        self.reports.is_empty() && self.listed_on.is_empty()
     }
 
     pub fn at(&self, slot: Slot) -> &Report {
@@ -100,6 +107,7 @@ impl Line {
         self.id.clone_from(&other.id);
         (self.policy_version, self.is_bundled) = (other.policy_version, other.is_bundled);
         self.reports.clone_from(&other.reports);
+        self.listed_on.clone_from(&other.listed_on);
         self.carried.clone_from(&other.carried);
     }
 
@@ -116,6 +124,7 @@ impl Line {
         };
         size_of::<Self>()
             + self.reports.capacity() * size_of::<Report>()
+            + self.listed_on.capacity() * size_of::<Name>()
             + self.reports.iter().map(boxes).sum::<usize>()
     }
 }

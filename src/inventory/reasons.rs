@@ -72,7 +72,7 @@ impl Line {
         if let Some(id) = report.listed_id().filter(|_| verdict == Verdict::ListedId) {
             let (own, id) = (quoted(&report.claim.sku), quoted(id));
             return format!(
-                "{node} gives {own} the further id {id}, under which another account has reported on this shipment; if they are one product, add it to the catalog and repair"
+                "{node} reports {own} and another account has reported {id} on this shipment, which a document's further ids link; if they are one product, add it to the catalog and repair"
             );
         }
         let Some(rival) = report.standing.against.map(|slot| self.at(slot)) else { return waits() };

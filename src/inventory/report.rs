@@ -37,7 +37,7 @@ pub struct Circumstances {
     /// The entities that its sender's token was confined to.
     pub confined_to: Option<Vec<Name>>,
     pub twin: Twin,
-    /// A further id of its product, under which another account had reported on its shipment when it arrived.
+    /// An id that a document links to its product, under which another account had reported when it arrived.
     pub listed_id: Name,
     pub corrections: Corrections,
     /// The act that last corrected it.

@@ -108,7 +108,7 @@ impl Verdict {
             Self::UnknownType => "its event_type is not known, and another node reports that total under a known one",
             Self::AmbiguousProduct => "its sku_id fits two products of this shipment",
             Self::ListedId => {
-                "another account has reported on this shipment under a further id that it gives its product"
+                "another account has reported on this shipment under what may be another id of its product"
             }
             Self::Disagrees => "it confirms no booking: the booked account gives another quantity, unit or entity",
             Self::StillReported => "the account that was booked has cancelled or reversed this movement",

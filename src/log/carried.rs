@@ -80,8 +80,7 @@ pub struct SegmentHash {
 
 impl Carried {
     pub fn line(line: &Line) -> Self {
-        let facts = Facts::encode(line, 0..line.reports.len() as u32, Default::default());
-        Self::Line { facts: BASE64_STANDARD.encode(facts) }
+        Self::Line { facts: BASE64_STANDARD.encode(Facts::encode_whole(line)) }
     }
 
     pub fn read_line(facts: &str) -> anyhow::Result<Line> {

@@ -115,7 +115,7 @@ pub async fn add_facts(conn: &mut Conn, lines: Vec<&mut Line>, acts: RangeInclus
     for lines in keyed.chunk_by_mut(|one, other| bundle::key_for(one.0) == bundle::key_for(other.0)) {
         let asn = LineId::keys_beside(lines[0].0);
         let taken = bundled.partition_point(|key| key <= asn.end()) - bundled.partition_point(|key| key < asn.start());
-        let unseen = lines.iter_mut().filter(|(_, line)| line.reports.is_empty());
+        let unseen = lines.iter_mut().filter(|(_, line)| line.is_unseen());
         unseen.take(bundle::MAX_LINES.saturating_sub(taken)).for_each(|(_, line)| line.is_bundled = true);
     }
     Ok(())
@@ -127,7 +127,7 @@ pub async fn load(conn: &mut Conn, ids: impl IntoIterator<Item = LineId>, until:
     Ok(lines)
 }
 
-/// Every line under these keys, in order of key.
+/// Every line under these keys that has reports, in order of key.
 pub async fn under_keys(conn: &mut Conn, keys: &[i64], until: u64) -> Result<Vec<Line>> {
     let mut lines: HashMap<LineId, Line> = HashMap::default();
     each_fact(conn, keys, until, |_, facts| {
@@ -135,6 +135,7 @@ pub async fn under_keys(conn: &mut Conn, keys: &[i64], until: u64) -> Result<Vec
         facts.add_to(line);
     })
     .await?;
+    lines.retain(|_, line| !line.reports.is_empty());
     Ok(lines.into_values().sorted_by_cached_key(|line| (line.id.key(), line.id.clone())).collect())
 }
 

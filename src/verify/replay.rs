@@ -95,7 +95,7 @@ impl Replay {
         self.head = sealed.head;
 
         for (id, line) in self.lines.trim() {
-            self.spill.put(Key::Line(&id), &Facts::encode(&line, 0..line.reports.len() as u32, Default::default()))?;
+            self.spill.put(Key::Line(&id), &Facts::encode_whole(&line))?;
         }
         self.readings.spill_if_full(&mut self.spill)?;
         // Each change that is no withdrawal has a mark, and stands until one supersedes it.
@@ -219,13 +219,13 @@ impl State for Replay {
     async fn take_lines(&mut self, ids: Vec<&LineId>) -> anyhow::Result<Vec<Line>> {
         let lines = ids.into_iter().map(|id| {
             let mut line = self.lines.take(id).unwrap_or_else(|| Line::new(id.clone()));
-            if line.reports.is_empty()
+            if line.is_unseen()
                 && let Some(bytes) = self.spill.get(Key::Line(id))?
             {
                 Facts::decode(&bytes)?.add_to(&mut line);
             }
             // Once the verifier has a line, no act can put the older one back.
-            if self.has_older_acts && line.reports.is_empty() {
+            if self.has_older_acts && line.is_unseen() {
                 match self.carried_lines.remove(id) {
                     Some(carried) => line = carried,
                     None if older_lines::has_entries(id, &mut self.spill)? => self.uncarried = Some(id.clone()),

@@ -136,7 +136,7 @@ impl State for Transaction {
         let cache = &mut self.state.caches;
         let mut lines: Vec<Line> =
             ids.into_iter().map(|id| cache.take_line(id).unwrap_or_else(|| Line::new(id.clone()))).collect();
-        let unknown = lines.iter_mut().filter(|line| line.reports.is_empty()).collect();
+        let unknown = lines.iter_mut().filter(|line| line.is_unseen()).collect();
         store::lines::fill(&mut self.conn, unknown, self.group.head.seq).await?;
         Ok(lines)
     }

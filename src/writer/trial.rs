@@ -67,7 +67,7 @@ impl State for TrialState<'_> {
         let known = &mut self.trial.lines;
         let mut lines: Vec<Line> =
             ids.into_iter().map(|id| known.remove(id).unwrap_or_else(|| Line::new(id.clone()))).collect();
-        let unknown = lines.iter_mut().filter(|line| line.reports.is_empty()).collect();
+        let unknown = lines.iter_mut().filter(|line| line.is_unseen()).collect();
         store::lines::fill(self.conn, unknown, self.trial.stored_until).await?;
         Ok(lines)
     }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     faults::traffic::{assert_verifies, checkpoint},
     harness::*,
+    inventory::{ended, start_repair},
     submit::{app_for_examples, example},
 };
 
@@ -182,9 +183,34 @@ fn a_notice_and_an_advice_that_list_a_products_ids_in_different_orders_are_not_b
     }
     let open = app.by("analyst").items("/v1/dlq?status=open");
     assert_eq!(column(&open, "sku_id"), json!(["BOLT"]));
-    assert!(open[0]["detail"].as_str().unwrap().contains(r#"gives "BOLT" the further id "V-7""#));
+    assert!(open[0]["detail"].as_str().unwrap().contains(r#"reports "BOLT" and another account has reported "V-7""#));
     send(&app, &[ship_notice("01", "1400", &[])]);
     assert_books(&app, &["V-7 10"]);
+    assert_verifies(&app, &checkpoint(&app));
+}
+
+#[test]
+fn a_later_report_under_a_further_id_waits_until_the_catalog_joins_the_two() {
+    let mut app = App::with_policy(policy());
+    send(&app, &[ship_notice("00", "1200", &["BOLT*VN*V-7*UP*4711 10"])]);
+    assert_eq!(app.by("reader").items("/v1/inventory/movements?asn_id=S1").len(), 1);
+    app.by("analyst").get("/v1/inventory/lines?sku_id=V-7&asn_id=S1").problem(404);
+    app.restart();
+    let posting = |sku: &str, entity: &str| {
+        let fields = json!({"sku_id": sku, "asn_id": "S1", "event_type": "dispatch", "quantity": 10});
+        json!([report("erp", "2025-06-01T06:30:00Z", merged(fields, json!({"receiving_entity": entity})))])
+    };
+    assert_eq!(app.ingest(posting("V-7", "us"))["results"][0]["failure_reason"], "SUSPECTED_DUPLICATE");
+    let open = app.by("analyst").items("/v1/dlq?status=open");
+    assert!(open[0]["detail"].as_str().unwrap().contains(r#"reports "V-7" and another account has reported "BOLT""#));
+
+    // A confined sender is told nothing of another entity's report, and the verifier has to come to the same.
+    let confined = app.by_claims("ingest", json!({"entities": ["de"]}));
+    assert_eq!(confined.post("/v1/inventory/batches", posting("4711", "de")).ok()["counts"]["resolved"], 1);
+
+    app.by("admin").post("/v1/products", json!({"products": [{"sku_id": "V-7", "uom": "EA"}]})).ok();
+    ended(&app.by("analyst"), &start_repair(&app.by("analyst"), json!({"filter": {}})));
+    assert_books(&app, &["4711 10", "V-7 10"]);
     assert_verifies(&app, &checkpoint(&app));
 }
 

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{
     Posting,
-    other_ids::{lines_of_other_ids, listed_elsewhere},
+    other_ids::{Listings, lines_that_list, told_elsewhere},
 };
 use crate::{
     engine::{Result, State},
@@ -32,29 +32,31 @@ impl Posting<'_> {
         if let Some(entities) = scope.names() {
             batch.confined_to = Some(entities.into());
         }
-        let (former, others) = (self.former_lines(&arrivals), lines_of_other_ids(&arrivals));
+        let (former, listings) = (self.former_lines(&arrivals), Listings::of(&arrivals));
         let mut ids = arrivals.lines();
         let own = ids.len();
-        ids.extend(former.iter().map(|(_, id, _)| id).chain(&others).filter(|id| !arrivals.has_line(id)).unique());
+        let others = former.iter().map(|(_, id, _)| id).chain(listings.listed());
+        ids.extend(others.filter(|id| !arrivals.has_line(id)).unique());
         let mut lines = self.take_lines(state, ids).await?;
+        let listing = lines_that_list(&lines);
+        if !listing.is_empty() {
+            lines.extend(self.take_lines(state, listing.iter().collect()).await?);
+        }
+        let told = told_elsewhere(&arrivals, &listings, &lines, batch.confined_to.as_deref());
         let mut unused = lines.split_off(own);
-        let listed = listed_elsewhere(&arrivals, &others, lines.iter().chain(&unused), scope);
         if !former.is_empty() {
             arrivals = keep_with_earlier_reports(arrivals, &former, &mut lines, &mut unused);
         }
-        unused.retain(|line| !line.reports.is_empty());
-        if !unused.is_empty() {
-            state.put_lines(unused);
-        }
-        if !scope.is_all() && replaces_foreign(&arrivals, &lines, scope) {
-            state.put_lines(lines);
-            return Err(Objection::OutOfReach.into());
-        }
+        let is_refused = !scope.is_all() && replaces_foreign(&arrivals, &lines, scope);
         S::compute(batch.records as usize, || {
-            self.receive(batch, arrivals, &listed, &mut lines);
+            if !is_refused {
+                self.receive(batch, arrivals, &told, &mut lines);
+                self.note_listings(listings, lines.iter_mut().chain(&mut unused));
+            }
+            lines.extend(unused.into_iter().filter(|line| !line.is_unseen()));
             state.put_lines(lines);
         });
-        Ok(())
+        if is_refused { Err(Objection::OutOfReach.into()) } else { Ok(()) }
     }
 
     fn former_lines(&self, arrivals: &Arrivals) -> Vec<FormerLine> {
@@ -73,7 +75,7 @@ impl Posting<'_> {
     }
 
     /// `lines` are those of `arrivals`, in the same order.
-    fn receive(&mut self, batch: &BatchInfo, mut arrivals: Arrivals, listed: &HashMap<u32, Name>, lines: &mut [Line]) {
+    fn receive(&mut self, batch: &BatchInfo, mut arrivals: Arrivals, told: &HashMap<u32, Name>, lines: &mut [Line]) {
         let records = batch.records as usize;
         // With room for the older reports whose status changes, since growing would copy megabytes.
         self.draft.entries.reserve(records + records / 2);
@@ -99,7 +101,7 @@ impl Posting<'_> {
             if let Some(twin) = twin.filter(|twin| **twin != Twin::default()) {
                 report.circumstances_mut().twin = twin.clone();
             }
-            if let Some(sku) = listed.get(&index) {
+            if let Some(sku) = told.get(&index) {
                 report.circumstances_mut().listed_id = sku.clone();
             }
             report

@@ -111,8 +111,11 @@ impl<'a> Posting<'a> {
     }
 
     fn add_facts(&mut self, line: &Line, reports: &[Slot], entries: SmallVec<[u32; 4]>, is_new: bool) {
-        let bytes = Facts::encode(line, reports.iter().copied(), entries);
         let sku_key = (is_new && !line.id.sku.is_empty()).then(|| LineId::sku_key(&line.id.sku));
+        self.add_encoded_facts(line, Facts::encode(line, reports.iter().copied(), entries), sku_key);
+    }
+
+    pub(super) fn add_encoded_facts(&mut self, line: &Line, bytes: Vec<u8>, sku_key: Option<i64>) {
         let is_bundled = line.is_bundled && !line.is_long();
         self.draft.facts.push(LineFacts { key: line.id.key(), is_bundled, sku_key, bytes });
     }

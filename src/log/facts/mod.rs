@@ -13,7 +13,7 @@ use v2::ReportV2;
 
 use crate::{
     inventory::{Action, Line, Moment, Report, Ruled, Slot, Verdict},
-    model::{LineId, Reason},
+    model::{LineId, Name, Reason},
     time::{Day, Instant},
 };
 
@@ -25,6 +25,8 @@ pub struct Facts {
     /// The line's audit entries in this act, counted from the act's first.
     pub entries: SmallVec<[u32; 4]>,
     pub reports: SmallVec<[(Slot, Report); 2]>,
+    /// What it added to the line's list of that name.
+    pub listed_on: Vec<Name>,
     /// Rules version 1 kept each spelling as a line of its own. This is that line, in whose slots `reports` count.
     pub spelling: Option<LineId>,
     /// Today's rules have not decided the line yet.
@@ -57,6 +59,7 @@ enum Stored<'a> {
         entries: SmallVec<[u32; 4]>,
         #[serde(borrow)]
         reports: Vec<ReportV2<'a>>,
+        listed_on: Vec<Name>,
     },
 }
 
@@ -165,11 +168,30 @@ impl StoredRuled {
 impl Facts {
     /// The facts of these reports of a line.
     pub fn encode(line: &Line, slots: impl IntoIterator<Item = Slot>, entries: SmallVec<[u32; 4]>) -> Vec<u8> {
+        Self::encode_with(line, slots, entries, Vec::new())
+    }
+
+    /// The fact that these SKUs were added to its `listed_on`.
+    pub fn encode_listings(line: &Line, added: Vec<Name>) -> Vec<u8> {
+        Self::encode_with(line, [], SmallVec::new(), added)
+    }
+
+    /// All that it takes to make the line again.
+    pub fn encode_whole(line: &Line) -> Vec<u8> {
+        Self::encode_with(line, 0..line.reports.len() as Slot, SmallVec::new(), line.listed_on.clone())
+    }
+
+    fn encode_with(
+        line: &Line,
+        slots: impl IntoIterator<Item = Slot>,
+        entries: SmallVec<[u32; 4]>,
+        listed_on: Vec<Name>,
+    ) -> Vec<u8> {
         let reports: Vec<_> = slots.into_iter().map(|slot| ReportV2::of(&line.id, slot, line.at(slot))).collect();
         let bytes = Vec::with_capacity(64 + 128 * reports.len());
         let (id, policy_version, is_carried_over) = (&line.id, line.policy_version, line.is_carried_over());
-        let stored =
-            Stored::V2 { line: (&id.sku, &id.asn, id.stray), policy_version, is_carried_over, entries, reports };
+        let line = (id.sku.as_str(), id.asn.as_str(), id.stray);
+        let stored = Stored::V2 { line, policy_version, is_carried_over, entries, reports, listed_on };
         postcard::to_extend(&stored, bytes).expect("facts always serialize")
     }
 
@@ -184,14 +206,15 @@ impl Facts {
                     policy_version,
                     entries,
                     reports,
+                    listed_on: Vec::new(),
                     spelling: Some(spelling),
                     is_carried_over: true,
                 }
             }
-            Stored::V2 { line, policy_version, is_carried_over, entries, reports } => {
+            Stored::V2 { line, policy_version, is_carried_over, entries, reports, listed_on } => {
                 let line = id(line);
                 let reports = reports.into_iter().map(|report| report.read(&line)).collect::<Result<_, _>>()?;
-                Self { line, policy_version, entries, reports, spelling: None, is_carried_over }
+                Self { line, policy_version, entries, reports, listed_on, spelling: None, is_carried_over }
             }
         })
     }
@@ -199,6 +222,7 @@ impl Facts {
     /// Facts must be added in the order of their acts.
     pub fn add_to(mut self, line: &mut Line) {
         line.policy_version = self.policy_version;
+        line.listed_on.append(&mut self.listed_on);
         line.carried = self.is_carried_over.then(|| line.carried.take().unwrap_or_default());
         if let Some((spelling, carried)) = self.spelling.zip(line.carried.as_mut()) {
             v1::join(&mut self.reports, carried.entry(spelling).or_default(), line.reports.len());

@@ -89,6 +89,11 @@ fn written(kind: &str, sample: &str) -> String {
             assert_eq!(format!("{read:?}"), format!("{line:?}"));
             hex::encode(bytes)
         }
+        "listings" => {
+            let bytes = Facts::encode_listings(&Line::new(LineId::new("S", "A")), vec![sample.into()]);
+            assert_eq!(Facts::decode(&bytes).unwrap().listed_on, [sample]);
+            hex::encode(bytes)
+        }
         _ => panic!("no format is called {kind}"),
     };
     format!("{sample} => {stored}")

@@ -237,8 +237,7 @@ impl State for Books {
     }
 
     fn put_lines(&mut self, lines: Vec<Line>) {
-        self.lines
-            .extend(lines.into_iter().filter(|line| !line.reports.is_empty()).map(|line| (line.id.clone(), line)));
+        self.lines.extend(lines.into_iter().filter(|line| !line.is_unseen()).map(|line| (line.id.clone(), line)));
     }
 
     async fn readings(&mut self) -> anyhow::Result<(&mut Timelines, impl Archive)> {
