@@ -28,7 +28,7 @@ pub use number::{MarkEvidence, Numbers};
 pub use preview::Preview;
 pub use probe::Probe;
 pub use reader::{Reader, same_column};
-pub use record::{Field, Record, Value, is_space};
+pub use record::{Field, Record, Value, is_space, means_nothing};
 pub use rows::{Piece, QUOTE_REACH, Splitter, line_ends};
 
 pub const MAX_RECORDS: usize = 50_000;

@@ -37,12 +37,10 @@ impl Value {
         }
     }
 
-    /// Whether this is how a spreadsheet, R or a database spells "nothing here".
     pub fn is_blank(&self) -> bool {
-        const BLANKS: [&str; 7] = ["NA", "N/A", "#N/A", "NaN", "NULL", "None", "\\N"];
         match self {
             Self::Missing => true,
-            Self::Cell(text) => text.len() <= 4 && BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(text)),
+            Self::Cell(text) => means_nothing(text),
             Self::Text(text) => is_space(text),
             Self::Number(_) | Self::Json(_) | Self::Unlisted(_) => false,
         }
@@ -150,6 +148,12 @@ impl<'r> Field<'r> {
         }
         exact(&numbers.read(text).map_err(refuse)?.ok_or_else(|| refuse("is not a number"))?)
     }
+}
+
+/// Whether this is how a spreadsheet, R or a database spells "nothing here".
+pub fn means_nothing(text: &str) -> bool {
+    const BLANKS: [&str; 7] = ["NA", "N/A", "#N/A", "NaN", "NULL", "None", "\\N"];
+    text.len() <= 4 && BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(text))
 }
 
 /// Whether it is empty or all white space.

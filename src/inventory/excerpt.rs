@@ -81,7 +81,8 @@ impl Line {
         if self.reports.len() < LONG_FROM || newcomers.len() > half {
             return None;
         }
-        if self.is_carried_over() || self.has_sender_out_of_reach() {
+        // Whether a report waits for its product's id depends on the first of the whole line.
+        if self.is_carried_over() || self.has_sender_out_of_reach() || self.has_doubt_about_its_id() {
             return None;
         }
         let mut touched = match newcomers.len() {
@@ -127,6 +128,10 @@ impl Line {
         let line =
             Self { policy_version: self.policy_version, reports: reports.collect(), ..Self::new(self.id.clone()) };
         Some(Excerpt { line, slots, core })
+    }
+
+    fn has_doubt_about_its_id(&self) -> bool {
+        self.reports.iter().any(|report| report.told_under().is_some() && report.ruled().is_none())
     }
 
     /// The reports that have the event id or the very text of one of these.

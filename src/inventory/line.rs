@@ -12,14 +12,21 @@ pub type Slot = u32;
 /// For each spelling that rules version 1 kept as a line of its own, the slots that its reports have now.
 pub type CarriedSlots = HashMap<LineId, Vec<Slot>>;
 
+/// Another line of the shipment, whose SKU a report gave to one product together with this line's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Link {
+    pub sku: Name,
+    /// If a confined sender gave it: the one entity for which it holds.
+    pub entity: Option<Name>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Line {
     pub id: LineId,
     /// The policy version whose settings the line keeps.
     pub policy_version: u32,
     pub reports: Vec<Report>,
-    /// The SKUs of the shipment's other lines on which a report gave this line's SKU as a further id of its product.
-    pub listed_on: Vec<Name>,
+    pub links: Vec<Link>,
     /// Whether its facts share rows with other lines of its ASN. No rule looks at it.
     pub is_bundled: bool,
     /// Present until today's rules first decide the line.
@@ -31,9 +38,9 @@ impl Line {
         Self { id, ..Self::default() }
     }
 
-    /// Whether nothing is known of it. A line that is only listed on others has no reports either.
+    /// Whether nothing is known of it. The line of a further id may have links and no reports.
     pub fn is_unseen(&self) -> bool {
-        self.reports.is_empty() && self.listed_on.is_empty()
+        self.reports.is_empty() && self.links.is_empty()
     }
 
     pub fn at(&self, slot: Slot) -> &Report {
@@ -107,7 +114,7 @@ impl Line {
         self.id.clone_from(&other.id);
         (self.policy_version, self.is_bundled) = (other.policy_version, other.is_bundled);
         self.reports.clone_from(&other.reports);
-        self.listed_on.clone_from(&other.listed_on);
+        self.links.clone_from(&other.links);
         self.carried.clone_from(&other.carried);
     }
 
@@ -124,7 +131,7 @@ impl Line {
         };
         size_of::<Self>()
             + self.reports.capacity() * size_of::<Report>()
-            + self.listed_on.capacity() * size_of::<Name>()
+            + self.links.capacity() * size_of::<Link>()
             + self.reports.iter().map(boxes).sum::<usize>()
     }
 }

@@ -69,10 +69,13 @@ impl Line {
         }
         let (node, waits) =
             (report.teller(), || format!("{}'s report waits because {}", report.teller(), verdict.in_words()));
-        if let Some(id) = report.listed_id().filter(|_| verdict == Verdict::ListedId) {
-            let (own, id) = (quoted(&report.claim.sku), quoted(id));
+        if let Some(told) = report.told_under().filter(|_| verdict == Verdict::ListedId) {
+            // A token that is confined to this entity may read the sentence.
+            let other = if told.entity == report.claim.entity { quoted(&told.sku) } else { "another id".into() };
             return format!(
-                "{node} reports {own} and another account has reported {id} on this shipment, which a document's further ids link; if they are one product, add it to the catalog and repair"
+                "{node} reports {} and another account had reported {other} on this shipment, which a document links to it; \
+                 if they are one product, give it both ids in the catalog and repair, and if not, book it separately",
+                quoted(&report.claim.sku)
             );
         }
         let Some(rival) = report.standing.against.map(|slot| self.at(slot)) else { return waits() };

@@ -37,8 +37,7 @@ pub struct Circumstances {
     /// The entities that its sender's token was confined to.
     pub confined_to: Option<Vec<Name>>,
     pub twin: Twin,
-    /// An id that a document links to its product, under which another account had reported when it arrived.
-    pub listed_id: Name,
+    pub told_under: Option<ToldUnder>,
     pub corrections: Corrections,
     /// The act that last corrected it.
     pub corrected_in: Option<Id>,
@@ -109,6 +108,14 @@ pub struct Booking {
 }
 
 static UNREMARKABLE: LazyLock<Circumstances> = LazyLock::new(Circumstances::default);
+
+/// What another account had reported on a linked line when a report arrived.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToldUnder {
+    /// As that account spelt it.
+    pub sku: Name,
+    pub entity: Name,
+}
 
 impl Report {
     pub fn id(&self) -> Id {
@@ -210,10 +217,10 @@ impl Report {
         matches!(ruled, Ruled::Books | Ruled::BooksInOpenPeriod).then_some(*act)
     }
 
-    /// The id under which its movement may be booked already, unless a person has settled its product.
-    pub fn listed_id(&self) -> Option<&Name> {
-        let Circumstances { listed_id, corrections, .. } = self.circumstances.as_deref()?;
-        Some(listed_id).filter(|id| !id.is_empty() && !corrections.contains_key("sku_id"))
+    /// Where its movement may be booked already, unless a person has settled its product.
+    pub fn told_under(&self) -> Option<&ToldUnder> {
+        let Circumstances { told_under, corrections, .. } = self.circumstances.as_deref()?;
+        told_under.as_ref().filter(|_| !corrections.contains_key("sku_id"))
     }
 
     /// Whether a `book_in_open_period` rests on it, so that it may not change when its day is opened again.

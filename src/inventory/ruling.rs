@@ -177,6 +177,10 @@ impl Sides {
     pub fn pick_winner(&self, line: &Line) -> Result<Rulings, Objection> {
         let winner = self.chosen.ok_or_else(|| Objection::Invalid("report_id: name the candidate that wins".into()))?;
         let (chosen, is_held) = (line.at(winner), self.held.contains(&winner));
+        if chosen.verdict() == Verdict::ListedId {
+            let ways = "correct its sku_id, discard it, or book it separately";
+            return Err(Objection::Invalid(format!("action: the other account is on another line, so {ways}")));
+        }
         let is_of_side = |slot: &Slot| line.at(*slot).claim.account() == chosen.claim.account();
         let (side, mut losers): (Vec<_>, Vec<_>) = match is_held {
             true => self.held.iter().copied().partition(is_of_side),

@@ -40,7 +40,12 @@ pub fn pack(lines: &[&LineFacts]) -> Vec<u8> {
 
 /// Calls `each` with the key and the encoded facts of every line in a row.
 pub fn unpack(row_key: i64, row: &[u8], mut each: impl FnMut(i64, &[u8]) -> Result<()>) -> Result<()> {
-    let members = lz4_flex::block::decompress_size_prepended(row).map_err(damaged)?;
+    let (size, compressed) = lz4_flex::block::uncompressed_size(row).map_err(damaged)?;
+    let members = lz4_flex::block::decompress(compressed, size).map_err(damaged)?;
+    // To lz4 the size is only an upper bound, so a larger one would pass the verifier unseen.
+    if members.len() != size {
+        return Err(damaged("a row of line_facts is not of the size that it states"));
+    }
     let mut rest = members.as_slice();
     while !rest.is_empty() {
         let member: Member;

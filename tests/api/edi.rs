@@ -183,7 +183,7 @@ fn a_notice_and_an_advice_that_list_a_products_ids_in_different_orders_are_not_b
     }
     let open = app.by("analyst").items("/v1/dlq?status=open");
     assert_eq!(column(&open, "sku_id"), json!(["BOLT"]));
-    assert!(open[0]["detail"].as_str().unwrap().contains(r#"reports "BOLT" and another account has reported "V-7""#));
+    assert!(open[0]["detail"].as_str().unwrap().contains(r#"reports "BOLT" and another account had reported "V-7""#));
     send(&app, &[ship_notice("01", "1400", &[])]);
     assert_books(&app, &["V-7 10"]);
     assert_verifies(&app, &checkpoint(&app));
@@ -202,7 +202,7 @@ fn a_later_report_under_a_further_id_waits_until_the_catalog_joins_the_two() {
     };
     assert_eq!(app.ingest(posting("V-7", "us"))["results"][0]["failure_reason"], "SUSPECTED_DUPLICATE");
     let open = app.by("analyst").items("/v1/dlq?status=open");
-    assert!(open[0]["detail"].as_str().unwrap().contains(r#"reports "V-7" and another account has reported "BOLT""#));
+    assert!(open[0]["detail"].as_str().unwrap().contains(r#"reports "V-7" and another account had reported "BOLT""#));
 
     // A confined sender is told nothing of another entity's report, and the verifier has to come to the same.
     let confined = app.by_claims("ingest", json!({"entities": ["de"]}));

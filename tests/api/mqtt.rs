@@ -202,6 +202,20 @@ fn a_message_that_cannot_go_in_is_a_dead_letter_and_stops_no_other() {
 }
 
 #[test]
+fn a_wrong_token_or_feed_stops_the_bridge_before_any_message() {
+    let (app, broker, reader) = (App::with_usual_policy(), Mosquitto::start(), token("reader", json!({})));
+    for (options, cause) in [
+        (["--token", "abc"], "check the URL and the token"),
+        (["--token", &reader], "needs the role ingest"),
+        (["--feed", "abc"], "is not under feeds"),
+    ] {
+        let mut bridge = Bridge::spawn(&app, &broker.url(), &options);
+        bridge.await_line(cause);
+        assert_eq!(bridge.process.0.wait().unwrap().code(), Some(1));
+    }
+}
+
+#[test]
 fn a_broker_is_trusted_only_with_its_certificate() {
     let (app, home, port) = (App::with_usual_policy(), scratch(), free_port());
     let openssl = |arguments: &str| {

@@ -11,13 +11,14 @@ use reqwest::StatusCode;
 use super::{Args, listen::Message, readings};
 use crate::{
     cli::{
-        remote::{Refused, Remote, token},
+        remote::{NoVerdict, Refused, Remote, token},
         settings::Settings,
     },
     intake::{Format, MAX_RECORDS},
     service::ingest::{BatchOptions, answers::BatchAnswer},
 };
 
+const BATCHES: &str = "/v1/telemetry/batches";
 const BODY_BYTES: usize = 8 << 20;
 /// A token that the bridge makes for itself lasts a day.
 const TOKEN_RENEWAL: Duration = Duration::from_hours(1);
@@ -42,9 +43,9 @@ pub struct Forwarder<'f> {
     last_notice: Option<Instant>,
 }
 
-fn remote(args: &Args, settings: &Settings) -> anyhow::Result<Remote> {
+fn remote(args: &Args, settings: &Settings, retries: u32) -> anyhow::Result<Remote> {
     let token = token(args.token.as_deref(), &args.url, "dateline-subscribe", settings)?;
-    Remote::new(args.url.clone(), token, u32::MAX, ProgressBar::hidden())
+    Remote::new(args.url.clone(), token, retries, ProgressBar::hidden())
 }
 
 fn is_forbidden(error: &anyhow::Error) -> bool {
@@ -53,8 +54,18 @@ fn is_forbidden(error: &anyhow::Error) -> bool {
 
 impl<'f> Forwarder<'f> {
     pub fn new(args: &'f Args, settings: &'f Settings) -> anyhow::Result<Self> {
-        let (remote, remote_since, forbidden) = (remote(args, settings)?, Instant::now(), HashSet::default());
+        let (remote, remote_since, forbidden) = (remote(args, settings, u32::MAX)?, Instant::now(), HashSet::default());
         Ok(Self { args, settings, remote, remote_since, forbidden, has_posted: false, last_notice: None })
+    }
+
+    /// Finds a wrong token or feed before the first message does. A service that is away is no mistake.
+    pub fn check(&self) -> anyhow::Result<()> {
+        let options = BatchOptions { feed: self.args.feed.clone(), dry_run: true, ..BatchOptions::default() };
+        let (once, json) = (remote(self.args, self.settings, 0)?, Format::Json.media_type());
+        match once.post::<BatchAnswer>(BATCHES, &options, json, &"[]".into(), None) {
+            Err(error) if !matches!(error.downcast_ref(), Some(NoVerdict::Unreachable(_))) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Returns once every reading is durable, however long the service is away.
@@ -107,10 +118,9 @@ impl<'f> Forwarder<'f> {
         let body = (body + "]").into();
         let options = BatchOptions { feed: self.args.feed.clone(), dry_run, ..BatchOptions::default() };
         if self.remote_since.elapsed() > TOKEN_RENEWAL {
-            (self.remote, self.remote_since) = (remote(self.args, self.settings)?, Instant::now());
+            (self.remote, self.remote_since) = (remote(self.args, self.settings, u32::MAX)?, Instant::now());
         }
-        let answer: BatchAnswer =
-            self.remote.post("/v1/telemetry/batches", &options, Format::Json.media_type(), &body, None)?;
+        let answer: BatchAnswer = self.remote.post(BATCHES, &options, Format::Json.media_type(), &body, None)?;
         self.has_posted |= !dry_run;
         let cause = answer.results.iter().find_map(|result| result.detail.as_deref());
         if let Some(cause) =

@@ -80,6 +80,7 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
             Err(error) => _ = queue.send(Err(error)),
         }
     });
+    forwarder.check()?;
     loop {
         // All that came while the last batch was stored is the next batch.
         let batch: Vec<_> = [messages.recv()?].into_iter().chain(messages.try_iter()).try_collect()?;

@@ -6,13 +6,10 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::{
-    Posting,
-    other_ids::{Listings, lines_that_list, told_elsewhere},
-};
+use super::Posting;
 use crate::{
     engine::{Result, State},
-    inventory::{Action, Arrivals, Circumstances, Claim, Line, Report, ReportIndex, Slot, Twin, Verdict},
+    inventory::{Action, Arrivals, Circumstances, Claim, Line, Report, ReportIndex, Slot, ToldUnder, Twin, Verdict},
     log::{BatchInfo, Entry},
     model::{LineId, Name, Objection, RecordRef, Scope, same_id},
 };
@@ -32,31 +29,27 @@ impl Posting<'_> {
         if let Some(entities) = scope.names() {
             batch.confined_to = Some(entities.into());
         }
-        let (former, listings) = (self.former_lines(&arrivals), Listings::of(&arrivals));
+        let former = self.former_lines(&arrivals);
         let mut ids = arrivals.lines();
         let own = ids.len();
-        let others = former.iter().map(|(_, id, _)| id).chain(listings.listed());
-        ids.extend(others.filter(|id| !arrivals.has_line(id)).unique());
+        ids.extend(former.iter().map(|(_, id, _)| id).filter(|id| !arrivals.has_line(id)).unique());
         let mut lines = self.take_lines(state, ids).await?;
-        let listing = lines_that_list(&lines);
-        if !listing.is_empty() {
-            lines.extend(self.take_lines(state, listing.iter().collect()).await?);
-        }
-        let told = told_elsewhere(&arrivals, &listings, &lines, batch.confined_to.as_deref());
-        let mut unused = lines.split_off(own);
+        let mut others = lines.split_off(own);
         if !former.is_empty() {
-            arrivals = keep_with_earlier_reports(arrivals, &former, &mut lines, &mut unused);
+            arrivals = keep_with_earlier_reports(arrivals, &former, &mut lines, &mut others);
         }
-        let is_refused = !scope.is_all() && replaces_foreign(&arrivals, &lines, scope);
+        let (own, is_refused) = (lines.len(), !scope.is_all() && replaces_foreign(&arrivals, &lines, scope));
+        lines.append(&mut others);
+        if is_refused {
+            put_back(state, lines);
+            return Err(Objection::OutOfReach.into());
+        }
+        let told = self.follow_links(state, &arrivals, &mut lines, batch.confined_to.as_deref()).await?;
         S::compute(batch.records as usize, || {
-            if !is_refused {
-                self.receive(batch, arrivals, &told, &mut lines);
-                self.note_listings(listings, lines.iter_mut().chain(&mut unused));
-            }
-            lines.extend(unused.into_iter().filter(|line| !line.is_unseen()));
-            state.put_lines(lines);
+            self.receive(batch, arrivals, &told, &mut lines[..own]);
+            put_back(state, lines);
         });
-        if is_refused { Err(Objection::OutOfReach.into()) } else { Ok(()) }
+        Ok(())
     }
 
     fn former_lines(&self, arrivals: &Arrivals) -> Vec<FormerLine> {
@@ -75,7 +68,13 @@ impl Posting<'_> {
     }
 
     /// `lines` are those of `arrivals`, in the same order.
-    fn receive(&mut self, batch: &BatchInfo, mut arrivals: Arrivals, told: &HashMap<u32, Name>, lines: &mut [Line]) {
+    fn receive(
+        &mut self,
+        batch: &BatchInfo,
+        mut arrivals: Arrivals,
+        told: &HashMap<u32, ToldUnder>,
+        lines: &mut [Line],
+    ) {
         let records = batch.records as usize;
         // With room for the older reports whose status changes, since growing would copy megabytes.
         self.draft.entries.reserve(records + records / 2);
@@ -101,8 +100,8 @@ impl Posting<'_> {
             if let Some(twin) = twin.filter(|twin| **twin != Twin::default()) {
                 report.circumstances_mut().twin = twin.clone();
             }
-            if let Some(sku) = told.get(&index) {
-                report.circumstances_mut().listed_id = sku.clone();
+            if let Some(told) = told.get(&index) {
+                report.circumstances_mut().told_under = Some(told.clone());
             }
             report
         };
@@ -110,7 +109,8 @@ impl Posting<'_> {
         for (number, line) in lines.iter_mut().enumerate() {
             let twins = Twin::of_each(arrivals.claims_on(number));
             let absent = |(at, claim)| absent(claim, twins.get::<usize>(at));
-            if let Some(mut excerpt) = line.excerpt(arrivals.claims_on(number), &[], &self.rules(line)) {
+            let excerpt = told.is_empty().then(|| line.excerpt(arrivals.claims_on(number), &[], &self.rules(line)));
+            if let Some(mut excerpt) = excerpt.flatten() {
                 before.copy_from(&excerpt.line);
                 let index = ReportIndex::of(&excerpt.line, arrivals.claims_on(number));
                 let repeats = self.take_in(&mut excerpt.line, arrivals.copy(number).enumerate().map(absent), index);
@@ -146,6 +146,11 @@ impl Posting<'_> {
         }
         repeats
     }
+}
+
+fn put_back(state: &mut impl State, mut lines: Vec<Line>) {
+    lines.retain(|line| !line.is_unseen());
+    state.put_lines(lines);
 }
 
 /// A catalog reaches stored reports only through a repair. Until then a node's further reports of the shipment go

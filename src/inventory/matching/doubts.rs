@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{Item, Items, Plan, Role, item::nearest};
 use crate::{
-    inventory::{Action, Verdict},
+    inventory::{Action, Slot, Verdict},
     policy::LineSettings,
 };
 
@@ -47,21 +47,32 @@ pub fn hold_unknown_originals<'i>(items: &mut Items<'i>, plan: &mut Plan<'i>) {
     take_out(items, plan);
 }
 
-/// What one batch says of a product that another account has told under another of its ids is one dispute, until the
-/// catalog puts both on one line.
+/// What one batch says of a product that another account has told under another of its ids is one dispute. It ends when
+/// that account's report is on this line too, or when the first report here that need not wait is a later one.
 pub fn hold_listed_ids<'i>(items: &mut Items<'i>, plan: &mut Plan<'i>) {
-    let listed = items.iter().copied().filter(|item| item.report.listed_id().is_some() && is_unruled(item));
-    if listed.clone().next().is_none() {
+    if items.iter().all(|item| item.report.told_under().is_none()) {
         return;
     }
-    let accounts: HashSet<_> = items.iter().map(|item| (item.account, &item.claim().event_type)).collect();
-    let groups = listed.into_group_map_by(|item| (item.account, &item.claim().event_type, item.report.record.batch));
-    for ((own, event_type, _), reports) in groups.into_iter().sorted_by_key(|(_, reports)| reports[0].slot) {
-        // A catalog that knows the product for one node alone has not brought the two together.
-        let has_met = accounts.iter().any(|(account, its_type)| *account != own && *its_type == event_type);
-        if !(reports[0].claim().is_in_catalog && has_met) {
-            plan.hold(Verdict::ListedId, reports.into(), Items::new());
+    let (mut marked, mut first_free, mut met) = (Vec::new(), HashMap::default(), HashSet::default());
+    for item in items.iter().copied() {
+        let (claim, told) = (item.claim(), item.report.told_under());
+        if let Some(told) = told.filter(|_| is_unruled(item)) {
+            marked.push((item, told));
+            continue;
         }
+        // A ruling on one of the marked reports counts as the latest word.
+        let place = if told.is_some() { Slot::MAX } else { item.slot };
+        first_free.entry(&claim.event_type).and_modify(|first| *first = place.min(*first)).or_insert(place);
+        met.insert((&claim.event_type, claim.reported_sku()));
+    }
+    marked.retain(|(item, told)| {
+        let event_type = &item.claim().event_type;
+        !met.contains(&(event_type, &told.sku)) && first_free.get(event_type).is_none_or(|first| *first < item.slot)
+    });
+    let waiting = marked.into_iter().map(|(item, _)| item);
+    let groups = waiting.into_group_map_by(|item| (item.account, &item.claim().event_type, item.report.record.batch));
+    for reports in groups.into_values().sorted_by_key(|reports| reports[0].slot) {
+        plan.hold(Verdict::ListedId, reports.into(), Items::new());
     }
     take_out(items, plan);
 }

@@ -12,7 +12,7 @@ use v1::ReportV1;
 use v2::ReportV2;
 
 use crate::{
-    inventory::{Action, Line, Moment, Report, Ruled, Slot, Verdict},
+    inventory::{Action, Line, Link, Moment, Report, Ruled, Slot, Verdict},
     model::{LineId, Name, Reason},
     time::{Day, Instant},
 };
@@ -25,8 +25,8 @@ pub struct Facts {
     /// The line's audit entries in this act, counted from the act's first.
     pub entries: SmallVec<[u32; 4]>,
     pub reports: SmallVec<[(Slot, Report); 2]>,
-    /// What it added to the line's list of that name.
-    pub listed_on: Vec<Name>,
+    /// Those that it added.
+    pub links: Vec<Link>,
     /// Rules version 1 kept each spelling as a line of its own. This is that line, in whose slots `reports` count.
     pub spelling: Option<LineId>,
     /// Today's rules have not decided the line yet.
@@ -59,7 +59,8 @@ enum Stored<'a> {
         entries: SmallVec<[u32; 4]>,
         #[serde(borrow)]
         reports: Vec<ReportV2<'a>>,
-        listed_on: Vec<Name>,
+        /// SKU and entity.
+        links: Vec<(Name, Option<Name>)>,
     },
 }
 
@@ -168,30 +169,31 @@ impl StoredRuled {
 impl Facts {
     /// The facts of these reports of a line.
     pub fn encode(line: &Line, slots: impl IntoIterator<Item = Slot>, entries: SmallVec<[u32; 4]>) -> Vec<u8> {
-        Self::encode_with(line, slots, entries, Vec::new())
+        Self::encode_with(line, slots, entries, &[])
     }
 
-    /// The fact that these SKUs were added to its `listed_on`.
-    pub fn encode_listings(line: &Line, added: Vec<Name>) -> Vec<u8> {
+    /// The fact that the line has gained these links.
+    pub fn encode_links(line: &Line, added: &[Link]) -> Vec<u8> {
         Self::encode_with(line, [], SmallVec::new(), added)
     }
 
     /// All that it takes to make the line again.
     pub fn encode_whole(line: &Line) -> Vec<u8> {
-        Self::encode_with(line, 0..line.reports.len() as Slot, SmallVec::new(), line.listed_on.clone())
+        Self::encode_with(line, 0..line.reports.len() as Slot, SmallVec::new(), &line.links)
     }
 
     fn encode_with(
         line: &Line,
         slots: impl IntoIterator<Item = Slot>,
         entries: SmallVec<[u32; 4]>,
-        listed_on: Vec<Name>,
+        links: &[Link],
     ) -> Vec<u8> {
         let reports: Vec<_> = slots.into_iter().map(|slot| ReportV2::of(&line.id, slot, line.at(slot))).collect();
         let bytes = Vec::with_capacity(64 + 128 * reports.len());
         let (id, policy_version, is_carried_over) = (&line.id, line.policy_version, line.is_carried_over());
         let line = (id.sku.as_str(), id.asn.as_str(), id.stray);
-        let stored = Stored::V2 { line, policy_version, is_carried_over, entries, reports, listed_on };
+        let links = links.iter().map(|link| (link.sku.clone(), link.entity.clone())).collect();
+        let stored = Stored::V2 { line, policy_version, is_carried_over, entries, reports, links };
         postcard::to_extend(&stored, bytes).expect("facts always serialize")
     }
 
@@ -206,23 +208,28 @@ impl Facts {
                     policy_version,
                     entries,
                     reports,
-                    listed_on: Vec::new(),
+                    links: Vec::new(),
                     spelling: Some(spelling),
                     is_carried_over: true,
                 }
             }
-            Stored::V2 { line, policy_version, is_carried_over, entries, reports, listed_on } => {
+            Stored::V2 { line, policy_version, is_carried_over, entries, reports, links } => {
                 let line = id(line);
                 let reports = reports.into_iter().map(|report| report.read(&line)).collect::<Result<_, _>>()?;
-                Self { line, policy_version, entries, reports, listed_on, spelling: None, is_carried_over }
+                let links = links.into_iter().map(|(sku, entity)| Link { sku, entity }).collect();
+                Self { line, policy_version, entries, reports, links, spelling: None, is_carried_over }
             }
         })
     }
 
     /// Facts must be added in the order of their acts.
     pub fn add_to(mut self, line: &mut Line) {
+        line.links.extend_from_slice(&self.links);
+        // Links are a fact of their own, which may be read after the same act's other facts.
+        if self.reports.is_empty() && !self.links.is_empty() {
+            return;
+        }
         line.policy_version = self.policy_version;
-        line.listed_on.append(&mut self.listed_on);
         line.carried = self.is_carried_over.then(|| line.carried.take().unwrap_or_default());
         if let Some((spelling, carried)) = self.spelling.zip(line.carried.as_mut()) {
             v1::join(&mut self.reports, carried.entry(spelling).or_default(), line.reports.len());

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{ACTIONS, REASONS, StoredMoment, StoredRuled, VERDICTS, code, moment, named};
 use crate::{
-    inventory::{Booking, Circumstances, Claim, Difference, Extras, Moment, Report, Reported, Slot, Standing, Twin},
+    inventory::{
+        Booking, Circumstances, Claim, Difference, Extras, Moment, Report, Reported, Slot, Standing, ToldUnder, Twin,
+    },
     model::{Corrections, Failure, Id, LineId, Name, Quantity, RecordRef},
     time::{Day, Instant},
 };
@@ -69,7 +71,8 @@ struct CircumstancesV2 {
     accepted_breaks: Vec<(Id, u64)>,
     covers: Vec<Id>,
     stays_beside: Vec<Id>,
-    listed_id: Name,
+    /// SKU and entity.
+    told_under: Option<(Name, Name)>,
     /// Columns and turn.
     twin: (Vec<Name>, u32),
 }
@@ -258,7 +261,7 @@ impl CircumstancesV2 {
             accepted_breaks,
             covers,
             stays_beside,
-            listed_id,
+            told_under,
             twin,
         } = circumstances.clone();
         let kept_out = kept_out.map(|verdict| code(&VERDICTS, verdict));
@@ -277,7 +280,7 @@ impl CircumstancesV2 {
             accepted_breaks,
             covers,
             stays_beside,
-            listed_id,
+            told_under: told_under.map(|it| (it.sku, it.entity)),
             twin: (twin.columns, twin.turn),
         }
     }
@@ -296,7 +299,7 @@ impl CircumstancesV2 {
             accepted_breaks,
             covers,
             stays_beside,
-            listed_id,
+            told_under,
             twin: (columns, turn),
         } = self;
         let kept_out = kept_out.map(|verdict| named(&VERDICTS, verdict)).transpose()?;
@@ -321,7 +324,7 @@ impl CircumstancesV2 {
             accepted_breaks,
             covers,
             stays_beside,
-            listed_id,
+            told_under: told_under.map(|(sku, entity)| ToldUnder { sku, entity }),
             twin: Twin { columns, turn },
         })
     }

@@ -10,7 +10,7 @@ use crate::{
     store::{self, Conn, compute},
     telemetry::{
         DamagedLine, Device, MEASURED_FROM, Span, device_of, lines_of, name_hash,
-        reports::{HeldSignals, Items, Marked, Query, Report, Roles, SURROUNDINGS, Trace},
+        reports::{HeldSignals, Items, Marked, Query, Report, Roles, SURROUNDINGS, Trace, is_blank},
         row::{Row, kept_rows, members, text_of},
         weight_of,
     },
@@ -140,7 +140,9 @@ impl DeviceScan {
         for name in names {
             for may_be_zero in [true, false].into_iter().take(if Some(name) == parts { 2 } else { 1 }) {
                 let mut has = |row: &Row| {
-                    let is_sought = |(own, value)| same_column(&text_of(own), name) && (may_be_zero || value != "0");
+                    let is_sought = |(own, value)| {
+                        same_column(&text_of(own), name) && !is_blank(value) && (may_be_zero || value != "0")
+                    };
                     members(row.signals).any(is_sought) && !roles.has_bad_quality(row.signals)
                 };
                 if kept_rows(&self.prefix, &lead_in, &(MEASURED_FROM..Instant::MAX))?.iter().any(&mut has) {

@@ -23,7 +23,7 @@ pub use latest::{DeviceView, Latest};
 pub use periods::Every;
 pub use readings::{ReadingView, Readings};
 pub use resampled::Resampled;
-pub use roles::Roles;
+pub use roles::{Roles, is_blank};
 pub use series::{Point, PointKind, Series};
 pub use shifts::{ShiftReport, Shifts};
 pub use trace::{Marked, Trace};

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::{
-    intake::same_column,
+    intake::{is_space, means_nothing, same_column},
     model::Name,
     policy::Plant,
     telemetry::{
@@ -80,7 +80,7 @@ impl Roles {
             };
             let (name, role) = last[place];
             match role {
-                Role::State => said.state = Some(value),
+                Role::State => said.state = Some(value).filter(|value| !is_blank(value)),
                 Role::Total(total) => {
                     said.totals[total] = number_in(value).or_else(|| padded_number_in(value)).or(said.totals[total])
                 }
@@ -102,6 +102,12 @@ impl Roles {
     pub fn has_bad_quality(&mut self, signals: &str) -> bool {
         members(signals).any(|(name, value)| self.of(name) == Role::Quality && is_bad_quality(value))
     }
+}
+
+/// JSON keeps the text `""` or `"NA"` that a table leaves out. It is no state, and so no stop.
+pub fn is_blank(value: &str) -> bool {
+    let text = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    text.is_some_and(|text| is_space(text) || means_nothing(text))
 }
 
 /// Whether it is an OPC UA status that is bad or uncertain: by name (`BadTimeout`), by number, or as Telegraf writes

@@ -89,9 +89,10 @@ fn written(kind: &str, sample: &str) -> String {
             assert_eq!(format!("{read:?}"), format!("{line:?}"));
             hex::encode(bytes)
         }
-        "listings" => {
-            let bytes = Facts::encode_listings(&Line::new(LineId::new("S", "A")), vec![sample.into()]);
-            assert_eq!(Facts::decode(&bytes).unwrap().listed_on, [sample]);
+        "links" => {
+            let links = [None, Some("us".into())].map(|entity| inventory::Link { sku: sample.into(), entity });
+            let bytes = Facts::encode_links(&Line::new(LineId::new("S", "A")), &links);
+            assert_eq!(Facts::decode(&bytes).unwrap().links, links);
             hex::encode(bytes)
         }
         _ => panic!("no format is called {kind}"),
@@ -158,7 +159,7 @@ fn line_with_every_field() -> Line {
         accepted_breaks: vec![(Id(24), 25)],
         covers: vec![Id(38)],
         stays_beside: vec![Id(40)],
-        listed_id: "listed".into(),
+        told_under: Some(inventory::ToldUnder { sku: "told".into(), entity: "fr".into() }),
         twin: inventory::Twin { columns: vec!["telling".into()], turn: 39 },
     };
     let standing = Standing {

@@ -6,7 +6,7 @@ export const REASONS = {
     name: "Suspected duplicate",
     tone: "amber",
     advice:
-      "This looks like a booked movement, reported at another time. If it is one movement, pick the report with the right time. If there were two, book them separately. If a zone or a posting lag is wrong, put it right and repair.",
+      "This looks like a booked movement, reported at another time or under another id. If it is one movement, pick the report with the right time, or correct the id. If there were two, book them separately. If a zone, a posting lag or the catalog is wrong, put it right and repair.",
   },
   DUP_PAYLOAD_DIVERGENT: {
     name: "Divergent duplicate",

@@ -178,9 +178,10 @@ impl Story {
     }
 }
 
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/engine/inventory/tests/stories");
+
 fn play_file(name: &str) {
-    let text =
-        fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/engine/inventory/tests/stories").join(name));
+    let text = fs::read_to_string(Path::new(FOLDER).join(name));
     let mut wrong = Vec::new();
     for (title, rows) in text.unwrap().split("# ").skip(1).map(|story| story.split_once('\n').unwrap()) {
         println!("{title}");
@@ -204,7 +205,14 @@ macro_rules! stories {
         fn $name() {
             play_file(concat!(stringify!($name), ".txt"));
         }
-    )*};
+    )*
+
+        #[test]
+        fn every_file_is_played() {
+            let files = fs::read_dir(FOLDER).unwrap().map(|file| file.unwrap().file_name()).sorted();
+            assert_eq!(files.collect_vec(), [$(concat!(stringify!($name), ".txt")),*].into_iter().sorted().collect_vec());
+        }
+    };
 }
 
-stories!(accounts, redelivery, corrections, admission, grouping, holds, closed_periods, rulings, repairs);
+stories!(accounts, redelivery, corrections, admission, grouping, holds, closed_periods, rulings, repairs, product_ids);

@@ -204,6 +204,18 @@ fn a_counter_value_that_its_neighbours_contradict_is_marked_and_not_counted() {
 }
 
 #[test]
+fn a_state_that_is_blank_in_json_is_no_stop() {
+    let states = [json!("RUN"), json!(""), json!("NA"), json!(" "), Value::Null, json!("STOP"), json!("n/a")];
+    let readings = states.iter().enumerate().map(|(minute, state)| {
+        json!({"plant_id": "p", "device_id": "d", "local_ts": format!("2025-05-06 06:0{minute}"), "machine_state": state})
+    });
+    let mut bench = Bench::berlin();
+    bench.send(&readings.collect_vec());
+    let shift = bench.shifts().remove(0);
+    assert_eq!((shift.running_s, shift.stopped_s), (300.0, 120.0));
+}
+
+#[test]
 fn a_total_is_followed_through_resets_wraps_and_wrong_values() {
     let table = [
         ("100 110 120 5 15", 35),

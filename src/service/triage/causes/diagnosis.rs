@@ -118,7 +118,7 @@ pub fn in_words(Pair(node, partner): &Pair, reason: Reason, count: i64, total: i
         Reason::UnknownEntity => "records with no known entity; add it to the policy, then repair",
         Reason::DupPayloadDivergent => "different accounts of one event",
         Reason::TrustTieUnresolved => "different accounts with equal trust; ranks or event ids would settle them",
-        Reason::SuspectedDuplicate => "one movement reported at two times",
+        Reason::SuspectedDuplicate => "one movement reported twice, at two times or under two ids",
         Reason::LateReversion => "reports below the watermark or in a closed period",
         Reason::DaySkewExceeded => "dispatch and receipt days that cannot both be right",
     };

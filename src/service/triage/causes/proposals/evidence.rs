@@ -277,11 +277,15 @@ impl View {
     }
 
     async fn shipment(&mut self, caller: &Caller, asn: &str) -> Result<Shipment> {
-        let keys = store::lines::keys(&mut self.conn, None, Some(asn), i64::MIN, MOST_LINES).await?;
-        if keys.len() == MOST_LINES {
+        // The further ids of its products have keys too.
+        let keys = store::lines::keys(&mut self.conn, None, Some(asn), i64::MIN, 4 * MOST_LINES).await?;
+        if keys.len() == 4 * MOST_LINES {
             return Ok(Vec::new());
         }
         let lines = store::lines::under_keys(&mut self.conn, &keys, self.head.seq).await?;
+        if lines.len() >= MOST_LINES {
+            return Ok(Vec::new());
+        }
         Ok(lines.iter().filter(|line| same_id(&line.id.asn, asn)).flat_map(|line| booked_on(line, caller)).collect())
     }
 }
