@@ -81,7 +81,7 @@ impl Line {
         if self.reports.len() < LONG_FROM || newcomers.len() > half {
             return None;
         }
-        // Whether a report waits for its product's id depends on the first of the whole line.
+        // Whether a report waits for its product's id depends on who has reported on the whole line.
         if self.is_carried_over() || self.has_sender_out_of_reach() || self.has_doubt_about_its_id() {
             return None;
         }
@@ -131,7 +131,7 @@ impl Line {
     }
 
     fn has_doubt_about_its_id(&self) -> bool {
-        self.reports.iter().any(|report| report.told_under().is_some() && report.ruled().is_none())
+        self.reports.iter().any(|report| report.told_under().is_some())
     }
 
     /// The reports that have the event id or the very text of one of these.

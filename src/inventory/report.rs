@@ -112,9 +112,9 @@ static UNREMARKABLE: LazyLock<Circumstances> = LazyLock::new(Circumstances::defa
 /// What another account had reported on a linked line when a report arrived.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToldUnder {
-    /// As that account spelt it.
     pub sku: Name,
     pub entity: Name,
+    pub account: (Name, Name),
 }
 
 impl Report {
@@ -217,10 +217,9 @@ impl Report {
         matches!(ruled, Ruled::Books | Ruled::BooksInOpenPeriod).then_some(*act)
     }
 
-    /// Where its movement may be booked already, unless a person has settled its product.
+    /// Where its movement may be booked already.
     pub fn told_under(&self) -> Option<&ToldUnder> {
-        let Circumstances { told_under, corrections, .. } = self.circumstances.as_deref()?;
-        told_under.as_ref().filter(|_| !corrections.contains_key("sku_id"))
+        self.circumstances.as_ref()?.told_under.as_ref()
     }
 
     /// Whether a `book_in_open_period` rests on it, so that it may not change when its day is opened again.

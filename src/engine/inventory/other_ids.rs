@@ -4,6 +4,8 @@
 //! on different lines, where both would be booked. Joining the lines would be a guess, since a further id may be a
 //! style's or that of what was ordered. So the lines are linked, and the later claim is marked and waits.
 
+use std::iter::once;
+
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use smallvec::SmallVec;
@@ -11,9 +13,9 @@ use smallvec::SmallVec;
 use super::Posting;
 use crate::{
     engine::State,
-    inventory::{Action, Arrivals, Claim, Line, Link, ToldUnder, Verdict},
+    inventory::{Action, Arrivals, Claim, Line, Link, Report, ToldUnder, Verdict},
     log::Facts,
-    model::{LineId, Name},
+    model::{LineId, Name, same_id},
 };
 
 /// An id that this many products of one shipment share is a style's or a category's, and links none with another.
@@ -42,11 +44,20 @@ impl Taken<'_> {
         &self.lines[self.places[id]]
     }
 
-    /// The other lines that are linked with this one, directly or through an id that they share.
-    fn around<'l>(&'l self, line: &'l Line, entity: &'l Name) -> impl Iterator<Item = &'l Line> + Clone {
-        let next = move |line: &'l Line| line.linked(Some(entity)).map(|id| self.line(&id));
-        let further = next(line).filter(|it| it.passes_links_on()).flat_map(next);
-        next(line).chain(further).filter(|other| other.id != line.id)
+    /// The claim's own line, and that of the id which it reports. Until a repair, the catalog's new alias for that id
+    /// leaves the links there.
+    fn linking<'l>(&'l self, own: &'l Line, claim: &Claim) -> impl Iterator<Item = &'l Line> + Clone + use<'l> {
+        let reported = claim.extras().reported.as_ref().map(|reported| LineId::new(&reported.sku, &own.id.asn));
+        let former = reported.filter(|id| *id != own.id).and_then(|id| self.places.get(&id));
+        once(own).chain(former.map(|place| &self.lines[*place])).filter(|line| !line.links.is_empty())
+    }
+
+    /// The other lines that are linked with the claim's, directly or through an id that they share.
+    fn around<'l>(&'l self, own: &'l Line, claim: &'l Claim) -> impl Iterator<Item = &'l Line> + Clone {
+        let next = move |line: &'l Line| line.linked(Some(&claim.entity)).map(|id| self.line(&id));
+        let direct = self.linking(own, claim).flat_map(next);
+        let further = direct.clone().filter(|it| it.passes_links_on()).flat_map(next);
+        direct.chain(further).filter(|other| other.id != own.id)
     }
 }
 
@@ -64,7 +75,7 @@ impl Posting<'_> {
             return Ok(HashMap::default());
         }
         let mut taken = Taken { places: lines.iter().map(|line| line.id.clone()).zip(0..).collect(), lines };
-        let stored = arrivals.lines().into_iter().flat_map(|id| taken.line(id).linked(None));
+        let stored = taken.lines.iter().flat_map(|line| line.linked(None));
         let next = stored.chain(given.iter().map(|(_, other, _)| other.clone())).unique().collect_vec();
         self.take_missing(state, &next, &mut taken).await?;
         let newly_linked = self.add_links(given, &mut taken);
@@ -125,12 +136,13 @@ fn gives_ids(claim: &Claim) -> bool {
     !claim.extras().other_skus.is_empty() && claim.action != Action::Cancel
 }
 
-/// One event type on one line.
+/// What stands of one event type on one line.
 #[derive(Default)]
 struct Told<'l> {
+    /// Those that do not wait.
     accounts: SmallVec<[(&'l Name, &'l Name); 2]>,
-    /// The reports that do not themselves wait for their id.
-    tellers: SmallVec<[Teller<'l>; 2]>,
+    unmarked: SmallVec<[Teller<'l>; 2]>,
+    marked: Vec<(Teller<'l>, ToldUnder)>,
 }
 
 struct Teller<'l> {
@@ -138,6 +150,14 @@ struct Teller<'l> {
     is_confined: bool,
     /// It is on another line by now, to which no link may lead.
     has_moved: bool,
+    waits: bool,
+}
+
+impl Teller<'_> {
+    /// A confined sender's report delays no other entity's.
+    fn concerns(&self, claim: &Claim) -> bool {
+        !self.is_confined || self.claim.entity == claim.entity
+    }
 }
 
 impl<'l> Told<'l> {
@@ -147,9 +167,30 @@ impl<'l> Told<'l> {
         }
     }
 
-    /// A confined sender's report delays no other entity's.
-    fn tellers_for(&self, claim: &Claim) -> impl Iterator<Item = &Teller<'l>> {
-        self.tellers.iter().filter(|it| !it.is_confined || it.claim.entity == claim.entity)
+    fn add_stored(&mut self, report: &'l Report) {
+        let (claim, circumstances, mark) = (&report.claim, report.circumstances(), report.told_under());
+        let (has_moved, waits) = (report.verdict() == Verdict::Moved, report.verdict() == Verdict::ListedId);
+        // A person's correction does not show which id the account itself uses.
+        if !report.set_aside && !waits && !circumstances.corrections.contains_key("sku_id") {
+            self.add_account(claim);
+        }
+        if !report.set_aside || (has_moved && mark.is_none()) {
+            self.add(Teller { claim, is_confined: circumstances.confined_to.is_some(), has_moved, waits }, mark);
+        }
+    }
+
+    fn add(&mut self, teller: Teller<'l>, mark: Option<&ToldUnder>) {
+        match mark {
+            Some(mark) => self.marked.push((teller, mark.clone())),
+            None => self.unmarked.push(teller),
+        }
+    }
+
+    /// The reports here that a claim on another line may repeat. One that waited for that line's has been told apart.
+    fn rivals_of(&self, claim: &Claim) -> impl Iterator<Item = &'l Claim> {
+        let released = self.marked.iter().filter(|(it, mark)| !it.waits && !same_id(&mark.sku, &claim.sku));
+        let tellers = self.unmarked.iter().chain(released.map(|(it, _)| it));
+        tellers.filter(|it| it.concerns(claim)).map(|it| it.claim)
     }
 }
 
@@ -159,43 +200,39 @@ fn marks(
     newly_linked: &HashSet<LineId>,
     confined_to: Option<&[Name]>,
 ) -> HashMap<u32, ToldUnder> {
+    let arriving = arrivals.claims().map(|(index, id, claim)| (index, taken.line(id), claim));
+    let arriving = arriving
+        .filter(|(_, line, claim)| claim.action != Action::Cancel && taken.linking(line, claim).next().is_some())
+        .sorted_unstable_by_key(|(index, ..)| *index)
+        .collect_vec();
+    let unlinked = arriving.iter().map(|(_, line, _)| *line).filter(|line| line.links.is_empty());
     let mut told = HashMap::<(&LineId, &Name), Told>::default();
-    for line in taken.lines.iter().filter(|line| !line.links.is_empty()) {
-        for report in line.reports.iter().filter(|it| confined_to.is_none_or(|own| own.contains(&it.claim.entity))) {
-            let (claim, circumstances, has_moved) =
-                (&report.claim, report.circumstances(), report.verdict() == Verdict::Moved);
-            let here = told.entry((&line.id, &claim.event_type)).or_default();
-            // A person's correction does not show which id the account itself uses.
-            if !report.set_aside && !circumstances.corrections.contains_key("sku_id") {
-                here.add_account(claim);
-            }
-            let waited = circumstances.told_under.is_some() && (has_moved || report.reason().is_some());
-            if (has_moved || !report.set_aside) && !waited {
-                here.tellers.push(Teller { claim, is_confined: circumstances.confined_to.is_some(), has_moved });
-            }
+    for line in taken.lines.iter().filter(|line| !line.links.is_empty()).chain(unlinked.unique_by(|line| &line.id)) {
+        let reports = line.reports.iter().filter(|it| it.claim.action != Action::Cancel);
+        for report in reports.filter(|it| confined_to.is_none_or(|own| own.contains(&it.claim.entity))) {
+            told.entry((&line.id, &report.claim.event_type)).or_default().add_stored(report);
         }
     }
-    let arriving = arrivals.claims().map(|(index, id, claim)| (index, taken.line(id), claim));
-    let arriving = arriving.filter(|(_, line, claim)| !line.links.is_empty() && claim.action != Action::Cancel);
-    let arriving = arriving.sorted_unstable_by_key(|(index, ..)| *index).collect_vec();
-    arriving
-        .iter()
-        .for_each(|(_, line, claim)| told.entry((&line.id, &claim.event_type)).or_default().add_account(claim));
+    for (_, line, claim) in &arriving {
+        told.entry((&line.id, &claim.event_type)).or_default().add_account(claim);
+    }
 
     let mut marks = HashMap::default();
     for (index, line, claim) in arriving {
         let key = (&line.id, &claim.event_type);
-        // Where others stand already it adds no booking, but a new link may show that theirs is a double.
-        let is_in_doubt = told[&key].tellers_for(claim).all(|it| it.has_moved)
-            || (gives_ids(claim) && newly_linked.contains(&line.id));
-        let around = taken.around(line, &claim.entity).filter_map(|other| told.get(&(&other.id, &claim.event_type)));
-        match is_in_doubt.then(|| rival(claim, &told[&key], around)).flatten() {
-            Some(mark) => _ = marks.insert(index, mark),
-            None => {
-                let teller = Teller { claim, is_confined: confined_to.is_some(), has_moved: false };
-                told.entry(key).or_default().tellers.push(teller);
-            }
-        }
+        let here = &told[&key];
+        let around = taken.around(line, claim).filter_map(|other| told.get(&(&other.id, &claim.event_type)));
+        let mark = if here.unmarked.iter().any(|it| it.concerns(claim) && !it.has_moved) {
+            // It adds no booking, but a new link may show that the one here is a double.
+            (gives_ids(claim) && newly_linked.contains(&line.id)).then(|| rival(claim, here, around)).flatten()
+        } else {
+            // It shares the doubt of those before it, also if a ruling has ended that, which may be taken back.
+            let shared = here.marked.iter().find(|(it, _)| it.concerns(claim)).map(|(_, mark)| mark.clone());
+            shared.or_else(|| rival(claim, here, around))
+        };
+        let teller = Teller { claim, is_confined: confined_to.is_some(), has_moved: false, waits: mark.is_some() };
+        told.entry(key).or_default().add(teller, mark.as_ref());
+        marks.extend(mark.map(|mark| (index, mark)));
     }
     marks
 }
@@ -209,8 +246,9 @@ fn rival<'t, 'l: 't>(
     if around.clone().any(|there| there.accounts.iter().any(|account| here.accounts.contains(account))) {
         return None;
     }
-    let mut others = around.flat_map(|there| there.tellers_for(claim)).map(|teller| teller.claim);
+    let mut others = around.flat_map(|there| there.rivals_of(claim));
     let other =
         others.find(|other| other.account() != claim.account() && !(other.is_in_catalog && claim.is_in_catalog))?;
-    Some(ToldUnder { sku: other.reported_sku().clone(), entity: other.entity.clone() })
+    let (node, document) = other.account();
+    Some(ToldUnder { sku: other.sku.clone(), entity: other.entity.clone(), account: (node.clone(), document.clone()) })
 }

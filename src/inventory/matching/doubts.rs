@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{Item, Items, Plan, Role, item::nearest};
 use crate::{
-    inventory::{Action, Slot, Verdict},
+    inventory::{Action, Line, ToldUnder, Verdict},
     policy::LineSettings,
 };
 
@@ -48,28 +48,23 @@ pub fn hold_unknown_originals<'i>(items: &mut Items<'i>, plan: &mut Plan<'i>) {
 }
 
 /// What one batch says of a product that another account has told under another of its ids is one dispute. It ends when
-/// that account's report is on this line too, or when the first report here that need not wait is a later one.
-pub fn hold_listed_ids<'i>(items: &mut Items<'i>, plan: &mut Plan<'i>) {
-    if items.iter().all(|item| item.report.told_under().is_none()) {
+/// that account has reported on this line too, or when a person has booked one of those that wait.
+pub fn hold_listed_ids<'i>(line: &Line, items: &mut Items<'i>, plan: &mut Plan<'i>) {
+    let marked = items.iter().filter_map(|item| Some((*item, item.report.told_under()?))).collect_vec();
+    if marked.is_empty() {
         return;
     }
-    let (mut marked, mut first_free, mut met) = (Vec::new(), HashMap::default(), HashSet::default());
-    for item in items.iter().copied() {
-        let (claim, told) = (item.claim(), item.report.told_under());
-        if let Some(told) = told.filter(|_| is_unruled(item)) {
-            marked.push((item, told));
-            continue;
-        }
-        // A ruling on one of the marked reports counts as the latest word.
-        let place = if told.is_some() { Slot::MAX } else { item.slot };
-        first_free.entry(&claim.event_type).and_modify(|first| *first = place.min(*first)).or_insert(place);
-        met.insert((&claim.event_type, claim.reported_sku()));
-    }
-    marked.retain(|(item, told)| {
+    let settled: HashSet<_> = marked.iter().filter(|it| it.0.is_fixed()).map(|it| &it.0.claim().event_type).collect();
+    let reports = line.reports.iter().filter(|it| it.verdict() != Verdict::Moved && it.claim.action != Action::Cancel);
+    let accounts: HashSet<_> = reports.clone().map(|it| (&it.claim.event_type, it.claim.account())).collect();
+    let unmarked: HashSet<_> = reports.filter(|it| it.told_under().is_none()).map(|it| &it.claim.event_type).collect();
+    let waiting = marked.into_iter().filter_map(|(item, ToldUnder { account: (node, document), .. })| {
         let event_type = &item.claim().event_type;
-        !met.contains(&(event_type, &told.sku)) && first_free.get(event_type).is_none_or(|first| *first < item.slot)
+        // A person may also find that it is the product of some third account.
+        let has_met = accounts.contains(&(event_type, (node, document)))
+            || (item.report.circumstances().corrections.contains_key("sku_id") && unmarked.contains(event_type));
+        (item.is_free() && !has_met && !settled.contains(event_type)).then_some(item)
     });
-    let waiting = marked.into_iter().map(|(item, _)| item);
     let groups = waiting.into_group_map_by(|item| (item.account, &item.claim().event_type, item.report.record.batch));
     for reports in groups.into_values().sorted_by_key(|reports| reports[0].slot) {
         plan.hold(Verdict::ListedId, reports.into(), Items::new());

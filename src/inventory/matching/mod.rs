@@ -50,7 +50,7 @@ pub fn decide(line: &Line, rules: &Rules, selection: Option<&Selection>) -> Outc
         }
     }
     let mut before = Plan::default();
-    doubts::hold_listed_ids(&mut all, &mut before);
+    doubts::hold_listed_ids(line, &mut all, &mut before);
     doubts::hold_unknown_originals(&mut all, &mut before);
     let products = doubts::split_products(all, &mut before);
     before.write(&mut outcomes);

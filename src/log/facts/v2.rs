@@ -72,7 +72,7 @@ struct CircumstancesV2 {
     covers: Vec<Id>,
     stays_beside: Vec<Id>,
     /// SKU and entity.
-    told_under: Option<(Name, Name)>,
+    told_under: Option<(Name, Name, (Name, Name))>,
     /// Columns and turn.
     twin: (Vec<Name>, u32),
 }
@@ -280,7 +280,7 @@ impl CircumstancesV2 {
             accepted_breaks,
             covers,
             stays_beside,
-            told_under: told_under.map(|it| (it.sku, it.entity)),
+            told_under: told_under.map(|it| (it.sku, it.entity, it.account)),
             twin: (twin.columns, twin.turn),
         }
     }
@@ -324,7 +324,7 @@ impl CircumstancesV2 {
             accepted_breaks,
             covers,
             stays_beside,
-            told_under: told_under.map(|(sku, entity)| ToldUnder { sku, entity }),
+            told_under: told_under.map(|(sku, entity, account)| ToldUnder { sku, entity, account }),
             twin: Twin { columns, turn },
         })
     }

@@ -159,7 +159,11 @@ fn line_with_every_field() -> Line {
         accepted_breaks: vec![(Id(24), 25)],
         covers: vec![Id(38)],
         stays_beside: vec![Id(40)],
-        told_under: Some(inventory::ToldUnder { sku: "told".into(), entity: "fr".into() }),
+        told_under: Some(inventory::ToldUnder {
+            sku: "told".into(),
+            entity: "fr".into(),
+            account: ("yard".into(), "856".into()),
+        }),
         twin: inventory::Twin { columns: vec!["telling".into()], turn: 39 },
     };
     let standing = Standing {
