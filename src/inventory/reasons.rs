@@ -72,8 +72,9 @@ impl Line {
         if let Some(told) = report.told_under().filter(|_| verdict == Verdict::ListedId) {
             // A token that is confined to this entity may read the sentence.
             let other = if told.entity == report.claim.entity { quoted(&told.sku) } else { "another id".into() };
+            let who = if told.is_by_account_of(&report.claim) { "had itself" } else { "another account had" };
             return format!(
-                "{node} reports {} and another account had reported {other} on this shipment, which a document links to it; \
+                "{node} reports {} and {who} reported {other} on this shipment, which a document links to it; \
                  if they are one product, give it both ids in the catalog and repair, and if not, book it separately",
                 quoted(&report.claim.sku)
             );

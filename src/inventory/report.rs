@@ -109,12 +109,23 @@ pub struct Booking {
 
 static UNREMARKABLE: LazyLock<Circumstances> = LazyLock::new(Circumstances::default);
 
-/// What another account had reported on a linked line when a report arrived.
+/// What an account had reported on a linked line when a report arrived.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToldUnder {
     pub sku: Name,
     pub entity: Name,
     pub account: (Name, Name),
+}
+
+impl ToldUnder {
+    pub fn of(claim: &Claim) -> Self {
+        let (node, document) = claim.account();
+        Self { sku: claim.sku.clone(), entity: claim.entity.clone(), account: (node.clone(), document.clone()) }
+    }
+
+    pub fn is_by_account_of(&self, claim: &Claim) -> bool {
+        claim.account() == (&self.account.0, &self.account.1)
+    }
 }
 
 impl Report {

@@ -186,11 +186,19 @@ impl<'l> Told<'l> {
         }
     }
 
-    /// The reports here that a claim on another line may repeat. One that waited for that line's has been told apart.
+    /// That of the reports before it, also if a ruling has ended it, since that may be taken back. The account that
+    /// they wait for ends their wait.
+    fn doubt_shared_by(&self, claim: &Claim) -> Option<ToldUnder> {
+        let (first, mark) = self.marked.iter().find(|(it, _)| it.concerns(claim))?;
+        (!mark.is_by_account_of(claim) || mark.is_by_account_of(first.claim)).then(|| mark.clone())
+    }
+
+    /// The reports here that a claim on another line may repeat. Two products of the catalog are apart, and so is one
+    /// that has waited for that line's.
     fn rivals_of(&self, claim: &Claim) -> impl Iterator<Item = &'l Claim> {
         let released = self.marked.iter().filter(|(it, mark)| !it.waits && !same_id(&mark.sku, &claim.sku));
         let tellers = self.unmarked.iter().chain(released.map(|(it, _)| it));
-        tellers.filter(|it| it.concerns(claim)).map(|it| it.claim)
+        tellers.filter(|it| it.concerns(claim) && !(it.claim.is_in_catalog && claim.is_in_catalog)).map(|it| it.claim)
     }
 }
 
@@ -224,11 +232,12 @@ fn marks(
         let around = taken.around(line, claim).filter_map(|other| told.get(&(&other.id, &claim.event_type)));
         let mark = if here.unmarked.iter().any(|it| it.concerns(claim) && !it.has_moved) {
             // It adds no booking, but a new link may show that the one here is a double.
-            (gives_ids(claim) && newly_linked.contains(&line.id)).then(|| rival(claim, here, around)).flatten()
+            let is_newly_linked = gives_ids(claim) && newly_linked.contains(&line.id);
+            is_newly_linked.then(|| rival(claim, here, around)).flatten()
         } else {
-            // It shares the doubt of those before it, also if a ruling has ended that, which may be taken back.
-            let shared = here.marked.iter().find(|(it, _)| it.concerns(claim)).map(|(_, mark)| mark.clone());
-            shared.or_else(|| rival(claim, here, around))
+            here.doubt_shared_by(claim)
+                .or_else(|| own_rival(claim, around.clone()))
+                .or_else(|| rival(claim, here, around))
         };
         let teller = Teller { claim, is_confined: confined_to.is_some(), has_moved: false, waits: mark.is_some() };
         told.entry(key).or_default().add(teller, mark.as_ref());
@@ -237,7 +246,7 @@ fn marks(
     marks
 }
 
-/// An account that reports on both lines says that they are two products, and so does a catalog that has both.
+/// An account that reports on both lines says that they are two products.
 fn rival<'t, 'l: 't>(
     claim: &Claim,
     here: &Told,
@@ -246,9 +255,13 @@ fn rival<'t, 'l: 't>(
     if around.clone().any(|there| there.accounts.iter().any(|account| here.accounts.contains(account))) {
         return None;
     }
-    let mut others = around.flat_map(|there| there.rivals_of(claim));
-    let other =
-        others.find(|other| other.account() != claim.account() && !(other.is_in_catalog && claim.is_in_catalog))?;
-    let (node, document) = other.account();
-    Some(ToldUnder { sku: other.sku.clone(), entity: other.entity.clone(), account: (node.clone(), document.clone()) })
+    around.flat_map(|there| there.rivals_of(claim)).find(|other| other.account() != claim.account()).map(ToldUnder::of)
+}
+
+/// The same account's report that lists the claim's id, and whose id the claim lists, as when a changed document leads
+/// with another.
+fn own_rival<'t, 'l: 't>(claim: &Claim, around: impl Iterator<Item = &'t Told<'l>>) -> Option<ToldUnder> {
+    let lists = |one: &Claim, other: &Claim| one.other_skus().any(|id| same_id(id, other.reported_sku()));
+    let mut own = around.flat_map(|there| there.rivals_of(claim)).filter(|other| other.account() == claim.account());
+    own.find(|other| lists(claim, other) && lists(other, claim)).map(ToldUnder::of)
 }

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{Item, Items, Plan, Role, item::nearest};
 use crate::{
-    inventory::{Action, Line, ToldUnder, Verdict},
+    inventory::{Action, Line, Report, ToldUnder, Verdict},
     policy::LineSettings,
 };
 
@@ -56,7 +56,12 @@ pub fn hold_listed_ids<'i>(line: &Line, items: &mut Items<'i>, plan: &mut Plan<'
     }
     let settled: HashSet<_> = marked.iter().filter(|it| it.0.is_fixed()).map(|it| &it.0.claim().event_type).collect();
     let reports = line.reports.iter().filter(|it| it.verdict() != Verdict::Moved && it.claim.action != Action::Cancel);
-    let accounts: HashSet<_> = reports.clone().map(|it| (&it.claim.event_type, it.claim.account())).collect();
+    let waits_for_itself = |it: &&Report| it.told_under().is_some_and(|told| told.is_by_account_of(&it.claim));
+    let accounts: HashSet<_> = reports
+        .clone()
+        .filter(|it| !waits_for_itself(it))
+        .map(|it| (&it.claim.event_type, it.claim.account()))
+        .collect();
     let unmarked: HashSet<_> = reports.filter(|it| it.told_under().is_none()).map(|it| &it.claim.event_type).collect();
     let waiting = marked.into_iter().filter_map(|(item, ToldUnder { account: (node, document), .. })| {
         let event_type = &item.claim().event_type;

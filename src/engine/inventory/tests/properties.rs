@@ -4,13 +4,13 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{
-    books::{Books, receipt, usual_policy},
+    books::{Books, receipt, ruling, usual_policy},
     chance::for_seeds,
 };
 use crate::{
     inventory::{Ruled, Verdict},
     log::Movement,
-    model::Status,
+    model::{Decision, Status},
     time::{Instant, SECOND},
 };
 
@@ -168,4 +168,36 @@ fn a_line_has_no_limit_on_its_reports() {
     let statuses = books.send(&[pallet(0), cancel]).iter().map(|entry| entry.resolve_status.unwrap()).collect_vec();
     assert_eq!(statuses, [Status::Duplicate, Status::Resolved]);
     assert_eq!((books.movements().len(), books.open().count()), (10_000, 0));
+}
+
+#[test]
+fn a_product_is_never_booked_under_two_linked_ids_unless_a_person_says_so() {
+    for_seeds(300, |chance| {
+        let mut books = Books::new(usual_policy());
+        for step in 0..12 {
+            let (node, sku) = [("dock", "A"), ("truck", "A"), ("erp", "B"), ("port", "B")][chance.0.usize(..4)];
+            let mut report = receipt(node, "2025-05-05T10:00:00Z");
+            report["sku_id"] = sku.into();
+            report["event_id"] = chance.among(&["1", "2"]).into();
+            report["quantity"] = chance.among(&["40", "40", "41"]).into();
+            if step == 0 {
+                report["edi_product_ids"] = if sku == "A" { "B" } else { "A" }.into();
+            } else {
+                report["action"] = chance.among(&["report", "report", "correct", "cancel"]).into();
+            }
+            println!("{report}");
+            books.send(&[report]);
+            let entry = chance.0.choice(books.open().cloned().collect_vec());
+            if let Some(entry) = entry.filter(|_| chance.one_in(3)) {
+                let action = if chance.one_in(2) { Decision::Discard } else { Decision::PickWinner };
+                let chosen = chance.0.choice(&entry.candidates).map(|it| it.record.id());
+                let outcome = books.rule(&ruling(entry.id, action, chosen));
+                println!("{action:?} {chosen:?} of {}: {outcome:?}", entry.rule);
+            }
+            if chance.one_in(8) {
+                books.repair(false);
+            }
+            assert!(books.movements().iter().map(|movement| &movement.sku_id).all_equal());
+        }
+    });
 }
