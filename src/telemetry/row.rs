@@ -100,13 +100,10 @@ impl<'t> Row<'t> {
         Reading::read(self.line).unwrap_or_default()
     }
 
-    /// The Telegraf metric that it is, as JSON. Empty if it is none.
-    pub fn metric(&self) -> &'t str {
-        if self.extras == "null" {
-            ""
-        } else {
-            members(self.extras).find(|(name, _)| *name == "\"metric\"").map_or("", |it| it.1)
-        }
+    /// The Telegraf metric that it is, as JSON.
+    pub fn metric(&self) -> Option<&'t str> {
+        (self.extras != "null").then_some(())?;
+        members(self.extras).find(|(name, _)| *name == "\"metric\"").map(|(_, metric)| metric)
     }
 
     pub fn extras(&self) -> Option<Extras> {

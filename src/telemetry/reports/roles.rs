@@ -33,7 +33,7 @@ pub struct Said<'t> {
     pub totals: [Option<f64>; 2],
     pub is_bad: bool,
     /// The name of its first number or state.
-    pub tag: &'t str,
+    pub tag: Option<&'t str>,
 }
 
 pub struct Roles {
@@ -87,8 +87,8 @@ impl Roles {
                 Role::Quality => said.is_bad |= is_bad_quality(value),
                 Role::Discrete | Role::Other => {}
             }
-            if said.tag.is_empty() && role != Role::Quality && (role != Role::Other || !value.starts_with('"')) {
-                said.tag = name;
+            if said.tag.is_none() && role != Role::Quality && (role != Role::Other || !value.starts_with('"')) {
+                said.tag = Some(name);
             }
         }
         said

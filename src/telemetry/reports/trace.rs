@@ -209,14 +209,12 @@ impl Trace {
         for rows in rows.chunk_by_mut(|one, other| one.at == other.at) {
             follow_wrap(rows, self.plant.sequence_modulus);
             let Row { at, arrival, signals, .. } = rows[0];
-            let (tag, own) = ((rows[0].metric(), ""), is_bad.len()..is_bad.len() + rows.len());
+            let (tag, own) = ((rows[0].metric(), None), is_bad.len()..is_bad.len() + rows.len());
             let (mut stamp, mut counted_by) =
-                (Stamp { at, arrival, signals, tag, rows: own, ..Stamp::default() }, [""; 2]);
+                (Stamp { at, arrival, signals, tag, rows: own, ..Stamp::default() }, [None; 2]);
             for row in &*rows {
                 let said = self.roles.read(row.signals, &mut last_roles);
-                if stamp.tag.1.is_empty() {
-                    stamp.tag.1 = said.tag;
-                }
+                stamp.tag.1 = stamp.tag.1.or(said.tag);
                 is_bad.push(said.is_bad);
                 stamp.first_counter = stamp.first_counter.or(row.counter);
                 stamp.last_counter = row.counter.or(stamp.last_counter);

@@ -27,8 +27,8 @@ pub struct Stamp<'t> {
     /// The first row's.
     pub signals: &'t str,
     /// What it measures: its Telegraf metric, and the name of its first number or state. Other text, such as a host or
-    /// a unit, comes with every tag.
-    pub tag: (&'t str, &'t str),
+    /// a unit, comes with every tag. Neither is `""` for none, which some processors compare a hundred times more slowly.
+    pub tag: (Option<&'t str>, Option<&'t str>),
     /// These two are from the last row that has them and is of good quality.
     pub state: Option<&'t str>,
     pub totals: [Option<f64>; 2],
