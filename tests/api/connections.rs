@@ -83,6 +83,7 @@ fn refusal(url: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs pgbouncer and openssl"]
 fn the_service_works_behind_pgbouncer_in_session_mode() {
     let db = Database::fresh();
     let bouncer = PgBouncer::start(&db, "session");
@@ -98,12 +99,14 @@ fn the_service_works_behind_pgbouncer_in_session_mode() {
 }
 
 #[test]
+#[ignore = "needs pgbouncer and openssl"]
 fn a_pooler_in_transaction_mode_is_refused_by_name() {
     let db = Database::empty();
     assert!(refusal(&PgBouncer::start(&db, "transaction").url).contains("pool_mode"));
 }
 
 #[test]
+#[ignore = "needs pgbouncer and openssl"]
 fn sslmode_require_checks_the_root_certificate_that_it_is_given() {
     let db = Database::empty();
     let bouncer = PgBouncer::start(&db, "session");

@@ -132,6 +132,7 @@ fn await_readings(app: &Server, count: usize) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "needs mosquitto"]
 fn nothing_is_lost_or_doubled_when_the_bridge_the_broker_and_the_service_are_killed() {
     for options in [&[][..], &["--mqtt3"]] {
         let (mut app, mut broker) = (App::with_usual_policy(), Mosquitto::start());
@@ -165,6 +166,7 @@ fn nothing_is_lost_or_doubled_when_the_bridge_the_broker_and_the_service_are_kil
 }
 
 #[test]
+#[ignore = "needs mosquitto"]
 fn only_a_live_message_gets_an_arrival() {
     let (app, broker) = (App::with_usual_policy(), Mosquitto::start());
     broker.publish("plants/berlin/press", &reading(0).to_string(), &["-r"]);
@@ -184,6 +186,7 @@ fn only_a_live_message_gets_an_arrival() {
 }
 
 #[test]
+#[ignore = "needs mosquitto"]
 fn a_message_that_cannot_go_in_is_a_dead_letter_and_stops_no_other() {
     let (app, broker) = (App::with_usual_policy(), Mosquitto::start());
     let token = token("ingest", json!({"sources": ["berlin"]}));
@@ -202,6 +205,7 @@ fn a_message_that_cannot_go_in_is_a_dead_letter_and_stops_no_other() {
 }
 
 #[test]
+#[ignore = "needs mosquitto"]
 fn a_wrong_token_or_feed_stops_the_bridge_before_any_message() {
     let (app, broker, reader) = (App::with_usual_policy(), Mosquitto::start(), token("reader", json!({})));
     for (options, cause) in [
@@ -216,6 +220,7 @@ fn a_wrong_token_or_feed_stops_the_bridge_before_any_message() {
 }
 
 #[test]
+#[ignore = "needs mosquitto and openssl"]
 fn a_broker_is_trusted_only_with_its_certificate() {
     let (app, home, port) = (App::with_usual_policy(), scratch(), free_port());
     let openssl = |arguments: &str| {

@@ -10,11 +10,13 @@ fn blocks(page: &str, language: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs curl and jq"]
 fn the_integration_guide_prints_what_it_shows() {
     follow(include_str!("../../../docs/integration.md"));
 }
 
 #[test]
+#[ignore = "needs curl and jq"]
 fn the_tutorial_prints_what_it_shows() {
     follow(include_str!("../../../docs/tutorial.md"));
 }

@@ -31,6 +31,7 @@ fn receipt(asn: &str) -> Value {
 }
 
 #[test]
+#[ignore = "needs faketime"]
 fn a_replica_whose_clock_is_not_the_databases_writes_nothing() {
     let app = App::with_usual_policy();
     for days in ["+365", "-1"] {
@@ -43,6 +44,7 @@ fn a_replica_whose_clock_is_not_the_databases_writes_nothing() {
 }
 
 #[test]
+#[ignore = "needs faketime"]
 fn one_act_from_next_year_does_not_date_the_later_ones() {
     let app = App::with_usual_policy();
     share_the_clock(&app);
@@ -58,6 +60,7 @@ fn one_act_from_next_year_does_not_date_the_later_ones() {
 }
 
 #[test]
+#[ignore = "needs faketime"]
 fn stamps_that_a_slow_clock_held_as_future_can_be_repaired() {
     let app = App::with_usual_policy();
     share_the_clock(&app);

@@ -217,6 +217,7 @@ fn other_zone_rules_are_reported_as_that_and_not_as_tampering() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn the_verifier_in_the_docs_reaches_the_checkpoint() {
     let log = Audited::new();
     let page = include_str!("../../../docs/audit-format.md");
